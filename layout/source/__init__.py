@@ -1,0 +1,186 @@
+"""A layout: an application's statements and its manifest."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, Unpack
+
+from layout.errors import InvalidLayoutError
+from layout.source import files, frozen, manifest
+from layout.source.files import Place, Script
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
+
+    Location = str | os.PathLike[str] | Traversable | Place
+
+    class Keys(TypedDict, total=False):
+        name: str
+        version: int
+        record_format: str
+        engine: str | None
+        files: Iterable[Location] | None
+        owns: Iterable[str] | None
+        ignore: Iterable[str]
+        tolerate: Iterable[str]
+        compatible_from: int | None
+        snapshots: Location | None
+        version_query: str | None
+        retired: Mapping[str, str]
+        upgrades: Mapping[Any, str | Callable[[Any], object]] | None
+
+
+# Raise this when the comparison learns to tell more apart: stored digests then stop vouching.
+COMPARISON_REVISION = 1
+
+
+class Layout:
+    """What a store must hold. Immutable, and safe to share between threads.
+
+    The SQL is not run here but when a store first needs it, so that a usual start never pays.
+    """
+
+    name: str
+    version: int
+    record_format: str
+    engine: str | None
+    owns: tuple[str, ...] | None
+    ignore: tuple[str, ...]
+    tolerate: frozenset[str]
+    compatible_from: int | None
+    version_query: str | None
+    retired: Mapping[str, str]
+
+    # The rest serves this package, and is not public.
+    scripts: tuple[Script, ...]
+    path: Place | None
+    snapshots: Place | None
+    upgrades: Mapping[Any, str | Callable[[Any], object]] | None
+    digest: str
+    cache: dict[str, Any]  # what engines have worked out, for as long as the layout lives
+
+    def __init__(self, statements: str | Iterable[str] = (), **keys: Unpack[Keys]) -> None:
+        manifest.validate(keys, "Layout()")
+        listed = files.read_scripts(map(files.place, keys.get("files") or ()))
+        self._fill([*_inline(statements), *listed], None, dict(keys))
+
+    @classmethod
+    def load(cls, path: Location, **keys: Unpack[Keys]) -> Layout:
+        """Read a folder of statements or one file. Keyword arguments override the manifest."""
+        manifest.validate(keys, "Layout.load()")
+        place = files.place(path)
+        if place.name == manifest.FILE_NAME and place.is_file():
+            place = files.parent(place)
+        if place.is_dir():
+            written = _read_manifest(place)
+            if listed := keys.get("files") or written.get("files"):
+                scripts = files.read_scripts(files.place(name, place) for name in listed)
+            elif not (scripts := files.read_scripts(files.statement_files(place))):
+                raise InvalidLayoutError(f"{place}: the folder has no *.sql files")
+        else:
+            scripts = files.read_scripts([place])
+            written = frozen.manifest_of(scripts[0])
+        layout = cls.__new__(cls)
+        layout._fill(scripts, place, {**written, **keys})
+        return layout
+
+    def _fill(self, scripts: Iterable[Script], path: Place | None, keys: dict[str, Any]) -> None:
+        vars(self).update(
+            name=keys.get("name") or "main",
+            version=keys.get("version") or 1,
+            record_format=keys.get("record_format") or "1",
+            engine=keys.get("engine"),
+            owns=tuple(sorted(keys["owns"])) if keys.get("owns") else None,
+            ignore=tuple(sorted(keys.get("ignore") or ())),
+            tolerate=frozenset(keys.get("tolerate") or ()),
+            compatible_from=keys.get("compatible_from"),
+            version_query=keys.get("version_query"),
+            retired=dict(keys.get("retired") or {}),
+            scripts=tuple(scripts),
+            path=path,
+            snapshots=_snapshots_folder(path, keys.get("snapshots")),
+            upgrades=keys.get("upgrades"),
+            cache={},
+        )
+        if (self.compatible_from or 1) > self.version:
+            raise InvalidLayoutError(
+                f"{self.source}: `compatible_from` is {self.compatible_from}, "
+                f"above `version`, which is {self.version}"
+            )
+        if not any(script.text.strip() for script in self.scripts):
+            raise InvalidLayoutError(f"{self.source}: the layout has no objects")
+        vars(self)["digest"] = self._digest()
+
+    def _digest(self) -> str:
+        texts = [script.text.encode("utf-8", "surrogatepass") for script in self.scripts]
+        facts = (COMPARISON_REVISION, self.name, self.version, self.record_format, self.owns)
+        rules = (self.ignore, self.version_query, sorted(self.retired), [*map(len, texts)])
+        return sha256(b"".join([ascii(facts + rules).encode(), *texts])).hexdigest()
+
+    @property
+    def source(self) -> str:
+        return "Layout()" if self.path is None else str(self.path)
+
+    def frozen_versions(self, snapshots: Place | None = None) -> dict[int, Layout]:
+        """This layout's snapshots, oldest first."""
+        folder = snapshots or self.snapshots
+        found = {}
+        for version, file in (frozen.versions(folder, self.name) if folder else {}).items():
+            found[version] = snapshot = Layout.load(file)
+            if (snapshot.name, snapshot.version) != (self.name, version):
+                raise InvalidLayoutError(f"{file}: its first lines say that it is {snapshot}")
+        return found
+
+    def replace(self, **keys: Any) -> Layout:
+        """A copy with other values for some keys."""
+        layout = Layout.__new__(Layout)
+        layout._fill(self.scripts, self.path, {**vars(self), **keys})
+        return layout
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a Layout cannot be changed: make another with a different {name}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
+    def __str__(self) -> str:
+        return f'layout "{self.name}" version {self.version}'
+
+    def __repr__(self) -> str:
+        return f"<Layout {self.name!r} version {self.version}>"
+
+
+def _inline(statements: str | Iterable[str]) -> list[Script]:
+    if isinstance(statements, str):
+        scripts = [Script("<statements>", statements)]
+    elif isinstance(statements, Iterable):
+        scripts = [Script(f"<statement {n}>", text) for n, text in enumerate(statements, 1)]
+    else:
+        scripts = [Script("", statements)]
+    if not all(isinstance(script.text, str) for script in scripts):
+        raise InvalidLayoutError(
+            f"Layout() takes SQL text or a list of it, not {statements!r:.80}. "
+            "Layout.load() takes a path."
+        )
+    if sum(len(script.text.encode("utf-8", "replace")) for script in scripts) > files.MAX_BYTES:
+        raise files.too_large("Layout()")
+    return scripts
+
+
+def _read_manifest(folder: Place) -> dict[str, Any]:
+    for file in files.listing(folder):
+        if file.name.lower() == manifest.FILE_NAME:
+            return manifest.parse(files.read_text(file), str(file))
+    return {}
+
+
+def _snapshots_folder(path: Place | None, named: Location | None) -> Place | None:
+    if named is None:
+        default = path and files.parent(path).joinpath("snapshots")
+        return default if default and default.is_dir() else None
+    folder = files.place(named, path and (path if path.is_dir() else files.parent(path)))
+    if not folder.is_dir():
+        raise InvalidLayoutError(f"{folder}: the `snapshots` folder does not exist")
+    return folder

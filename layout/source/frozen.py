@@ -1,0 +1,49 @@
+"""The stored form of a snapshot: a manifest in comments, then the statements."""
+
+import json
+import re
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any
+
+from layout.errors import InvalidLayoutError
+from layout.source import manifest
+from layout.source.files import Place, Script, listing
+
+FORMAT = 1
+_FIRST_LINE = "-- layout snapshot, format "
+
+
+def render(keys: Mapping[str, object], statements: str) -> str:
+    # JSON's strings, numbers and lists are TOML too, but for an unescaped DEL.
+    lines = [
+        f"-- {key} = {json.dumps(value, ensure_ascii=False)}".replace("\x7f", "\\u007f")
+        for key, value in keys.items()
+        if value
+    ]
+    return "\n".join([f"{_FIRST_LINE}{FORMAT}", *lines, "", statements])
+
+
+def manifest_of(script: Script) -> dict[str, Any]:
+    """The keys at the top of a snapshot. Other SQL has none."""
+    if not script.text.startswith(_FIRST_LINE):
+        return {}
+    first, *rest = script.text.split("\n")
+    if (found := first.removeprefix(_FIRST_LINE).strip()) != str(FORMAT):
+        raise InvalidLayoutError(
+            f"{script.source}: snapshot format {found} needs a newer release of ensure-layout"
+        )
+    keys = takewhile(re.compile(r"-- \w+ = ").match, rest)
+    return manifest.parse("\n".join(line[3:] for line in keys), script.source)
+
+
+def folder_for(snapshots: Place, name: str) -> Place:
+    """A layout's own folder. Characters that a file name cannot hold are written as %XX."""
+    safe = re.sub(r'^\.|[\x00-\x1f\x7f/\\:*?"<>|%]', lambda m: f"%{ord(m[0]):02X}", name)
+    return snapshots.joinpath(safe)
+
+
+def versions(snapshots: Place, name: str) -> dict[int, Place]:
+    folder = folder_for(snapshots, name)
+    files = listing(folder) if folder.is_dir() else []
+    return {int(m[1]): f for f in files if (m := re.fullmatch(r"v([1-9][0-9]*)\.sql", f.name))}

@@ -1,0 +1,104 @@
+"""The keys of layout.toml, and what each may hold."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any
+
+from layout.errors import InvalidLayoutError
+from layout.text import suggestion
+
+FILE_NAME = "layout.toml"
+ENGINES = ("sqlite", "postgres", "mysql")
+EXTRAS = frozenset({"extra-table", "extra-view", "extra-index", "extra-column"})
+TOLERANCES = EXTRAS | {"column-order", "type-name", "constraint-name"}
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and value != "" and "\0" not in value
+
+
+def _is_path(value: object) -> bool:
+    return _is_text(value) or isinstance(value, PathLike) or hasattr(value, "iterdir")
+
+
+def _is_version(value: object) -> bool:
+    return type(value) is int and 1 <= value < 2**63
+
+
+def _list_of(accepts: Callable[[object], bool], least: int = 0) -> Callable[[object], bool]:
+    return lambda value: (
+        isinstance(value, list | tuple | set | frozenset)
+        and len(value) >= least
+        and all(map(accepts, value))
+    )
+
+
+def _is_retired(value: object) -> bool:
+    return isinstance(value, Mapping) and all(map(_is_text, [*value, *value.values()]))
+
+
+def _is_steps(value: object) -> bool:
+    return isinstance(value, Mapping) and all(
+        (key == "legacy" or _is_version(key)) and (callable(step) or isinstance(step, str))
+        for key, step in value.items()
+    )
+
+
+_KEYS: dict[str, tuple[Callable[[object], bool], str]] = {
+    "name": (_is_text, 'text, such as "threads"'),
+    "version": (_is_version, "a whole number from 1 up"),
+    "record_format": (_is_text, 'text, such as "json/1"'),
+    "engine": (_is_text, 'text, such as "sqlite"'),
+    "files": (_list_of(_is_path, least=1), 'a list of one or more files, such as ["a.sql"]'),
+    "owns": (_list_of(_is_text, least=1), 'a list of one or more patterns, such as ["app_*"]'),
+    "ignore": (_list_of(_is_text), 'a list of patterns, such as ["cache_*"]'),
+    "tolerate": (_list_of(_is_text), 'a list of kinds, such as ["extra-index"]'),
+    "compatible_from": (_is_version, "a whole number from 1 up"),
+    "snapshots": (_is_path, "the path of a folder"),
+    "version_query": (_is_text, 'a query, such as "PRAGMA user_version"'),
+    "retired": (_is_retired, 'a table of "name" = "the way out"'),
+    "upgrades": (_is_steps, "a mapping from versions to SQL or functions, given in Python"),
+}
+
+
+def parse(text: str, source: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        keys = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidLayoutError(f"{source}: not valid TOML: {error}") from None
+    if isinstance(retired := keys.get("retired"), dict):
+        keys["retired"] = _join_dotted(retired, source)
+    validate(keys, source)
+    return keys
+
+
+def _join_dotted(retired: dict[str, Any], source: str) -> dict[str, Any]:
+    """TOML reads an unquoted table.column as a table inside a table."""
+    joined = {}
+    for name, value in retired.items():
+        if isinstance(value, dict):
+            joined |= {f"{name}.{column}": way_out for column, way_out in value.items()}
+        elif name in _KEYS and not isinstance(value, str):
+            raise InvalidLayoutError(f"{source}: move `{name}` above the [retired] line")
+        else:
+            joined[name] = value
+    return joined
+
+
+def validate(keys: Mapping[str, Any], source: str) -> None:
+    def invalid(problem: str) -> InvalidLayoutError:
+        return InvalidLayoutError(f"{source}: {problem}")
+
+    for key, value in keys.items():
+        if key not in _KEYS:
+            raise invalid(f'unknown key "{key}". {suggestion(key, _KEYS)}')
+        accepts, expectation = _KEYS[key]
+        if value is not None and not accepts(value):
+            raise invalid(f"`{key}` must be {expectation}, not {value!r:.80}")
+    if (engine := keys.get("engine")) and engine not in ENGINES:
+        raise invalid(f'unknown engine "{engine}". {suggestion(engine, ENGINES)}')
+    for kind in keys.get("tolerate") or ():
+        if kind not in TOLERANCES:
+            raise invalid(f'`tolerate` has no kind "{kind}". {suggestion(kind, TOLERANCES)}')
