@@ -160,8 +160,9 @@ class Editor(Protocol):
     def query(self, sql: str, parameters: Parameters = ()) -> list[Row]:
         """Run a SELECT, in or out of a transaction."""
 
-    def primary_key(self, table: str) -> list[str]:
-        """Columns that are unique together and never NULL; none if there are no such."""
+    def primary_key(self, table: str) -> list[tuple[str, str]]:
+        """Columns that are unique together and never NULL, if the table has such, each with the
+        COLLATE clause (or "") under which that holds. Raise UpgradeError if there is no table."""
 
     def row_counts(self, tables: Iterable[Object]) -> dict[str, int]:
         """How many rows each table has, by key. Tables without rows of their own are left out."""

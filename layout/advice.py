@@ -1,0 +1,55 @@
+"""The way out of each refusal."""
+
+from collections.abc import Mapping, Sequence
+
+from layout.catalog import Catalog
+
+UNCHANGED = "The store was not changed."
+
+BY_REASON = {
+    "drift": "If the statements changed, raise `version` and add an upgrade step.\n"
+    "If the store changed, undo that change or restore a backup.",
+    "bad-header": "Restore a backup, or undo the edit to its header or version marker.",
+    "damaged": "Keep a copy of it and of any files beside it, then restore a backup.",
+    "not-a-database": "Check the path. If the store is encrypted, give its key through `setup`.",
+    "older": "Run `layout upgrade`, or call upgrade_layout(), to bring it to this version.",
+    "newer": "Use the release of the application that wrote it, or a later one.",
+    "record-format": "Use a release that reads that format, "
+    "or raise `version` and add an upgrade step that rewrites the records.",
+    "header-format": "Install a newer release of ensure-layout.",
+    "foreign": "Check that this is the right store. Layouts share one only if each has `owns`, "
+    "and their claims do not overlap.",
+    "unfinished": "Start the release that began this again: ensure_layout() finishes an "
+    "initialisation, and `layout upgrade` resumes an upgrade.",
+}
+FRESH = "Check the name. `layout init`, or ensure_layout(), initialises a fresh store."
+FOREIGN_KEYS = "Correct those rows, or restore a backup."
+
+_MIGRATION_TOOLS = {"alembic_version": "Alembic", "django_migrations": "Django"}
+
+
+def for_retired(present: Sequence[str], ways_out: Mapping[str, str]) -> str:
+    return "\n".join(["The way out:", *(f"  {name}: {ways_out[name]}" for name in present)])
+
+
+def for_headerless(matches: bool, recognised: Sequence[int], inventory: Catalog) -> str:
+    if matches:
+        way_out = "Its objects match, so `layout adopt` or adopt_layout() can add the header."
+    elif recognised:
+        which = recognised[0] if len(recognised) == 1 else "N"
+        way_out = (
+            f"`layout adopt --version {which}` stamps it with its version, "
+            "and `layout upgrade` then brings it to this one."
+        )
+    else:
+        way_out = (
+            "If it is this application's, make it match and run `layout adopt`,\n"
+            "or write upgrades/legacy.py and run `layout upgrade`."
+        )
+    for item in inventory:
+        if tool := _MIGRATION_TOOLS.get(item.key):
+            return (
+                f"{way_out}\n{tool} manages this store ({item.name}). To keep it that way, "
+                "use `layout diff`, which needs no header."
+            )
+    return way_out

@@ -1,0 +1,75 @@
+"""A consistent copy of a store, made under its write lock."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from contextlib import suppress
+from itertools import count
+
+from layout.engines.sqlite import opening
+from layout.engines.sqlite.driver import Driver
+from layout.errors import InvalidLayoutError
+
+
+def back_up(db: Driver, label: str, target: str, version: int | None) -> str:
+    if not db.file:
+        raise InvalidLayoutError("a store in memory cannot be backed up")
+    if os.path.isdir(target):
+        target = _unused_name(target, os.path.basename(db.file), version)
+    elif _is_taken(target):
+        raise InvalidLayoutError(
+            f"{target} exists, and a backup overwrites nothing. Name a new file, or a folder."
+        )
+    elif not os.path.isdir(os.path.dirname(target) or os.curdir):
+        raise InvalidLayoutError(f"{target}: the backup's folder does not exist")
+    # Under another name until it is whole, so that a kill leaves nothing that looks like a backup.
+    draft = opening.absolute(f"{target}.{os.urandom(4).hex()}.partial")
+    try:
+        _create_like(draft, os.stat(db.file))
+        # A connection that is writing cannot be a backup's source, but its lock admits readers.
+        db.copy(opening.uri(db.file, opening.READ_ONLY), draft)
+        _publish(draft, target)
+    except OSError as error:
+        raise opening.unavailable(label, f"cannot write {target}: {error.strerror}") from None
+    finally:
+        for suffix in "", *opening.SIDE_FILES:
+            with suppress(OSError):
+                os.unlink(draft + suffix)
+    return target
+
+
+def _is_taken(path: str) -> bool:
+    """SQLite would apply a leftover -wal or -journal to the copy."""
+    return any(os.path.lexists(path + suffix) for suffix in ("", *opening.SIDE_FILES))
+
+
+def _unused_name(folder: str, name: str, version: int | None) -> str:
+    moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    stem = os.path.join(folder, f"{name}.{f'v{version}' if version else 'legacy'}.{moment}")
+    names = (f"{stem}{f'-{n}' if n > 1 else ''}.bak" for n in count(1))
+    return next(path for path in names if not _is_taken(path))
+
+
+def _create_like(path: str, model: os.stat_result) -> None:
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    if hasattr(os, "chown"):
+        with suppress(PermissionError):
+            os.chown(path, model.st_uid, model.st_gid)
+    os.chmod(path, stat.S_IMODE(model.st_mode))
+
+
+def _publish(draft: str, target: str) -> None:
+    try:
+        os.link(draft, target)  # unlike a rename, this fails if the name was taken meanwhile
+    except FileExistsError:
+        raise
+    except OSError:  # a file system without hard links
+        os.rename(draft, target)
+    if os.name == "posix":
+        folder = os.open(os.path.dirname(draft), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

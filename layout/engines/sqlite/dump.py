@@ -1,0 +1,29 @@
+"""A store's objects as a script."""
+
+from layout.catalog import Catalog, Object
+from layout.engines.sqlite import lexical
+from layout.engines.sqlite.driver import Driver
+from layout.engines.sqlite.inventory import without_foreign_shadows
+
+
+def dump(db: Driver, objects: Catalog) -> str:
+    marks = {name: db.value(f"PRAGMA main.{name}") for name in ("application_id", "user_version")}
+    pragmas = [f"PRAGMA {name} = {value}" for name, value in marks.items() if value]
+    ordered = sorted(_without_shadows(db, objects), key=_rank)
+    statements = [*pragmas, *(item.sql.rstrip() for item in ordered)]
+    return "\n\n".join(map(lexical.terminated, statements)) + "\n"
+
+
+def _without_shadows(db: Driver, objects: Catalog) -> Catalog:
+    """Only a loaded module can say which tables are its own. In doubt, a table is kept."""
+    if not any(item.type == "table" and item.table for item in objects):
+        return objects
+    listed = {row[1] for row in db.run("PRAGMA main.table_list") if row[2] == "shadow"}
+    return without_foreign_shadows(objects, [o.identity for o in objects if o.name not in listed])
+
+
+def _rank(item: Object) -> int:
+    """A virtual table may read a table or a view as it is created; a view reads nothing yet."""
+    if item.type == "table":
+        return 2 if "VIRTUAL" in lexical.head(item.sql).words else 0
+    return {"view": 1, "index": 3}.get(item.type, 4)

@@ -1,0 +1,65 @@
+"""Which double-quoted words in a view or trigger are text.
+
+SQLite reads "x" as a name where one is in scope, and as text where none is. Scope is SQLite's to
+decide, so it is asked: in backticks, a word that names nothing fails to compile.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from layout.catalog import Catalog, Object
+from layout.engines.sqlite import lexical
+from layout.engines.sqlite.grammar.objects import TriggerEvent
+from layout.engines.sqlite.grammar.tokens import Cursor, Token
+from layout.engines.sqlite.standins import StandIns
+
+
+def texts_among(
+    words: Sequence[Token], item: Object, tokens: list[Token], context: Catalog
+) -> set[Token]:
+    """`context` holds the tables and views that the object mentions, and those that they do."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None, cached_statements=0)) as scratch:
+        stand_ins = StandIns(scratch)
+        for other in context:
+            with suppress(sqlite3.Error, ValueError):
+                stand_ins.run(other.sql)
+
+        def compiles(names: Sequence[Token]) -> bool:
+            scratch.execute("SAVEPOINT trial")
+            try:
+                stand_ins.run(_with_backticks(item.sql, names))
+                stand_ins.run(f"EXPLAIN {_use_of(item, tokens, scratch)}")
+            except (sqlite3.Error, ValueError):
+                return False
+            finally:
+                scratch.execute("ROLLBACK TO trial")
+            return True
+
+        if compiles(words):
+            return set()
+        if compiles(()):
+            return {word for word in words if not compiles([word])}
+    # It does not compile here at all: take for a name whatever is one nearby.
+    names = {token.key for token in tokens if token not in words}
+    names.update(*(lexical.mentions(other.sql) for other in context))
+    return {word for word in words if word.key not in names}
+
+
+def _with_backticks(sql: str, words: Sequence[Token]) -> str:
+    for word in sorted(words, key=lambda token: -token.start):
+        sql = sql[: word.start] + lexical.quote(word.value) + sql[word.end :]
+    return sql
+
+
+def _use_of(item: Object, tokens: list[Token], scratch: sqlite3.Connection) -> str:
+    if item.type == "view":
+        return f"SELECT * FROM {lexical.quote(item.name)}"
+    event = TriggerEvent(Cursor(tokens))
+    table = lexical.quote(event.table)
+    if event.verb == "UPDATE":
+        columns = scratch.execute(f"PRAGMA table_info({table})")
+        return f"UPDATE {table} SET " + ", ".join(f"{lexical.quote(c[1])} = 0" for c in columns)
+    return f"DELETE FROM {table}" if event.verb == "DELETE" else f"INSERT INTO {table} DEFAULT VALUES"

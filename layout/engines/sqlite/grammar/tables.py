@@ -1,0 +1,203 @@
+"""What a table's outline means: its columns and clauses in the catalog's terms."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from layout.catalog import Clause, Column
+from layout.engines.sqlite.grammar.meaning import CLOCKS, meaning_of
+from layout.engines.sqlite.grammar.outline import ColumnOutline, Constraint, Outline
+from layout.engines.sqlite.grammar.tokens import NAME, SYNTAX, Cursor, Token, split, text_of
+from layout.engines.sqlite.lexical import literal, quote
+from layout.text import fold
+
+ROWID_NAMES = ("rowid", "_rowid_", "oid")
+_AFFINITIES = (
+    ("integer", ("int",)),
+    ("text", ("char", "clob", "text")),
+    ("blob", ("blob",)),
+    ("real", ("real", "floa", "doub")),
+)
+# The constants that each type of a STRICT table is sure to take.
+_STRICT_CONSTANTS = {"integer": r"-?\d{1,18}", "real": r"-?[\d.]+", "text": r"[^x].*", "blob": "x.*"}
+
+
+class Term(NamedTuple):
+    """One entry of an index or a key."""
+
+    meaning: str
+    column: str | None  # None for an expression
+    collation: str
+
+
+class Table:
+    def __init__(self, key: str, outline: Outline) -> None:
+        self.key, self.outline = key, outline
+        key_constraint = outline.primary_key
+        terms = self.terms(key_constraint.body) if key_constraint else []
+        self.primary_key = [term.column or "" for term in terms]
+        self.rowid_alias = self._rowid_alias(key_constraint)
+
+    def is_text(self, token: Token) -> bool:
+        has_rowid = "WITHOUT ROWID" not in self.outline.options
+        return token.key not in self.outline.columns and not (has_rowid and token.key in ROWID_NAMES)
+
+    def expression(self, tokens: Sequence[Token]) -> str:
+        return meaning_of(tokens, self.is_text, self.key)
+
+    def terms(self, tokens: Sequence[Token]) -> list[Term]:
+        return [self._term(term) for term in split(tokens)]
+
+    def _term(self, tokens: list[Token]) -> Term:
+        direction = ""
+        ends_operand = len(tokens) > 1 and (
+            tokens[-2].kind != SYNTAX or tokens[-2].word in (")", "NULL", "ISNULL", "NOTNULL")
+        )
+        if ends_operand and tokens[-1].word in ("ASC", "DESC"):
+            tokens, direction = tokens[:-1], " DESC" * (tokens[-1].word == "DESC")
+        core, collation = _peel(tokens)
+        column = self.outline.columns.get(core[0].key) if len(core) == 1 and core[0].can_name else None
+        if column is None or core[0].word in CLOCKS:
+            plain = collation == "binary" and not any(token.word == "COLLATE" for token in core)
+            return Term(self.expression(core if plain else tokens) + direction, None, "")
+        spelled = "" if collation in ("", column.collation) else f" COLLATE {quote(collation)}"
+        key = column.name.key
+        return Term(quote(key) + spelled + direction, key, collation or column.collation)
+
+    def _rowid_alias(self, key: Constraint | None) -> str | None:
+        if key is None or len(self.primary_key) != 1 or "WITHOUT ROWID" in self.outline.options:
+            return None
+        column = self.outline.columns.get(self.primary_key[0])
+        quirk = key.column is not None and key.body[-1].word == "DESC" and len(key.body) == 2
+        is_integer = column is not None and [token.key for token in column.type] == ["integer"]
+        return self.primary_key[0] if is_integer and not quirk else None
+
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(self._column(key, column) for key, column in self.outline.columns.items())
+
+    def _column(self, key: str, column: ColumnOutline) -> Column:
+        clauses = [
+            Clause(kind, meaning, text_of(trait.written), trait.name)
+            for kind, trait in sorted(column.traits.items())
+            if (meaning := self._trait(trait)) is not None
+        ]
+        affinity = self._affinity(column.type)
+        return Column(
+            column.name.value,
+            key,
+            type=re.sub(r" ?([^\w ]) ?", r"\1", " ".join(token.key for token in column.type)),
+            storage=affinity + " rowid" * (key == self.rowid_alias),
+            text=text_of(column.written),
+            clauses=tuple(clauses),
+            harmless=key not in ROWID_NAMES and self._always_takes_its_default(column, affinity),
+        )
+
+    def _trait(self, trait: Constraint) -> str | None:
+        """None if the trait only spells out what holds anyway."""
+        if trait.kind == "NOT NULL":
+            return trait.conflict
+        if trait.kind == "COLLATE":
+            return None if trait.body[0].key == "binary" else trait.body[0].key
+        if trait.kind == "GENERATED":
+            return " ".join([self.expression(trait.body), *trait.options])
+        first = trait.body[0]
+        if first.kind == NAME and first.word not in (*CLOCKS, "TRUE", "FALSE"):
+            return literal(first.value)  # a name, quoted or not, is text here
+        meaning = meaning_of(trait.body, lambda _: True)
+        return None if meaning == "NULL" else meaning
+
+    def _affinity(self, type_name: Sequence[Token]) -> str:
+        if not type_name:
+            return "blob"
+        first = type_name[0]
+        # SQLite searches the text as it was written, and stops at the end of a quoted start.
+        text = fold(self.outline.sql[first.start : type_name[-1].end]) if first.word else first.key
+        if text == "any" and "STRICT" in self.outline.options:
+            return text
+        found = (name for name, words in _AFFINITIES if any(word in text for word in words))
+        return next(found, "numeric")
+
+    def _always_takes_its_default(self, column: ColumnOutline, affinity: str) -> bool:
+        default = column.traits.get("DEFAULT")
+        if "GENERATED" in column.traits:
+            return False
+        if default is None or self._trait(default) is None:
+            return "NOT NULL" not in column.traits
+        words = [token for token in default.body if token.word not in ("(", ")")]
+        if len(words) > 1 + (words[0].word in ("+", "-")) or words[-1].word == "NULL":
+            return False
+        if "STRICT" not in self.outline.options or affinity == "any":
+            return True
+        value = "1" if words[0].word in ("TRUE", "FALSE") else "".join(t.raw for t in words)
+        return re.fullmatch(_STRICT_CONSTANTS.get(affinity, ""), value, re.DOTALL) is not None
+
+    def clauses(self, primary_key_of: Callable[[str], list[str]]) -> tuple[Clause, ...]:
+        constraints = self.outline.constraints
+        clauses = [self._constraint(constraint, primary_key_of) for constraint in constraints]
+        options = [Clause(option, "", option) for option in sorted(self.outline.options)]
+        return (*clauses, *options, *self._order(list(zip(constraints, clauses, strict=True))))
+
+    def _constraint(self, it: Constraint, primary_key_of: Callable[[str], list[str]]) -> Clause:
+        text = f"{it.column.raw} " * bool(it.column and it.kind != "CHECK") if it.column else ""
+        text += text_of(it.written)
+        if it.kind == "CHECK":
+            return Clause(it.kind, self.expression(it.body), text, it.name)
+        if it.kind == "FOREIGN KEY":
+            columns = tuple(column[0].key for column in split(it.body))
+            parent = it.parent, it.parent_columns or primary_key_of(it.parent)
+            meaning = repr((columns, parent, _actions(it)))
+            return Clause(it.kind, meaning, text, it.name, columns, it.parent)
+        terms = self.terms(it.body)
+        meaning = repr(([term.meaning for term in terms], it.conflict, *it.options))
+        return Clause(it.kind, meaning, text, it.name, tuple(term.column or "" for term in terms))
+
+    def _order(self, constraints: list[tuple[Constraint, Clause]]) -> Iterator[Clause]:
+        """Where two constraints meet the same row and disagree, their order decides."""
+        keys = [
+            (written, clause)
+            for written, clause in constraints
+            if clause.kind == "UNIQUE" or (clause.kind == "PRIMARY KEY" and not self.rowid_alias)
+        ]
+        references = [pair for pair in constraints if pair[1].kind == "FOREIGN KEY"]
+        rivals = [
+            (first, second)
+            for (a, first), (b, second) in combinations(keys, 2)
+            if a.conflict != b.conflict
+            or (first.columns == second.columns and self.terms(a.body) != self.terms(b.body))
+        ] + [
+            (first, second)
+            for (a, first), (b, second) in combinations(references, 2)
+            if set(first.columns) & set(second.columns) and _actions(a) != _actions(b)
+        ]
+        for first, second in rivals:
+            meaning = repr((first.kind, first.meaning, second.kind, second.meaning))
+            yield Clause("constraint order", meaning, f"{first.text}, then {second.text}")
+
+
+def _actions(key: Constraint) -> list[tuple[str, str]]:
+    return sorted((option, value) for option, value in key.options.items() if value)
+
+
+def _peel(tokens: list[Token]) -> tuple[list[Token], str]:
+    """Strip the parentheses and COLLATEs around a term. The outermost collation is the one used."""
+    collation = ""
+    while True:
+        if _is_group(tokens):
+            tokens = tokens[1:-1]
+        elif len(tokens) > 2 and tokens[-2].word == "COLLATE" and _is_atom(tokens[:-2]):
+            tokens, collation = tokens[:-2], collation or tokens[-1].key
+        else:
+            return tokens, collation
+
+
+def _is_atom(tokens: list[Token]) -> bool:
+    if len(tokens) > 2 and tokens[-2].word == "COLLATE":
+        return _is_atom(tokens[:-2])
+    return len(tokens) == 1 or _is_group(tokens[tokens[0].kind == NAME :])
+
+
+def _is_group(tokens: list[Token]) -> bool:
+    return tokens[0].word == "(" and len(Cursor(tokens).group()) == len(tokens) - 2

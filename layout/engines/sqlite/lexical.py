@@ -1,0 +1,131 @@
+"""Skimming SQL text: where statements end and how they begin.
+
+The usual open cannot afford to import sqlglot, so this is all that it knows of SQL.
+"""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from layout.text import fold
+
+_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
+_QUOTED = r"""(?:'[^']*'?)+|(?:"[^"]*"?)+|(?:`[^`]*`?)+|\[[^\]]*\]?"""
+_WORD = r"[^\x00-#%-/:-@\[-^`{-\x7f]+"  # letters, digits, $, _ and all beyond ASCII
+_LEXEME = re.compile(rf"{_COMMENT}|({_QUOTED}|{_WORD}|[^ \t\n\f\r])", re.DOTALL)
+_SEMICOLON = re.compile(rf"{_COMMENT}|{_QUOTED}|(;)", re.DOTALL)
+
+QUOTES = "'\"`["
+OBJECT_TYPES = ("TABLE", "INDEX", "VIEW", "TRIGGER")
+
+
+class Head(NamedTuple):
+    """How a statement begins."""
+
+    verb: str
+    words: tuple[str, ...]  # the keywords between the verb and the name, in upper case
+    schema: str = ""
+    name: str = ""  # what it creates, drops, alters, writes to or sets
+    start: int = 0  # where that name stands
+    end: int = 0
+
+    @property
+    def key(self) -> str:
+        return fold(self.name)
+
+    @property
+    def type(self) -> str:
+        return next((word.lower() for word in self.words if word in OBJECT_TYPES), "table")
+
+
+def scan(sql: str, start: int = 0) -> Iterator[re.Match[str]]:
+    """Words, quoted things and single marks, without comments."""
+    return (match for match in _LEXEME.finditer(sql, start) if match.lastindex)
+
+
+def lexemes(sql: str, start: int = 0) -> list[str]:
+    return [lexeme for lexeme in _LEXEME.findall(sql, start) if lexeme]
+
+
+def mentions(sql: str) -> set[str]:
+    """The key of everything in the text that could be a name."""
+    return {unquote(lexeme) for lexeme in lexemes(fold(sql))}
+
+
+def unquote(lexeme: str) -> str:
+    mark = lexeme[:1]
+    if mark == "[":
+        return lexeme[1:-1]
+    return lexeme[1:-1].replace(mark * 2, mark) if mark and mark in QUOTES else lexeme
+
+
+def quote(name: str) -> str:
+    """Backticks, because SQLite reads an unknown name in double quotes as text."""
+    return "`" + name.replace("`", "``") + "`"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def split(script: str) -> Iterator[tuple[int, str]]:
+    """Each statement, without its semicolon or the comments before it, and where it starts."""
+    start = previous = 0
+    for match in _SEMICOLON.finditer(script):
+        if not match.lastindex:
+            continue
+        # Asking about every semicolon of a trigger that never ends would take quadratic time.
+        may_end = previous == start or "END" in script[previous : match.start()].upper()
+        previous = match.end()
+        if may_end and sqlite3.complete_statement(script[start:previous]):
+            yield from _statement(script, start, match.start())
+            start = previous
+    yield from _statement(script, start, len(script))
+
+
+def _statement(script: str, start: int, end: int) -> Iterator[tuple[int, str]]:
+    for match in _LEXEME.finditer(script, start, end):
+        if match.lastindex and match[0] != "\ufeff":
+            at = match.start() + match[0].startswith("\ufeff")
+            yield at, script[at:end].rstrip(" \t\n\f\r")
+            return
+
+
+def head(sql: str) -> Head:
+    found = list(islice(scan(sql), 10))
+    words = [*(match[0].upper() for match in found), *[""] * 4]
+    verb, at = words[0], 1
+    if verb in ("CREATE", "DROP", "ALTER"):
+        while words[at] in ("TEMP", "TEMPORARY", "UNIQUE", "VIRTUAL"):
+            at += 1
+        at += 1
+        if words[at] == "IF" and words[at + 1] in ("NOT", "EXISTS"):
+            at += 2 + (words[at + 1] == "NOT")
+    elif verb in ("INSERT", "REPLACE", "UPDATE", "DELETE"):
+        at += 2 * (words[at] == "OR")
+        at += words[at] in ("INTO", "FROM")
+    elif verb != "PRAGMA":
+        return Head(verb, tuple(words[1 : len(found)]))
+    keywords, schema = tuple(words[1:at]), ""
+    if at + 2 < len(found) and words[at + 1] == ".":
+        schema, at = fold(unquote(found[at][0])), at + 2
+    if at >= len(found):
+        return Head(verb, keywords)
+    return Head(verb, keywords, schema, unquote(found[at][0]), *found[at].span())
+
+
+def terminated(sql: str) -> str:
+    """Add the semicolon where no comment at the end can swallow it."""
+    endings = (";", "\n;", "*/;")
+    return sql + next((end for end in endings if sqlite3.complete_statement(sql + end)), ";")
+
+
+def squeeze(sql: str) -> str:
+    """The text without comments, and with one space wherever it has any."""
+    pieces, end = [], None
+    for match in scan(sql):
+        pieces.append(match[0] if end in (None, match.start()) else " " + match[0])
+        end = match.end()
+    return "".join(pieces)

@@ -1,0 +1,144 @@
+"""Opening a file without changing it, whatever is at that path."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import stat
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from layout.engines import is_url
+from layout.engines.protocol import Options, UnfitStoreError
+from layout.errors import InvalidLayoutError, StoreUnavailableError
+from layout.text import printable
+
+MEMORY = ":memory:"
+SIDE_FILES = ("-wal", "-shm", "-journal")
+_EFFECTIVE_IDS = os.access in os.supports_effective_ids
+
+
+class Access(NamedTuple):
+    """How a file can be read without a trace."""
+
+    mode: str | None  # the URI's query; None if there is no file
+    status: os.stat_result | None = None
+
+
+READ_WRITE, READ_ONLY, CREATE, UNLOCKED = "mode=rw", "mode=ro", "mode=rwc", "mode=ro&immutable=1"
+
+
+def path_of(store: str) -> str:
+    """The path in a sqlite:/// URL, or the path itself."""
+    if is_url(store):
+        from urllib.parse import unquote
+
+        rest = store.partition("://")[2]
+        if rest and not rest.startswith("/"):
+            raise InvalidLayoutError(
+                "a SQLite URL has no host: write sqlite:///relative.db or sqlite:////absolute.db"
+            )
+        if "?" in rest:
+            raise InvalidLayoutError("a SQLite URL takes no options; write a ? in a name as %3F")
+        return unquote(rest[1:], errors="surrogateescape") or MEMORY
+    if not store or "\0" in store:
+        raise InvalidLayoutError(f"{store!r} is not the path of a store")
+    return store
+
+
+def unavailable(label: str, problem: str) -> StoreUnavailableError:
+    return StoreUnavailableError(printable(f"{label}: unavailable: {problem}"))
+
+
+def uri(path: str, mode: str) -> str:
+    escaped = path.replace("%", "%25").replace("?", "%3F").replace("#", "%23")
+    if os.name == "nt":
+        escaped = "/" + escaped.replace("\\", "/")
+    return f"file://{escaped}?{mode}"
+
+
+def absolute(path: str) -> str:
+    """Not abspath, which would resolve `link/..` to the wrong folder."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def connect(path: str, mode: str, options: Options, **keywords: Any) -> sqlite3.Connection:
+    target = MEMORY if path == MEMORY else uri(path, mode)
+    connection: sqlite3.Connection = sqlite3.connect(target, options.timeout, uri=True, **keywords)
+    try:
+        if options.setup:
+            options.setup(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def choose_access(path: str, label: str, recover: bool) -> Access:
+    """Look before opening: SQLite overwrites a 1-byte file, deletes a -wal that it finds beside an
+    empty one, checkpoints on closing, and hangs on a FIFO. The file's bytes are never read here,
+    because closing any descriptor drops the locks that this process holds on it."""
+    try:
+        if os.path.islink(path):
+            path = os.path.realpath(path)  # the side files are beside the real one
+        # The -wal first: it only ever grows after the main file has.
+        wal, journal = _status(path + "-wal", label), _status(path + "-journal", label)
+        status = _status(path, label)
+    except OSError as error:
+        raise unavailable(label, f"{error.strerror}") from None
+    has_commits = wal is not None and wal.st_size > 0
+    if status is None or status.st_size == 0:
+        if has_commits:
+            state = "missing" if status is None else "empty"
+            raise UnfitStoreError("damaged", f"the file is {state}, but its -wal file holds data")
+        if status is None:
+            return Access(None)
+    elif status.st_size == 1:
+        raise UnfitStoreError("not-a-database", "it is not a SQLite database")
+    if may_write(path):
+        if has_commits or (journal and not recover):
+            return Access(READ_ONLY, status)
+        if may_write(os.path.dirname(path)) or not _is_wal(path):
+            return Access(READ_WRITE, status)
+    # A reader that cannot write would leave -wal and -shm files that the owner cannot write.
+    if wal and os.path.exists(path + "-shm"):
+        return Access(READ_ONLY, status)
+    if has_commits:
+        raise unavailable(label, "its -wal file needs recovery by someone who may write to it")
+    return Access(UNLOCKED if not journal and _is_wal(path) else READ_ONLY, status)
+
+
+def may_write(path: str) -> bool:
+    return os.access(path, os.W_OK, effective_ids=_EFFECTIVE_IDS)
+
+
+def is_undisturbed(path: str, before: os.stat_result) -> bool:
+    """Whether a file that was read without locks can be trusted to have stood still."""
+    try:
+        after = os.stat(path)
+        has_commits = os.path.exists(wal := os.path.realpath(path) + "-wal") and os.path.getsize(wal)
+    except OSError:
+        return False
+    facts = ("st_ino", "st_size", "st_mtime_ns")
+    return not has_commits and all(getattr(before, f) == getattr(after, f) for f in facts)
+
+
+def _status(path: str, label: str) -> os.stat_result | None:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+        raise unavailable(label, f"{os.path.basename(path.rstrip(os.sep))} is {kind}")
+    return status
+
+
+def _is_wal(path: str) -> bool:
+    """Without locks, SQLite declines a WAL store before it creates anything."""
+    with closing(sqlite3.connect(uri(path, "mode=ro&nolock=1"), uri=True)) as probe:
+        try:
+            probe.execute("PRAGMA schema_version")
+        except sqlite3.Error as error:
+            return error.sqlite_errorcode == sqlite3.SQLITE_CANTOPEN
+    return False

@@ -1,0 +1,189 @@
+"""The gate: accept a store, initialise it, or refuse it unchanged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from layout import advice
+from layout.claims import Claim
+from layout.engines import connect
+from layout.engines.protocol import Options, Setup, Store, UnfitStoreError
+from layout.errors import InvalidLayoutError
+from layout.header import FORMAT, INITIALISING, READY, Header
+from layout.report import Difference, Report, Verdict, blocking, describe
+from layout.source import Layout
+from layout.text import plural
+from layout.verdicts import as_version, judge, refusal
+
+
+def ensure_layout(
+    store: object,
+    layout: Layout,
+    *,
+    timeout: float = 5.0,
+    setup: Setup | None = None,
+    scratch: str | None = None,
+) -> Report:
+    """Initialise a fresh store, accept a compatible one, and raise for any other."""
+    with connect(store, layout, Options(timeout, setup, scratch, recover=True)) as db:
+        return ensure(db, layout)
+
+
+def check_layout(
+    store: object,
+    layout: Layout,
+    *,
+    integrity: bool = False,
+    timeout: float = 5.0,
+    setup: Setup | None = None,
+    scratch: str | None = None,
+) -> Report:
+    """Give the verdict, and write nothing. `integrity` also has the engine check every row."""
+    with connect(store, layout, Options(timeout, setup, scratch)) as db:
+        report = judge(db, layout)
+        if integrity and report.verdict is not Verdict.FRESH:
+            return _damage(db, report) or report
+        return report
+
+
+def diff_layout(
+    store: object,
+    layout: Layout,
+    *,
+    timeout: float = 5.0,
+    setup: Setup | None = None,
+    scratch: str | None = None,
+) -> list[Difference]:
+    """List how a store's objects differ from the layout's, whatever its header says."""
+    with connect(store, layout, Options(timeout, setup, scratch)) as db:
+        return list(diff(db, layout))
+
+
+def read_header(
+    store: object,
+    layout: Layout,
+    *,
+    timeout: float = 5.0,
+    setup: Setup | None = None,
+    scratch: str | None = None,
+) -> Header:
+    """Return a compatible store's header, and raise for any other. Never initialises."""
+    report = check_layout(store, layout, timeout=timeout, setup=setup, scratch=scratch)
+    header = report.require_compatible().header
+    assert header is not None
+    return header
+
+
+def adopt_layout(
+    store: object,
+    layout: Layout,
+    *,
+    version: int | None = None,
+    timeout: float = 5.0,
+    setup: Setup | None = None,
+    scratch: str | None = None,
+) -> Report:
+    """Add the header to a headerless store that matches the layout, or its snapshot `version`."""
+    with connect(store, layout, Options(timeout, setup, scratch, recover=True)) as db:
+        if version is not None and version != layout.version:
+            layout = frozen_version(layout, version)
+        report = judge(db, layout)
+        if _is_adoptable(db, layout, report):
+            with db.exclusive():
+                report = judge(db, layout)
+                if _is_adoptable(db, layout, report):
+                    report = stamp(db, layout).require_compatible()._replace(adopted=True)
+    return report.require_compatible()
+
+
+def ensure(db: Store, layout: Layout) -> Report:
+    report = judge(db, layout)
+    if awaits_initialisation(report, layout):
+        db.prepare(layout)
+        with db.exclusive():
+            report = judge(db, layout)  # another opener may have won
+            if awaits_initialisation(report, layout):
+                report = initialise(db, layout)
+    return report.require_compatible()
+
+
+def awaits_initialisation(report: Report, layout: Layout) -> bool:
+    """Fresh, or claimed by these very statements on an engine whose DDL cannot roll back."""
+    if report.reason == "unfinished" and report.header and report.header.state == INITIALISING:
+        return report.header.details.get("building") == layout.digest
+    return report.verdict is Verdict.FRESH
+
+
+def initialise(db: Store, layout: Layout) -> Report:
+    db.checkpoint(new_header(layout, INITIALISING, building=layout.digest))
+    db.build(layout)
+    report = stamp(db, layout)
+    if report.verdict is not Verdict.COMPATIBLE:
+        problem = f"{layout.source}: a store built from these statements is refused"
+        listing = describe(report.differences)
+        raise InvalidLayoutError(f"{problem}: {report.summary}\n\n{listing}".rstrip())
+    return report._replace(created=True)
+
+
+def stamp(db: Store, layout: Layout) -> Report:
+    """Write the header, then read everything back and judge it. Needs the write lock."""
+    claim = Claim.of_layout(layout, db.declared(layout, None))
+    evidence = db.seal(layout, claim, exact=not diff(db, layout))
+    declared = sorted(claim.declared)
+    db.write_header(new_header(layout, READY, layout=layout.digest, declared=declared, **evidence))
+    return judge(db, layout)
+
+
+def new_header(of: Layout, state: str, /, **details: object) -> Header:
+    return Header(
+        of.name, of.version, of.record_format, FORMAT, state, of.owns, of.compatible_from, details
+    )
+
+
+def diff(db: Store, layout: Layout) -> tuple[Difference, ...]:
+    db.validate(layout)
+    with readable(db):
+        inventory = db.inventory()
+    claim = Claim.of_layout(layout, db.declared(layout, None) if layout.owns else ())
+    return db.differences(layout, None, inventory, claim, layout.tolerate)
+
+
+@contextmanager
+def readable(db: Store) -> Iterator[None]:
+    """Read a store for a verb that gives no verdict: one that cannot be read is refused."""
+    try:
+        with db.reading():
+            yield
+    except UnfitStoreError as unfit:
+        refusal(db, unfit.reason, str(unfit)).require_compatible()
+
+
+def frozen_version(layout: Layout, version: int) -> Layout:
+    snapshots = layout.frozen_versions()
+    if version not in snapshots:
+        known = ", ".join(map(str, snapshots)) or "none"
+        raise InvalidLayoutError(
+            f'layout "{layout.name}" has no snapshot of version {version!r}. Frozen: {known}.'
+        )
+    return as_version(layout, snapshots[version])
+
+
+def _is_adoptable(db: Store, layout: Layout, report: Report) -> bool:
+    return report.reason == "unversioned" and not blocking(report.differences or diff(db, layout))
+
+
+def _damage(db: Store, report: Report) -> Report | None:
+    if report.reason in ("damaged", "not-a-database"):
+        return None
+    try:
+        with db.reading():
+            problems = db.damage()
+    except UnfitStoreError as unfit:
+        problems = [str(unfit)]
+    if not problems:
+        return None
+    only_keys = all(problem.startswith("foreign key") for problem in problems)
+    summary = f"the integrity check found {plural(len(problems), 'problem')}: {'; '.join(problems)}"
+    damaged = refusal(db, "damaged", summary, advice.FOREIGN_KEYS if only_keys else None)
+    return damaged._replace(header=report.header, differences=report.differences)

@@ -1,0 +1,164 @@
+"""Frozen versions: a changed layout cannot ship under an old version."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from layout import engines
+from layout.catalog import Catalog
+from layout.claims import Claim
+from layout.compare import compare
+from layout.engines.protocol import Options, Store
+from layout.errors import InvalidLayoutError, LayoutError, StoreUnavailableError
+from layout.gate import ensure
+from layout.report import Difference, blocking, describe
+from layout.source import Layout, files, frozen
+from layout.source.manifest import EXTRAS
+from layout.text import plural, printable
+from layout.upgrade.run import Upgrade
+from layout.upgrade.steps import find_steps
+from layout.verdicts import judge
+
+
+class Problem(NamedTuple):
+    kind: str  # "unfrozen", "changed", "lowered", "compatibility" or "steps"
+    summary: str
+    fix: str
+    differences: tuple[Difference, ...] = ()
+
+    def __str__(self) -> str:
+        paragraphs = self.summary, describe(self.differences), self.fix
+        return printable("\n\n".join(filter(None, paragraphs)), keep="\n")
+
+
+class Archive:
+    """One layout's snapshots, in a folder that need not exist yet."""
+
+    def __init__(self, layout: Layout, folder: Path, options: Options) -> None:
+        self._layout, self._options = layout, options
+        self._frozen = layout.frozen_versions(files.place(folder))
+        own_folder = frozen.folder_for(files.place(folder), layout.name)
+        self.path = Path(str(own_folder), f"v{layout.version}.sql")
+
+    def problems(self) -> list[Problem]:
+        """Everything that should stop this layout from shipping."""
+        return [*self.conflicts(), *self._broken_promises(), *self._failing_upgrades()]
+
+    def conflicts(self) -> list[Problem]:
+        """What is wrong between the layout and the snapshot of its own version."""
+        layout = self._layout
+        with engines.scratch(layout, self._options) as db:
+            db.validate(layout)
+            if (latest := max(self._frozen, default=0)) > layout.version:
+                summary = f"the version went down: {layout} is below the frozen version {latest}"
+                return [Problem("lowered", summary, f"Set `version` to {latest} or more.")]
+            if (snapshot := self._frozen.get(layout.version)) is None:
+                fix = "Run `layout snapshot` (or pytest --snapshot-update), and commit the file."
+                return [Problem("unfrozen", f"{layout} has no snapshot at {self.path}", fix)]
+            differences = self._changes(db, snapshot)
+        changes = [plural(len(differences), "difference")] if differences else []
+        for key in "record_format", "owns":
+            if (before := getattr(snapshot, key)) != (after := getattr(layout, key)):
+                changes.append(f"`{key}` was {before!r} and is {after!r}")
+        if not changes:
+            return []
+        summary = f"{layout} has changed since it was frozen in {self.path}: {'; '.join(changes)}"
+        fix = (
+            f"Raise `version` to {layout.version + 1}, add an upgrade step and run `layout snapshot`.\n"
+            f"If version {layout.version} was never released, run `layout snapshot --amend` instead."
+        )
+        return [Problem("changed", summary, fix, differences)]
+
+    def text(self) -> str:
+        layout = self._layout
+        with engines.scratch(layout, self._options) as db:
+            statements, engine = db.script(layout), db.editor().engine
+        keys = ("name", "version", "record_format", "owns", "ignore", "compatible_from")
+        manifest = {key: getattr(layout, key) for key in (*keys, "version_query")}
+        return frozen.render({**manifest, "engine": engine}, statements)
+
+    def freeze(self) -> None:
+        """Write this version's snapshot, whole or not at all."""
+        draft = self.path.with_name(f".{self.path.name}.{os.getpid()}")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(self.text().encode("utf-8"))
+            with engines.scratch(self._layout, self._options) as db:
+                if lost := self._changes(db, Layout.load(draft)):
+                    raise InvalidLayoutError(
+                        f"{self._layout} cannot be frozen: a file would not read back the same. "
+                        f"Is there a carriage return in a literal?\n\n{describe(lost)}"
+                    )
+            draft.replace(self.path)
+        except OSError as error:
+            raise InvalidLayoutError(f"{self.path}: cannot write it: {error.strerror}") from None
+        finally:
+            if draft.exists():
+                draft.unlink()
+        self._frozen[self._layout.version] = Layout.load(self.path)
+
+    def _changes(self, db: Store, snapshot: Layout) -> tuple[Difference, ...]:
+        compared = Claim(None, ignore=self._layout.ignore).select
+        before, now = compared(db.catalog(snapshot)), compared(db.catalog(self._layout))
+        return _at_statements(compare(before, now), now)
+
+    def _broken_promises(self) -> Iterator[Problem]:
+        """Would each build that `compatible_from` admits accept a store of this version?"""
+        layout = self._layout
+        first = layout.compatible_from or layout.version
+        for version, snapshot in self._frozen.items():
+            if not first <= version < layout.version:
+                continue
+            with engines.scratch(layout, self._options) as db:
+                theirs, ours = db.catalog(snapshot), db.catalog(layout)
+            compared = Claim.of_layout(snapshot, theirs).select
+            differences = blocking(compare(compared(theirs), compared(ours), EXTRAS))
+            if differences or snapshot.record_format != layout.record_format:
+                why = "these differences" if differences else "its record format"
+                yield Problem(
+                    "compatibility",
+                    f"`compatible_from` is {first}, but a build of version {version} "
+                    f"would refuse a store of version {layout.version} for {why}",
+                    f"Raise `compatible_from` above {version}, or make only changes that it tolerates.",
+                    _at_statements(differences, ours),
+                )
+
+    def _failing_upgrades(self) -> Iterator[Problem]:
+        layout = self._layout
+        try:
+            steps = find_steps(layout)
+        except InvalidLayoutError as error:
+            yield Problem("steps", str(error), "")
+            return
+        for version, snapshot in self._frozen.items():
+            if version + 1 not in steps:
+                continue
+            with engines.scratch(layout, self._options) as db:
+                db.label = f"a store of version {version}"
+                ensure(db, snapshot)
+                try:
+                    Upgrade(db, layout.replace(tolerate=())).run(judge(db, layout))
+                except StoreUnavailableError:
+                    raise
+                except LayoutError as error:
+                    fix = "Correct the steps so that they lead to the statements."
+                    yield Problem("steps", str(error).rpartition("\n\n")[0] or str(error), fix)
+
+
+def default_folder(layout: Layout) -> Path:
+    assert layout.path is not None
+    return Path(str(layout.snapshots or files.parent(layout.path).joinpath("snapshots")))
+
+
+def _at_statements(
+    differences: tuple[Difference, ...] | list[Difference], current: Catalog
+) -> tuple[Difference, ...]:
+    """Point at the statements that someone edits, rather than at the snapshot."""
+    locations = {(item.type, item.name.lower()): item.location for item in current}
+    return tuple(
+        d._replace(location=locations.get((d.type, d.name.lower())) or d.location)
+        for d in differences
+    )

@@ -1,0 +1,32 @@
+"""Where a project keeps its layout when nobody says."""
+
+import os
+
+from layout.errors import InvalidLayoutError
+from layout.source import files
+from layout.text import suggestion
+
+
+def default_path(root: str = "") -> str:
+    """`[tool.layout] statements` in the root's pyproject.toml, or else its `statements` folder."""
+    project = files.place(os.path.join(root, "pyproject.toml"))
+    settings = _settings(project) if project.is_file() else {}
+    if not isinstance(settings, dict):
+        raise InvalidLayoutError(f"{project}: [tool.layout] must be a table")
+    for key in settings.keys() - {"statements"}:
+        hint = suggestion(key, ["statements"])
+        raise InvalidLayoutError(f'{project}: unknown key "{key}" in [tool.layout]. {hint}')
+    statements = settings.get("statements", "statements")
+    if not isinstance(statements, str):
+        raise InvalidLayoutError(f"{project}: `statements` in [tool.layout] must be a path")
+    return os.path.join(root, statements)
+
+
+def _settings(project: files.Place) -> object:
+    import tomllib
+
+    try:
+        tools = tomllib.loads(files.read_text(project)).get("tool")
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidLayoutError(f"{project}: not valid TOML: {error}") from None
+    return tools.get("layout", {}) if isinstance(tools, dict) else {}

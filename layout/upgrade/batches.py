@@ -1,0 +1,86 @@
+"""Walking a table by its key, a bounded number of rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from layout.engines import connect
+from layout.engines.protocol import Editor, Options, Row
+from layout.errors import InvalidLayoutError, UpgradeError
+from layout.source import Layout
+from layout.writers import write_transaction
+
+
+class Walk:
+    """Each call of `advance` gives the next rows. Rows past the last one at the start are left
+    out, so that a walk ends even while rows are added."""
+
+    def __init__(
+        self,
+        editor: Editor,
+        table: str,
+        columns: Sequence[str] | None,
+        where: str | None,
+        parameters: Sequence[Any],
+        size: int,
+    ) -> None:
+        if type(size) is not int or size < 1:
+            raise InvalidLayoutError(f"size must be a whole number from 1 up, not {size!r}")
+        if isinstance(columns, str):
+            raise InvalidLayoutError(f"columns must be a list, such as [{columns!r}]")
+        key = editor.primary_key(table)
+        if not key:
+            raise UpgradeError(f"table {table} has no primary key to walk it by")
+        name = editor.quote(table)
+        names = [editor.quote(column) for column, _ in key]
+        order = [column + collate for column, (_, collate) in zip(names, key, strict=True)]
+        values = ", ".join(editor.placeholder + collate for _, collate in key)
+        keys = ", ".join(names)
+        wanted = ", ".join(map(editor.quote, columns)) if columns else f"{name}.*"
+        backwards = ", ".join(f"{term} DESC" for term in order)
+        self._select = (
+            f"SELECT {keys}, {wanted} FROM {name} "
+            f"WHERE ({where or '1 = 1'}\n) AND ({keys}) <= ({values})"
+        )
+        self._after = f" AND ({keys}) > ({values})"
+        self._order = f" ORDER BY {', '.join(order)} LIMIT {size}"
+        self._parameters, self._width = tuple(parameters), len(key)
+        self._ends = editor.query(f"SELECT {keys} FROM {name} ORDER BY {backwards} LIMIT 1")
+        self._last: Row = ()
+
+    def advance(self, editor: Editor) -> list[Row]:
+        if not self._ends:
+            return []
+        query = self._select + (self._after if self._last else "") + self._order
+        rows = editor.query(query, (*self._parameters, *self._ends[0], *self._last))
+        if rows:
+            self._last = rows[-1][: self._width]
+        return [row[self._width :] for row in rows]
+
+
+def backfill(
+    connection: object,
+    layout: Layout,
+    table: str,
+    apply: Callable[[list[Row]], object],
+    *,
+    columns: Sequence[str] | None = None,
+    where: str | None = None,
+    parameters: Sequence[Any] = (),
+    size: int = 1000,
+) -> int:
+    """Call `apply` with each batch of a table's rows, in a `write_transaction` of its own.
+
+    Returns the number of rows walked. If `apply` raises, the earlier batches stay committed.
+    """
+    total, walk = 0, None
+    while True:
+        with write_transaction(connection, layout):
+            with connect(connection, layout, Options()) as db:
+                walk = walk or Walk(db.editor(), table, columns, where, parameters, size)
+                rows = walk.advance(db.editor())
+            if not rows:
+                return total
+            apply(rows)
+        total += len(rows)

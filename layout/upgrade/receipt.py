@@ -1,0 +1,67 @@
+"""What an upgrade did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from layout.report import Report
+from layout.text import plural, printable
+
+
+class StepRecord(NamedTuple):
+    version: int  # the version that the step led to
+    source: str
+    seconds: float
+    rows_changed: int  # inserted, updated or deleted by the step's own statements
+    rows: dict[str, tuple[int | None, int | None]]  # by table: before and after; None if absent
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+
+    def lines(self) -> Iterator[str]:
+        changed = f"{plural(self.rows_changed, 'row')} changed"
+        yield f"  version {self.version}  {self.source}  {self.seconds:.2f} s, {changed}"
+        for table, (before, after) in self.rows.items():
+            if before is None:
+                yield f"    {table}: new, {plural(after or 0, 'row')}"
+            elif after is None:
+                yield f"    {table}: gone, had {plural(before, 'row')}"
+            elif before != after:
+                yield f"    {table}: from {before:,} to {plural(after, 'row')}"
+        yield from (f"    {name}: {count:,}" for name, count in self.counts.items())
+        yield from (f"    {note}" for note in self.notes)
+
+
+class Receipt(NamedTuple):
+    action: str  # "current", "initialised", "adopted" or "upgraded"
+    store: str
+    from_version: int | None  # None for a fresh store, or one of no known version
+    to_version: int
+    steps: tuple[StepRecord, ...] = ()
+    backup: str | None = None
+    dry_run: bool = False
+
+    @classmethod
+    def of(cls, action: str, report: Report, dry_run: bool) -> Receipt:
+        """The receipt for a compatible store on which no step ran."""
+        assert report.header is not None
+        version = report.header.layout_version
+        start = None if action == "initialised" else version
+        return cls(action, report.store, start, version, dry_run=dry_run)
+
+    def __str__(self) -> str:
+        start = f"version {self.from_version}" if self.from_version else "no known version"
+        outcome = {
+            "current": f"nothing to do at version {self.to_version}",
+            "initialised": f"initialised at version {self.to_version}",
+            "adopted": f"adopted as version {self.to_version}",
+            "upgraded": f"upgraded from {start} to version {self.to_version}",
+        }[self.action]
+        pretended = self.dry_run and self.action != "current"
+        lines = [f"{self.store}: {'would be ' if pretended else ''}{outcome}"]
+        lines += (line for step in self.steps for line in step.lines())
+        if self.backup:
+            lines.append(f"  backup: {self.backup}")
+        if pretended:
+            lines.append("This was a dry run. The store was not changed.")
+        return "\n".join(map(printable, lines))

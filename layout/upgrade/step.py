@@ -1,0 +1,98 @@
+"""What an upgrade step is given to work with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+from layout.engines.protocol import Cursor, Editor, Parameters, Row
+from layout.errors import UpgradeError
+from layout.text import fold, plural
+from layout.upgrade.batches import Walk
+
+
+class Rows:
+    """The result of a statement. Unlike a cursor, it offers no way to commit."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._rows = iter(cursor)
+        self.rowcount = cursor.rowcount
+
+    def __iter__(self) -> Iterator[Row]:
+        yield from self._rows
+
+    def fetchone(self) -> Row | None:
+        return next(self._rows, None)
+
+    def fetchall(self) -> list[Row]:
+        return list(self._rows)
+
+
+class Tally:
+    """What a step has told the upgrade about itself."""
+
+    def __init__(self) -> None:
+        self.rows_changed = 0
+        self.counts: dict[str, int] = {}
+        self.notes: list[str] = []
+        self.losses: set[str] = set()
+
+
+class Step:
+    """The store, inside the upgrade's transaction. `version` is the one that the step leads to."""
+
+    def __init__(
+        self, editor: Editor, version: int, tally: Tally, progress: Callable[[str], object]
+    ) -> None:
+        self.version = version
+        self.engine = editor.engine
+        self._editor, self._tally, self._progress = editor, tally, progress
+
+    def execute(self, sql: str, parameters: Parameters = ()) -> Rows:
+        """Run one statement, with the driver's own placeholders."""
+        rows = Rows(self._editor.execute(sql, parameters))
+        self._tally.rows_changed += max(rows.rowcount, 0)
+        return rows
+
+    def executemany(self, sql: str, rows: Iterable[Parameters]) -> None:
+        """Run one statement for each row of parameters."""
+        self._tally.rows_changed += self._editor.execute_many(sql, rows)
+
+    def rebuild(self, create_table_sql: str, columns: Mapping[str, str] | None = None) -> None:
+        """Give a SQLite table a new definition, and keep its rows and all that depends on it.
+
+        `columns` maps new columns to SQL expressions over the old row; the rest go by name.
+        """
+        self._tally.notes += self._editor.rebuild(create_table_sql, columns or {})
+
+    def batches(
+        self,
+        table: str,
+        *,
+        columns: Sequence[str] | None = None,
+        where: str | None = None,
+        parameters: Sequence[Any] = (),
+        size: int = 1000,
+    ) -> Iterator[list[Row]]:
+        """Yield a table's rows in key order, `size` at a time. The step may write in between."""
+        walk, total = Walk(self._editor, table, columns, where, parameters, size), 0
+        while rows := walk.advance(self._editor):
+            yield rows
+            total += len(rows)
+            self._progress(f"{table}: {plural(total, 'row')}")
+
+    def allow_loss(self, *tables: str) -> None:
+        """Declare that this step leaves these tables with fewer rows."""
+        self._tally.losses.update(map(fold, tables))
+
+    def count(self, name: str, amount: int = 1) -> None:
+        """Add to a named count on the receipt."""
+        self._tally.counts[name] = self._tally.counts.get(name, 0) + amount
+
+    def note(self, text: str) -> None:
+        """Add a line to the receipt."""
+        self._tally.notes.append(str(text))
+
+    def refuse(self, message: str) -> NoReturn:
+        """Stop the upgrade with this message."""
+        raise UpgradeError(message)

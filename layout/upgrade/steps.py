@@ -1,0 +1,127 @@
+"""Finding a layout's steps. Nothing here imports or runs one until it is asked to."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable
+from datetime import date
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from layout.errors import InvalidLayoutError
+from layout.source import Layout, files
+from layout.source.files import Place, Script
+
+LEGACY = 0  # the step for stores of no known version
+FOLDER = "upgrades"
+
+_FILE_NAME = re.compile(r"(?i)(?:([0-9]+)(?:[-_. ].*)?|legacy)\.(?:sql|py)")
+_REMOVABLE = re.compile(r"(?m)^(?:--|#)?[ \t]*removable_after\b(.*)")
+_DATE = re.compile(r"([0-9]{4})\D{1,2}([0-9]{1,2})\D{1,2}([0-9]{1,2})")
+_LOSS = re.compile(r"(?m)^[ \t]*--[ \t]*allow_loss[ \t]*[:=](.*)")
+
+
+class StepSource(NamedTuple):
+    version: int
+    script: Script
+    is_sql: bool
+    given: Callable[[Any], object] | None = None
+
+    @property
+    def removable_after(self) -> date | None:
+        if self.given is not None:
+            written = getattr(self.given, "removable_after", None)
+        else:
+            written = (line := _REMOVABLE.search(self.script.text)) and line[1]
+        if written is None:
+            return None
+        try:
+            return date(*map(int, _DATE.findall(str(written))[0]))
+        except (IndexError, ValueError):
+            raise InvalidLayoutError(
+                f"{self.script.source}: removable_after must be a date, such as 2030-01-31"
+            ) from None
+
+    @property
+    def losses(self) -> list[str]:
+        """The tables that a SQL step's `-- allow_loss:` comments name."""
+        lists = _LOSS.findall(self.script.text) if self.is_sql else []
+        return [name.strip(" \t\"'`") for names in lists for name in names.split(",")]
+
+    def function(self) -> Callable[[Any], object]:
+        if self.given is not None:
+            return self.given
+        module = ModuleType(f"_layout_step_{id(self)}")
+        module.__file__ = self.script.source
+        sys.modules[module.__name__] = module  # dataclasses look their module up
+        try:
+            exec(compile(self.script.text, self.script.source, "exec", dont_inherit=True), vars(module))
+        except Exception as error:
+            raise InvalidLayoutError(
+                f"{self.script.source}: cannot be loaded: {type(error).__name__}: {error}"
+            ) from error
+        finally:
+            del sys.modules[module.__name__]
+        function: Callable[[Any], object] | None = getattr(module, "upgrade", None)
+        if not callable(function):
+            raise InvalidLayoutError(f"{self.script.source}: it has no `def upgrade(step)`")
+        return function
+
+
+def folder_of(layout: Layout) -> Place | None:
+    if layout.path is None:
+        return None
+    return (layout.path if layout.path.is_dir() else files.parent(layout.path)).joinpath(FOLDER)
+
+
+def find_steps(layout: Layout) -> dict[int, StepSource]:
+    """The steps by the version that each leads to, in order."""
+    steps: dict[int, StepSource] = {}
+    for step in sorted([*_in_files(layout), *_given(layout)], key=lambda step: step.version):
+        if twin := steps.get(step.version):
+            which = f"version {step.version}" if step.version else "legacy stores"
+            raise InvalidLayoutError(
+                f"two steps for {which}: {twin.script.source} and {step.script.source}"
+            )
+        if step.version == 1 or step.version > layout.version:
+            raise InvalidLayoutError(
+                f"{step.script.source}: a step is numbered for the version that it leads to, "
+                f"from 2 up to `version`, which is {layout.version}"
+            )
+        steps[step.version] = step
+    for version in steps:
+        if LEGACY < version < layout.version and version + 1 not in steps:
+            raise InvalidLayoutError(
+                f"the steps have a gap: none takes version {version} to {version + 1}. "
+                f"Add {FOLDER}/{version + 1:04}_name.sql, which may be empty; "
+                "`layout plan` drafts it."
+            )
+    return steps
+
+
+def _in_files(layout: Layout) -> list[StepSource]:
+    folder = folder_of(layout)
+    steps = []
+    for file in files.listing(folder) if folder and folder.is_dir() else ():
+        is_sql = file.name.lower().endswith(".sql")
+        named = _FILE_NAME.fullmatch(file.name)
+        if named and not (named[1] and int(named[1]) == 0):
+            script = Script(str(file), files.read_text(file))
+            steps.append(StepSource(int(named[1] or LEGACY), script, is_sql))
+        elif named or is_sql:
+            raise InvalidLayoutError(
+                f"{file}: a step's name starts with the version that it leads to: 0002_name.sql"
+            )
+    return steps
+
+
+def _given(layout: Layout) -> list[StepSource]:
+    steps = []
+    for key, step in (layout.upgrades or {}).items():
+        version, source = LEGACY if key == "legacy" else key, f"upgrades[{key!r}]"
+        if isinstance(step, str):
+            steps.append(StepSource(version, Script(source, step), is_sql=True))
+        else:
+            steps.append(StepSource(version, Script(source, ""), is_sql=False, given=step))
+    return steps

@@ -1,0 +1,214 @@
+"""From a survey to a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from layout import advice
+from layout.catalog import Catalog
+from layout.claims import Claim
+from layout.engines.protocol import NoScratchError, Store, UnfitStoreError
+from layout.errors import InvalidLayoutError
+from layout.header import READY, Header
+from layout.report import Difference, Report, Verdict, blocking
+from layout.source import Layout
+from layout.source.manifest import EXTRAS
+from layout.survey import Marker, Survey, take_survey
+from layout.text import plural
+
+_CORRUPT = {"drift", "bad-header", "damaged", "not-a-database"}
+
+
+def judge(store: Store, layout: Layout) -> Report:
+    try:
+        return Hearing(store, layout).report()
+    except UnfitStoreError as unfit:
+        store.validate(layout)
+        return refusal(store, unfit.reason, str(unfit))
+
+
+def refusal(store: Store, reason: str, summary: str, way_out: str | None = None) -> Report:
+    verdict = Verdict.CORRUPT if reason in _CORRUPT else Verdict.INCOMPATIBLE
+    way_out = f"{advice.UNCHANGED} {way_out or advice.BY_REASON[reason]}"
+    return Report(verdict, reason, store=store.label, summary=summary, advice=way_out)
+
+
+def as_version(layout: Layout, snapshot: Layout) -> Layout:
+    """A frozen version, with today's rules for what a store may hold beside it."""
+    return snapshot.replace(
+        tolerate=layout.tolerate,
+        ignore={*layout.ignore, *snapshot.ignore},
+        version_query=layout.version_query,
+    )
+
+
+class Hearing:
+    """One store's survey, weighed against one layout."""
+
+    def __init__(self, store: Store, layout: Layout) -> None:
+        self.store = store
+        self.layout = layout
+        self.survey: Survey = take_survey(store, layout)
+        if self.survey.inventory is not None:
+            store.validate(layout)
+
+    def report(self) -> Report:
+        header = self.survey.header
+        return self._trespass() or (self._with_header(header) if header else self._headerless())
+
+    def claim(self, layout: Layout) -> Claim:
+        if layout.owns is None:
+            return Claim(None, ignore=layout.ignore)
+        header = self.survey.header
+        if header and header.details.get("layout") == layout.digest:
+            return Claim.of_header(header, layout.ignore)
+        return Claim.of_layout(layout, self.store.declared(layout, header))
+
+    def differences(self, layout: Layout, also: Collection[str] = ()) -> tuple[Difference, ...]:
+        if (inventory := self.survey.inventory) is None:
+            return ()
+        tolerate = layout.tolerate.union(also)
+        claim = self.claim(layout)
+        return self.store.differences(layout, self.survey.header, inventory, claim, tolerate)
+
+    def recognise(self) -> list[int]:
+        """The versions whose objects a headerless store has. An exact match beats a tolerated."""
+        older = {
+            version: as_version(self.layout, snapshot)
+            for version, snapshot in self.layout.frozen_versions().items()
+            if version < self.layout.version
+        }
+        candidates = {**older, self.layout.version: self.layout}
+        found = {version: self.differences(layout) for version, layout in candidates.items()}
+        exact = [version for version, differences in found.items() if not differences]
+        return exact or [version for version in found if not blocking(found[version])]
+
+    def _trespass(self) -> Report | None:
+        header = self.survey.header
+        for neighbour in self.survey.neighbours:
+            theirs = Claim.of_header(neighbour)
+            if header and (overlap := Claim.of_header(header).overlap(theirs)):
+                summary = f'its header conflicts with that of "{neighbour.name}": {overlap}'
+                return self._refuse("bad-header", summary)
+            if overlap := self.claim(self.layout).overlap(theirs):
+                summary = f'it belongs to layout "{neighbour.name}", not "{self.layout.name}"'
+                return self._refuse("foreign", f"{summary}: {overlap}")
+        return None
+
+    def _with_header(self, header: Header) -> Report:
+        layout, version = self.layout, header.layout_version
+        if header.state != READY:
+            return self._refuse("unfinished", f'its state is "{header.state}", at version {version}')
+        if (marker := self.survey.marker) and not _agrees(marker, header):
+            said = f"version {version}, record format {header.record_format}"
+            found = f"version {marker.version}"
+            if marker.record_format is not None:
+                found += f", record format {marker.record_format}"
+            return self._refuse("bad-header", f"its header says {said}; version_query says {found}")
+        if version > layout.version:
+            return self._newer(header)
+        if mismatch := self._mismatch(version, header.record_format):
+            return mismatch
+        differences = self.differences(layout)
+        if count := len(blocking(differences)):
+            summary = f"{plural(count, 'difference')} from {layout}"
+            return self._refuse("drift", summary, differences)
+        return self._accept(str(layout), differences)
+
+    def _newer(self, header: Header) -> Report:
+        layout = self.layout
+        summary = f"it is version {header.layout_version}, newer than {layout}"
+        if layout.version < (header.compatible_from or header.layout_version):
+            return self._refuse("newer", summary, self._evidence())
+        if mismatch := self._mismatch(layout.version, header.record_format):
+            return mismatch
+        differences = self.differences(layout, also=EXTRAS)
+        if blocking(differences):
+            return self._refuse("newer", summary, differences)
+        return self._accept(f"version {header.layout_version}, which {layout} may use", differences)
+
+    def _mismatch(self, version: int, record_format: str | None) -> Report | None:
+        """What rules a store out before its objects are compared."""
+        layout = self.layout
+        if version > layout.version:
+            reason, summary = "newer", f"it is version {version}, newer than {layout}"
+        elif retired := self.survey.retired:
+            summary = f"it still has {', '.join(retired)}, which {layout} has retired"
+            way_out = advice.for_retired(retired, layout.retired)
+            return self._refuse("retired", summary, self._evidence(), way_out)
+        elif version < layout.version:
+            reason, summary = "older", f"it is version {version}, older than {layout}"
+        elif record_format not in (None, layout.record_format):
+            reason = "record-format"
+            summary = f'its records are "{record_format}"; {layout} has "{layout.record_format}"'
+        else:
+            return None
+        return self._refuse(reason, summary, self._evidence())
+
+    def _headerless(self) -> Report:
+        layout, survey = self.layout, self.survey
+        inventory = survey.inventory or ()
+        if survey.retired or (inventory and self._owns_any(inventory)):
+            marker = survey.marker or Marker(layout.version, None)
+            return self._mismatch(*marker) or self._unversioned(inventory)
+        if survey.foreign_mark:
+            summary = f"it is another application's: {survey.foreign_mark}"
+            return self._refuse("foreign", summary, way_out="Check that this is the right store.")
+        summary = f"it has nothing of {layout}"
+        return Report(Verdict.FRESH, store=self.store.label, summary=summary, advice=advice.FRESH)
+
+    def _owns_any(self, inventory: Catalog) -> bool:
+        if self.claim(self.layout).select(inventory):
+            return True
+        # A name that the layout declares is taken, even if `ignore` covers it.
+        declared = {item.identity for item in self.store.declared(self.layout, None)}
+        return any(item.identity in declared for item in inventory)
+
+    def _unversioned(self, inventory: Catalog) -> Report:
+        summary = f"it has objects, but no header for {self.layout}"
+        try:
+            differences = self.differences(self.layout)
+        except NoScratchError as error:
+            return self._refuse("unversioned", summary, way_out=str(error))
+        recognised = []
+        if blocking(differences) and not self.survey.marker:
+            with suppress(InvalidLayoutError):  # a broken snapshot must not hide the verdict
+                recognised = self.recognise()
+        if recognised:
+            summary += f"; it matches version {' and '.join(map(str, recognised))}"
+        way_out = advice.for_headerless(not blocking(differences), recognised, inventory)
+        return self._refuse("unversioned", summary, differences, way_out)
+
+    def _evidence(self) -> tuple[Difference, ...]:
+        """Differences for a refusal that does not rest on them."""
+        try:
+            return self.differences(self.layout)
+        except NoScratchError:
+            return ()
+
+    def _accept(self, summary: str, differences: tuple[Difference, ...]) -> Report:
+        return Report(
+            Verdict.COMPATIBLE,
+            header=self.survey.header,
+            differences=differences,
+            store=self.store.label,
+            summary=summary,
+            unchecked=self.survey.unchecked,
+        )
+
+    def _refuse(
+        self,
+        reason: str,
+        summary: str,
+        differences: tuple[Difference, ...] = (),
+        way_out: str | None = None,
+    ) -> Report:
+        return refusal(self.store, reason, summary, way_out)._replace(
+            header=self.survey.header, differences=differences, unchecked=self.survey.unchecked
+        )
+
+
+def _agrees(marker: Marker, header: Header) -> bool:
+    same_format = marker.record_format in (None, header.record_format)
+    return marker.version == header.layout_version and same_format
