@@ -39,9 +39,13 @@ class Archive:
 
     def __init__(self, layout: Layout, folder: Path, options: Options) -> None:
         self._layout, self._options = layout, options
-        self._frozen = layout.frozen_versions(files.place(folder))
+        self.frozen = layout.frozen_versions(files.place(folder))
         own_folder = frozen.folder_for(files.place(folder), layout.name)
         self.path = Path(str(own_folder), f"v{layout.version}.sql")
+
+    @property
+    def is_frozen(self) -> bool:
+        return self._layout.version in self.frozen
 
     def problems(self) -> list[Problem]:
         """Everything that should stop this layout from shipping."""
@@ -52,10 +56,10 @@ class Archive:
         layout = self._layout
         with engines.scratch(layout, self._options) as db:
             db.validate(layout)
-            if (latest := max(self._frozen, default=0)) > layout.version:
+            if (latest := max(self.frozen, default=0)) > layout.version:
                 summary = f"the version went down: {layout} is below the frozen version {latest}"
                 return [Problem("lowered", summary, f"Set `version` to {latest} or more.")]
-            if (snapshot := self._frozen.get(layout.version)) is None:
+            if (snapshot := self.frozen.get(layout.version)) is None:
                 fix = "Run `layout snapshot` (or pytest --snapshot-update), and commit the file."
                 return [Problem("unfrozen", f"{layout} has no snapshot at {self.path}", fix)]
             differences = self._changes(db, snapshot)
@@ -98,7 +102,7 @@ class Archive:
         finally:
             if draft.exists():
                 draft.unlink()
-        self._frozen[self._layout.version] = Layout.load(self.path)
+        self.frozen[self._layout.version] = Layout.load(self.path)
 
     def _changes(self, db: Store, snapshot: Layout) -> tuple[Difference, ...]:
         compared = Claim(None, ignore=self._layout.ignore).select
@@ -109,7 +113,7 @@ class Archive:
         """Would each build that `compatible_from` admits accept a store of this version?"""
         layout = self._layout
         first = layout.compatible_from or layout.version
-        for version, snapshot in self._frozen.items():
+        for version, snapshot in self.frozen.items():
             if not first <= version < layout.version:
                 continue
             with engines.scratch(layout, self._options) as db:
@@ -133,7 +137,7 @@ class Archive:
         except InvalidLayoutError as error:
             yield Problem("steps", str(error), "")
             return
-        for version, snapshot in self._frozen.items():
+        for version, snapshot in self.frozen.items():
             if version + 1 not in steps:
                 continue
             with engines.scratch(layout, self._options) as db:
@@ -149,7 +153,10 @@ class Archive:
 
 
 def default_folder(layout: Layout) -> Path:
+    """The layout's own; else the one in which the pytest plugin has frozen it; else a new one."""
     assert layout.path is not None
+    if layout.snapshots is None and frozen.versions(files.place("snapshots"), layout.name):
+        return Path("snapshots")
     return Path(str(layout.snapshots or files.parent(layout.path).joinpath("snapshots")))
 
 

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from typing import Any, cast
 
 from layout.engines.protocol import Engine, Options, Store, Writer
+from layout.engines.urls import is_url
 from layout.errors import InvalidLayoutError, StoreUnavailableError
 from layout.source import Layout
 from layout.text import suggestion
@@ -29,6 +30,7 @@ _DRIVERS = {
 }
 _SQLALCHEMY_ENGINE = "sqlalchemy.engine.base.Engine"
 _SQLALCHEMY_CONNECTION = "sqlalchemy.engine.base.Connection"
+_NOT_PATHS = ("file:", "host=", "dbname=", "user=", "password=", "jdbc:")
 _LONGEST_TIMEOUT = 2_000_000  # engines count milliseconds in 32 bits
 
 
@@ -62,15 +64,15 @@ def writer(connection: Any, layout: Layout) -> Writer:
     return _engine(name, layout).writer(connection, layout)
 
 
-def is_url(store: str) -> bool:
-    scheme, found, _ = store.partition("://")
-    return bool(found) and scheme.replace("+", "").replace("_", "").isalnum()
-
-
 def name_of(store: object) -> str:
     """The engine of a path, a URL or a driver's connection."""
     if isinstance(store, str):
         if not is_url(store):
+            if store.startswith(_NOT_PATHS) and not os.path.exists(store):
+                raise InvalidLayoutError(
+                    "a store is a path or a URL such as sqlite:///app.db or postgresql://host/app, "
+                    "not a connection string. For a file of that name, start with ./"
+                )
             return "sqlite"
         scheme = store.partition("://")[0].partition("+")[0].lower()
         if scheme not in _SCHEMES:

@@ -24,6 +24,11 @@ def render(keys: Mapping[str, object], statements: str) -> str:
     return "\n".join([f"{_FIRST_LINE}{FORMAT}", *lines, "", statements])
 
 
+def is_snapshot(file: Place) -> bool:
+    with file.open("rb") as stream:
+        return _FIRST_LINE.encode() in stream.read(64)
+
+
 def manifest_of(script: Script) -> dict[str, Any]:
     """The keys at the top of a snapshot. Other SQL has none."""
     if not script.text.startswith(_FIRST_LINE):

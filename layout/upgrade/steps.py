@@ -100,6 +100,10 @@ def find_steps(layout: Layout) -> dict[int, StepSource]:
     return steps
 
 
+def existing_step(layout: Layout, version: int) -> str | None:
+    return next((s.script.source for s in _in_files(layout) if s.version == version), None)
+
+
 def _in_files(layout: Layout) -> list[StepSource]:
     folder = folder_of(layout)
     steps = []

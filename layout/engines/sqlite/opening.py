@@ -8,8 +8,8 @@ import stat
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from layout.engines import is_url
 from layout.engines.protocol import Options, UnfitStoreError
+from layout.engines.urls import is_url
 from layout.errors import InvalidLayoutError, StoreUnavailableError
 from layout.text import printable
 

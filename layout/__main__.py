@@ -1,0 +1,3 @@
+from layout.commands import main
+
+main(prog_name="layout")

@@ -1,0 +1,133 @@
+"""The commands that write to stores: init, adopt and upgrade."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+import click
+
+from layout import Layout, Receipt, adopt_layout, ensure_layout, upgrade_layout
+from layout.commands import options as shared
+from layout.commands.output import say
+from layout.commands.progress import Progress
+from layout.commands.results import Outcome, fields_of, for_each
+from layout.commands.stores import expand
+from layout.engines.protocol import Options
+from layout.text import printable
+
+
+@click.command()
+@click.argument("store", type=click.Path(readable=False))
+@shared.layout_path
+@shared.formats("json")
+@shared.connecting
+def init(store: str, path: str | None, style: str, options: Options) -> None:
+    """Initialise a fresh store. Accept a compatible one; refuse any other."""
+    layout = shared.load(path)
+
+    def visit(store: str) -> Outcome:
+        report = ensure_layout(store, layout, **shared.keywords(options))
+        done = printable(f"{report.store}: created with {layout}")
+        outcome = Outcome.of_report(report)
+        return outcome._replace(text=lambda: done) if report.created else outcome
+
+    sys.exit(for_each([store], visit, style, Progress()))
+
+
+@click.command()
+@shared.many_stores
+@shared.layout_path
+@shared.formats("json")
+@click.option("--version", type=click.IntRange(min=1), metavar="N", help="Stamp it as this frozen version.")
+@shared.connecting
+def adopt(
+    stores: tuple[str, ...],
+    patterns: tuple[str, ...],
+    path: str | None,
+    style: str,
+    version: int | None,
+    options: Options,
+) -> None:
+    """Add the header to each headerless store that matches the layout."""
+    layout = shared.load(path)
+
+    def visit(store: str) -> Outcome:
+        report = adopt_layout(store, layout, version=version, **shared.keywords(options))
+        word = "adopted" if report.adopted else "already adopted"
+        text = printable(f"{report.store}: {word} as {report.summary}")
+        return Outcome(report.store, 0, word, lambda: text, lambda: fields_of(report))
+
+    sys.exit(for_each(expand(stores, patterns), visit, style, Progress()))
+
+
+@click.command()
+@click.argument("stores", nargs=-1, metavar="STORE...", type=click.Path(readable=False))
+@shared.glob_patterns
+@shared.layout_path
+@shared.formats("json")
+@click.option("--dry-run", is_flag=True, help="Run and verify everything, then roll back.")
+@click.option(
+    "--backup",
+    type=click.Path(readable=False),
+    help="Before any step runs, copy the store to this new file, or into this folder.",
+)
+@click.option("--list", "listing", is_flag=True, help="List the steps instead, and run none.")
+@shared.connecting
+def upgrade(
+    stores: tuple[str, ...],
+    patterns: tuple[str, ...],
+    path: str | None,
+    style: str,
+    dry_run: bool,
+    backup: str | None,
+    listing: bool,
+    options: Options,
+) -> None:
+    """Bring each store to the layout: initialise it, adopt it or run its steps."""
+    if listing:
+        _list_steps(shared.load(path), style)
+        return
+    if not stores:
+        raise click.UsageError("Name a STORE, or use --list.")
+    layout, targets, progress = shared.load(path), expand(stores, patterns), Progress(log=True)
+    if backup is not None and len(targets) > 1 and not os.path.isdir(backup):
+        raise click.UsageError("With several stores, --backup must name a folder that exists.")
+    keywords = {"backup": backup, "dry_run": dry_run, **shared.keywords(options)}
+
+    def visit(store: str) -> Outcome:
+        receipt = upgrade_layout(store, layout, progress=progress.show, **keywords)
+        word = receipt.action
+        outcome = Outcome(receipt.store, 0, word, receipt.__str__, lambda: _fields(receipt))
+        return outcome._replace(notable=word != "current")
+
+    sys.exit(for_each(targets, visit, style, progress))
+
+
+def _fields(receipt: Receipt) -> dict[str, Any]:
+    return {**receipt._asdict(), "steps": [step._asdict() for step in receipt.steps]}
+
+
+def _list_steps(layout: Layout, style: str) -> None:
+    from datetime import date
+
+    from layout.upgrade.steps import find_steps
+
+    steps = find_steps(layout)
+    if not steps and style == "text":
+        say(f"{layout} has no steps")
+    for version, step in steps.items():
+        day, source = step.removable_after, step.script.source
+        removable = day is not None and day < date.today()
+        if style == "json":
+            facts = {"removable_after": day and day.isoformat(), "removable": removable}
+            say(json.dumps({"version": version or "legacy", "source": source, **facts}))
+            continue
+        span = f"{version - 1} to {version}" if version else "legacy"
+        note = f"  removable after {day}{': it can go now' if removable else ''}" if day else ""
+        say(f"{span:<8}  {source}{note}")
+
+
+COMMANDS = (init, adopt, upgrade)

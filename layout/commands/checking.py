@@ -1,0 +1,97 @@
+"""The commands that only read stores: check and diff."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from layout import Layout, Verdict, check_layout, diff_layout
+from layout.commands import options as shared
+from layout.commands.progress import Progress
+from layout.commands.results import Outcome, for_each
+from layout.commands.stores import expand
+from layout.engines.protocol import Options
+from layout.engines.urls import redacted
+from layout.report import blocking, describe
+from layout.text import plural, printable
+
+
+@click.command()
+@shared.many_stores
+@shared.layout_path
+@shared.formats("json", "github")
+@click.option("--allow-fresh", is_flag=True, help="Exit 0 for a missing or empty store.")
+@click.option("--integrity", is_flag=True, help="Also check every page, row and foreign key.")
+@shared.connecting
+def check(
+    stores: tuple[str, ...],
+    patterns: tuple[str, ...],
+    path: str | None,
+    style: str,
+    allow_fresh: bool,
+    integrity: bool,
+    options: Options,
+) -> None:
+    """Give the verdict on each store. Writes nothing.
+
+    A STORE may also be a folder, or - to read paths from standard input.
+    """
+    layout, keywords = shared.load(path), shared.keywords(options)
+
+    def visit(store: str) -> Outcome:
+        report = check_layout(store, layout, integrity=integrity, **keywords)
+        if allow_fresh and report.verdict is Verdict.FRESH:
+            return Outcome.of_report(report._replace(advice=""))._replace(code=0)
+        return Outcome.of_report(report)
+
+    sys.exit(for_each(expand(stores, patterns), visit, style, Progress()))
+
+
+@click.command()
+@shared.many_stores
+@shared.layout_path
+@shared.formats("json", "github")
+@click.option("--against", metavar="OTHER_STORE", help="Compare with this store, not a layout.")
+@shared.connecting
+def diff(
+    stores: tuple[str, ...],
+    patterns: tuple[str, ...],
+    path: str | None,
+    style: str,
+    against: str | None,
+    options: Options,
+) -> None:
+    """List how each store's objects differ, whatever its header says.
+
+    Exits 0 if there are no differences but tolerated ones, and otherwise 1.
+    """
+    if against is None:
+        layout = shared.load(path)
+    elif path is not None:
+        raise click.UsageError("--against and --layout cannot be used together")
+    else:
+        from layout.dump import dump
+
+        layout = Layout(dump(against, options).statements)
+    standard = str(layout) if against is None else redacted(against)
+
+    def visit(store: str) -> Outcome:
+        found = diff_layout(store, layout, **shared.keywords(options))
+        if against is not None:
+            found = [difference._replace(location=None) for difference in found]
+        label, count = redacted(store), len(blocking(found))
+        summary = printable(f"{label}: {plural(count, 'difference') if count else 'no differences'} from {standard}")
+        return Outcome(
+            label,
+            code=1 if count else 0,
+            word="different" if count else "matching",
+            text=lambda: f"{summary}\n\n{describe(found)}".rstrip(),
+            fields=lambda: {"store": label, "differences": [d._asdict() for d in found]},
+            differences=found,
+        )
+
+    sys.exit(for_each(expand(stores, patterns), visit, style, Progress()))
+
+
+COMMANDS = (check, diff)

@@ -1,0 +1,100 @@
+"""The commands for a layout's history: snapshot and plan."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from layout import InvalidLayoutError, Layout
+from layout.commands import options as shared
+from layout.commands.output import emit, say
+from layout.commands.results import annotation
+from layout.engines.protocol import Options
+from layout.text import plural
+
+if TYPE_CHECKING:
+    from layout.snapshots import Archive, Problem
+
+
+@click.command()
+@shared.layout_path
+@shared.snapshots_folder
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the layout may not ship.")
+@click.option("--amend", is_flag=True, help="Overwrite this version, if it was never released.")
+@shared.formats("github")
+@shared.connecting
+def snapshot(
+    path: str | None, snapshots: str | None, check: bool, amend: bool, style: str, options: Options
+) -> None:
+    """Freeze this version as snapshots/NAME/vN.sql."""
+    if check and amend:
+        raise click.UsageError("--check and --amend cannot be used together")
+    layout = shared.load(path)
+    archive = _archive(layout, snapshots, options)
+    problems = archive.problems() if check else archive.conflicts()
+    writable = set() if check else {"unfrozen", "changed"} if amend else {"unfrozen"}
+    if refusals := [problem for problem in problems if problem.kind not in writable]:
+        _print(refusals, style)
+        sys.exit(1)
+    if problems or amend:
+        archive.freeze()
+        say(f"{layout} is now frozen in {archive.path}")
+    else:
+        say(f"{layout} matches {archive.path}")
+
+
+@click.command()
+@shared.layout_path
+@shared.snapshots_folder
+@click.option("--write", is_flag=True, help="Save the draft among the steps. Overwrites nothing.")
+@shared.connecting
+def plan(path: str | None, snapshots: str | None, write: bool, options: Options) -> None:
+    """Draft the next step from the last snapshot and the statements (SQLite)."""
+    from pathlib import Path
+
+    from layout.upgrade.plan import draft_step
+    from layout.upgrade.steps import existing_step, folder_of
+
+    layout = shared.load(path)
+    if options.scratch:
+        raise InvalidLayoutError("`layout plan` is for SQLite only, and needs no --scratch")
+    draft = draft_step(layout, _archive(layout, snapshots, options).frozen, options.setup)
+    target = Path(str(folder_of(layout)), draft.file_name)
+    doubts = f" It has {plural(draft.doubts, 'point')} to confirm." if draft.doubts else ""
+    if not write:
+        emit(draft.text)
+        say(f"Save this as {target}, or repeat with --write.{doubts}", err=True)
+        return
+    if existing := existing_step(layout, draft.version):
+        raise InvalidLayoutError(f"{existing} is the step for version {draft.version} already")
+    try:
+        target.parent.mkdir(exist_ok=True)
+        with target.open("xb") as stream:
+            stream.write(draft.text.encode())
+    except OSError as error:
+        raise InvalidLayoutError(f"{target}: cannot write it: {error.strerror}") from None
+    say(f"wrote {target}. Read it before you run it.{doubts}")
+
+
+def _archive(layout: Layout, folder: str | None, options: Options) -> Archive:
+    from pathlib import Path
+
+    from layout.snapshots import Archive, default_folder
+
+    return Archive(layout, Path(folder) if folder else default_folder(layout), options)
+
+
+def _print(problems: list[Problem], style: str) -> None:
+    if style == "text":
+        say("\n\n".join(map(str, problems)))
+        return
+    for problem in problems:
+        for difference in problem.differences:
+            message = str(difference._replace(location=None))
+            say(annotation("error", "layout snapshot", message, difference.location))
+        say(annotation("error", "layout snapshot", str(problem)))
+
+
+COMMANDS = (snapshot, plan)

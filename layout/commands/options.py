@@ -1,0 +1,142 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from layout.engines.protocol import Options, Setup
+from layout.errors import InvalidLayoutError
+from layout.source import Layout
+from layout.source.project import default_path
+
+Command = Callable[..., None]
+
+layout_path = click.option(
+    "-l",
+    "--layout",
+    "path",
+    type=click.Path(readable=False),
+    help="The statements: a folder or a file.  "
+    "[default: [tool.layout] statements in pyproject.toml, else ./statements]",
+)
+glob_patterns = click.option(
+    "--glob",
+    "patterns",
+    multiple=True,
+    metavar="PATTERN",
+    help="Which files of a folder are stores; ** looks in subfolders.  "
+    "[default: *.db, *.sqlite and *.sqlite3 at any depth]",
+)
+snapshots_folder = click.option(
+    "--snapshots",
+    type=click.Path(file_okay=False),
+    help="The folder of frozen versions.  [default: the manifest's, else ../snapshots from it]",
+)
+
+
+def load(path: str | None) -> Layout:
+    if path is None and not os.path.exists(path := default_path()):
+        raise InvalidLayoutError(f"{path}: no such file or folder. Name the statements with --layout.")
+    return Layout.load(path)
+
+
+def formats(*names: str) -> Callable[[Command], Command]:
+    choice = click.Choice(["text", *names])
+    return click.option("--format", "style", type=choice, default="text", help="How to print.")
+
+
+def many_stores(command: Command) -> Command:
+    stores = click.argument(
+        "stores", nargs=-1, required=True, metavar="STORE...", type=click.Path(readable=False)
+    )
+    return stores(glob_patterns(command))
+
+
+def connecting(command: Command) -> Command:
+    """Add the options for reaching a store, and pass them on as one value, `options`."""
+
+    @click.option(
+        "--timeout",
+        type=click.FloatRange(min=0),
+        default=5.0,
+        show_default=True,
+        metavar="SECONDS",
+        help="The longest wait for a lock.",
+    )
+    @click.option(
+        "--load-extension",
+        "extensions",
+        multiple=True,
+        metavar="PATH",
+        help="Load a SQLite extension into each connection.",
+    )
+    @click.option("--setup", metavar="MODULE:FUNCTION", help="Call this with each connection.")
+    @click.option(
+        "--scratch",
+        metavar="URL",
+        envvar="LAYOUT_SCRATCH",
+        show_envvar=True,
+        help="A server on which PostgreSQL or MySQL statements may be tried out.",
+    )
+    @wraps(command)
+    def with_options(
+        timeout: float,
+        extensions: tuple[str, ...],
+        setup: str | None,
+        scratch: str | None,
+        **arguments: Any,
+    ) -> None:
+        command(options=Options(timeout, _setup(extensions, setup), scratch), **arguments)
+
+    return with_options
+
+
+def keywords(options: Options) -> dict[str, Any]:
+    return {"timeout": options.timeout, "setup": options.setup, "scratch": options.scratch}
+
+
+def _setup(extensions: tuple[str, ...], reference: str | None) -> Setup | None:
+    function = _imported(reference) if reference else None
+    if not extensions:
+        return function
+
+    def setup(connection: Any) -> None:
+        _load_extensions(connection, extensions)
+        if function:
+            function(connection)
+
+    return setup
+
+
+def _imported(reference: str) -> Setup:
+    from pkgutil import resolve_name
+
+    sys.path.append(os.getcwd())
+    try:
+        function: Setup = resolve_name(reference)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidLayoutError(f"--setup {reference}: {error}") from None
+    return function
+
+
+def _load_extensions(connection: Any, extensions: tuple[str, ...]) -> None:
+    import sqlite3
+
+    if not hasattr(connection, "enable_load_extension"):
+        raise InvalidLayoutError(
+            "--load-extension needs a SQLite store, and a Python whose sqlite3 module was built "
+            "to load extensions"
+        )
+    connection.enable_load_extension(True)
+    for extension in extensions:
+        try:
+            connection.load_extension(os.path.abspath(extension) if os.path.exists(extension) else extension)
+        except sqlite3.Error as error:
+            raise InvalidLayoutError(f"--load-extension {extension}: {error}") from None
+    connection.enable_load_extension(False)

@@ -1,0 +1,132 @@
+"""One store's outcome, and the formats that many of them are printed in."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from layout.commands.output import EXIT_CODES, exit_code, gravest, say
+from layout.commands.progress import Progress
+from layout.engines.urls import redacted
+from layout.errors import InvalidLayoutError, LayoutError
+from layout.report import Difference, Report
+from layout.text import plural, printable
+
+_MOST_LISTED = 20
+
+
+class Outcome(NamedTuple):
+    store: str
+    code: int
+    word: str  # what it is counted as
+    text: Callable[[], str]  # starts with the store's name
+    fields: Callable[[], dict[str, Any]]
+    differences: Sequence[Difference] = ()
+    notable: bool = False  # worth printing even among many, although nothing is wrong
+
+    @classmethod
+    def of_report(cls, report: Report) -> Outcome:
+        code, word, differences = EXIT_CODES[report.verdict], str(report.verdict), report.differences
+        return cls(report.store, code, word, report.__str__, lambda: fields_of(report), differences)
+
+    @classmethod
+    def of_error(cls, store: str, error: LayoutError) -> Outcome:
+        message, report = str(error), error.report
+        if report is None:
+            blank = {**dict.fromkeys(Report._fields), "differences": [], "unchecked": []}
+            fields = {**blank, "store": store, "created": False, "adopted": False, "error": message}
+            return cls(store, exit_code(error), "unavailable", lambda: message, lambda: fields)
+        return cls.of_report(report)._replace(
+            code=exit_code(error),
+            text=lambda: message,
+            fields=lambda: {**fields_of(report), "error": message},
+        )
+
+
+def fields_of(report: Report) -> dict[str, Any]:
+    header = report.header and report.header._asdict()
+    if header:
+        del header["details"]
+    differences = [difference._asdict() for difference in report.differences]
+    return {"store": report.store, **report._asdict(), "header": header, "differences": differences}
+
+
+def for_each(
+    stores: Sequence[str], visit: Callable[[str], Outcome], style: str, progress: Progress
+) -> int:
+    """Visit every store, whatever is wrong with some, and print. Returns the exit code."""
+    counts: Counter[str] = Counter()
+    codes: set[int] = set()
+    groups: dict[str, list[str]] = {}
+    with progress:
+        for number, store in enumerate(stores, 1):
+            if len(stores) > 1:
+                progress.show(f"store {number:,} of {len(stores):,}")
+            outcome = _attempt(visit, store)
+            counts[outcome.word] += 1
+            codes.add(outcome.code)
+            if style == "text" and len(stores) > 1:
+                if outcome.code or outcome.notable:
+                    rest = outcome.text().removeprefix(printable(outcome.store))
+                    groups.setdefault(rest, []).append(outcome.store)
+                continue
+            progress.clear()
+            for line in _lines(outcome, style):
+                say(line)
+    for rest, members in groups.items():
+        say(_grouped(rest, members) + "\n")
+    if style == "github" or (style == "text" and len(stores) > 1):
+        tally = ", ".join(f"{count:,} {word}" for word, count in sorted(counts.items()))
+        say(f"{plural(len(stores), 'store')}: {tally}")
+    return gravest(codes)
+
+
+def _attempt(visit: Callable[[str], Outcome], store: str) -> Outcome:
+    try:
+        return visit(store)
+    except InvalidLayoutError:
+        raise
+    except LayoutError as error:
+        return Outcome.of_error(redacted(store), error)
+
+
+def _grouped(rest: str, stores: list[str]) -> str:
+    if len(stores) == 1 or not rest.startswith(": "):
+        return "\n".join(printable(store) + rest if rest.startswith(": ") else rest for store in stores)
+    listed = [f"    {printable(store)}" for store in stores[:_MOST_LISTED]]
+    if more := stores[_MOST_LISTED:]:
+        listed.append(f"    and {len(more):,} more, which --format json lists")
+    headline, _, body = rest.partition("\n")
+    return "\n".join([f"{plural(len(stores), 'store')}{headline}", *listed, body]).rstrip()
+
+
+def _lines(outcome: Outcome, style: str) -> Iterator[str]:
+    if style == "json":
+        yield json.dumps(outcome.fields())
+    elif style == "text":
+        yield outcome.text()
+    else:
+        for difference in outcome.differences if outcome.code else ():
+            level = "notice" if difference.tolerated else "error"
+            message = str(difference._replace(location=None))
+            yield annotation(level, f"{outcome.store}: {outcome.word}", message, difference.location)
+        if outcome.code:
+            yield annotation("error", f"{outcome.store}: {outcome.word}", outcome.text())
+
+
+def annotation(level: str, title: str, message: str, location: str | None = None) -> str:
+    """A GitHub Actions workflow command."""
+    properties = {"title": title}
+    if location and not location.startswith("<"):
+        file, _, line = location.rpartition(":")
+        properties = {"file": os.path.relpath(file).replace(os.sep, "/"), "line": line, **properties}
+    listed = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())
+    return f"::{level} {listed}::{_escaped(message)}"
+
+
+def _escaped(text: str, also: str = "") -> str:
+    special = "%\r\n" + also
+    return "".join(f"%{ord(c):02X}" if c in special else c for c in text)

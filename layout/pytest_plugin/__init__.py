@@ -1,0 +1,91 @@
+"""Fixtures for an application's tests. syrupy is imported only by the one that needs it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from layout import Layout, ensure_layout
+from layout.engines.protocol import Options, Setup
+from layout.gate import frozen_version
+from layout.source.frozen import is_snapshot
+from layout.source.project import default_path
+
+_USUAL_DIRNAME = "__snapshots__"
+
+
+@pytest.fixture
+def project_layout(pytestconfig: pytest.Config) -> Layout:
+    """The layout that the command line would use in pytest's root. Override it for another."""
+    return Layout.load(default_path(str(pytestconfig.rootpath)))
+
+
+@pytest.fixture
+def layout_setup() -> Setup | None:
+    """Override this to supply the collations, functions or extensions that the layout needs."""
+    return None
+
+
+@pytest.fixture
+def layout_store(layout_store_at: Callable[[int], Path], project_layout: Layout) -> Path:
+    """The path of a newly initialised SQLite store of `project_layout`."""
+    return layout_store_at(project_layout.version)
+
+
+@pytest.fixture
+def layout_store_at(
+    project_layout: Layout,
+    layout_setup: Setup | None,
+    pytestconfig: pytest.Config,
+    tmp_path_factory: pytest.TempPathFactory,
+) -> Callable[[int], Path]:
+    """Call it with a frozen version for the path of a new SQLite store of that version."""
+
+    def make(version: int) -> Path:
+        layout = project_layout
+        if version != layout.version:
+            folder = _frozen_folder(layout, pytestconfig)
+            located = layout.replace(snapshots=folder) if folder.is_dir() else layout
+            layout = frozen_version(located, version)
+        path = tmp_path_factory.mktemp("layout") / f"{version}.db"
+        ensure_layout(path, layout, setup=layout_setup)
+        return path
+
+    return make
+
+
+@pytest.fixture
+def layout_snapshot(request: pytest.FixtureRequest, layout_setup: Setup | None) -> Any:
+    """`assert LAYOUT == layout_snapshot` does what `layout snapshot --check` does."""
+    try:
+        snapshot = request.getfixturevalue("snapshot")
+        from layout.pytest_plugin.freezing import LayoutSnapshot
+    except (ImportError, pytest.FixtureLookupError):
+        message = "layout_snapshot needs syrupy: pip install 'ensure-layout[pytest]'"
+        raise pytest.fail.Exception(message, pytrace=False) from None
+    options = Options(setup=layout_setup, scratch=os.environ.get("LAYOUT_SCRATCH"))
+    return LayoutSnapshot(snapshot, lambda layout: _frozen_folder(layout, request.config), options)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """syrupy deletes whatever it does not know in its own folder."""
+    dirname = getattr(config.option, "snapshot_dirname", None)
+    if dirname in (None, _USUAL_DIRNAME):
+        return
+    for folder in {item.path.parent / dirname for item in items}:
+        for file in filter(is_snapshot, folder.glob("**/v*.sql")):
+            config.option.update_snapshots = False
+            raise pytest.UsageError(
+                f"--snapshot-dirname {dirname} takes in the frozen layout {file.resolve()}, "
+                "which syrupy would delete as unused. Choose another folder."
+            )
+
+
+def _frozen_folder(layout: Layout, config: pytest.Config) -> Path:
+    own = layout.snapshots
+    return Path(own) if isinstance(own, os.PathLike) else config.rootpath / "snapshots"

@@ -1,0 +1,79 @@
+"""A syrupy extension whose snapshots are a layout's frozen versions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from syrupy.assertion import SnapshotAssertion
+from syrupy.data import SnapshotCollections
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+
+from layout import Layout
+from layout.engines.protocol import Options
+from layout.snapshots import Archive
+
+
+class LayoutSnapshot:
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(
+        self, snapshot: SnapshotAssertion, folder_of: Callable[[Layout], Path], options: Options
+    ) -> None:
+        self._snapshot, self._folder_of, self._options = snapshot, folder_of, options
+
+    def __eq__(self, layout: object) -> bool:
+        __tracebackhide__ = True
+        if not isinstance(layout, Layout):
+            raise TypeError(f"layout_snapshot is compared with a Layout, not {type(layout).__name__}")
+        archive = Archive(layout, self._folder_of(layout), self._options)
+        assertion = self._snapshot.use_extension(_extension_for(archive))
+        agreed = assertion == layout
+        if problems := archive.problems():
+            raise AssertionError("\n\n".join(map(str, problems)))
+        return bool(agreed)
+
+    def __repr__(self) -> str:
+        return "layout_snapshot"
+
+
+def _extension_for(archive: Archive) -> type[SingleFileSnapshotExtension]:
+    class FrozenVersion(SingleFileSnapshotExtension):
+        file_extension = "sql"
+        _write_mode = WriteMode.TEXT
+
+        @classmethod
+        def dirname(cls, **_: Any) -> str:
+            return str(archive.path.parent)
+
+        @classmethod
+        def get_snapshot_name(cls, **_: Any) -> str:
+            return archive.path.stem
+
+        # Older versions are no test's leftovers: syrupy must not find them, or it deletes them.
+
+        def discover_snapshots(self, **_: Any) -> SnapshotCollections:
+            return SnapshotCollections()
+
+        def matches_test_location(self, **_: Any) -> bool:
+            return True
+
+        def delete_snapshots(self, **_: Any) -> None:
+            pass
+
+        def serialize(self, data: object, **_: Any) -> str:
+            # Raising is the only answer that --snapshot-update does not overwrite.
+            for conflict in archive.conflicts():
+                if conflict.kind != "unfrozen":
+                    raise AssertionError(str(conflict))
+            return archive.path.name
+
+        def read_snapshot(self, **_: Any) -> str | None:
+            return archive.path.name if archive.is_frozen else None
+
+        @classmethod
+        def write_snapshot(cls, **_: Any) -> None:
+            archive.freeze()
+
+    return FrozenVersion

@@ -1,0 +1,66 @@
+"""Drafting the next step, from the last snapshot and the statements."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from layout.engines.protocol import Setup
+from layout.engines.sqlite.lexical import terminated
+from layout.engines.sqlite.plan import Change, changes_between
+from layout.errors import InvalidLayoutError
+from layout.source import Layout
+
+
+class Draft(NamedTuple):
+    version: int
+    file_name: str
+    text: str
+    doubts: int
+
+
+def draft_step(layout: Layout, snapshots: dict[int, Layout], setup: Setup | None = None) -> Draft:
+    if layout.engine not in (None, "sqlite"):
+        raise InvalidLayoutError(f"`layout plan` is for SQLite only; write {layout.engine} steps by hand")
+    earlier = [version for version in snapshots if version < layout.version]
+    if layout.version in snapshots and changes_between(snapshots[layout.version], layout, setup):
+        raise InvalidLayoutError(
+            f"{layout} has changed since it was frozen. First raise `version` to {layout.version + 1}."
+        )
+    if not earlier:
+        raise InvalidLayoutError(
+            f"no snapshot is older than {layout}, so there is nothing to start from. "
+            "Run `layout snapshot` before changing the statements and raising `version`."
+        )
+    start = snapshots[max(earlier)]
+    changes = changes_between(start, layout, setup)
+    doubts = [doubt for change in changes for doubt in change.doubts]
+    if start.record_format != layout.record_format:
+        doubts.append(f"rewrite the records from {start.record_format} to {layout.record_format}")
+    title = f"Version {start.version} to {layout.version}."
+    stem = f"{layout.version:04}_from_version_{start.version}"
+    if doubts or any(change.rebuilds for change in changes):
+        return Draft(layout.version, f"{stem}.py", _python(title, changes, doubts), len(doubts))
+    statements = [terminated(change.sql) for change in changes]
+    return Draft(layout.version, f"{stem}.sql", "\n\n".join([f"-- {title}", *statements]) + "\n", 0)
+
+
+def _python(title: str, changes: list[Change], doubts: list[str]) -> str:
+    lines = [f"step.refuse({f'confirm: {doubt}'!r})" for doubt in doubts]
+    if doubts:
+        lines = ["# Remove each of these lines once the step does what you mean.", *lines, ""]
+    for change in changes:
+        if change.loses_rows_of:
+            lines.append(f"step.allow_loss({change.loses_rows_of!r})")
+        columns = f", columns={dict(change.columns)!r}" if change.columns else ""
+        verb = "rebuild" if change.rebuilds else "execute"
+        lines.append(f"step.{verb}({_literal(change.sql)}{columns})")
+    body = "".join(f"    {line}\n" if line else "\n" for line in lines)
+    return f'"""{title}"""\n\n\ndef upgrade(step):\n{body}'
+
+
+def _literal(sql: str) -> str:
+    """Keep a statement's lines readable, where Python would read them back unchanged."""
+    plain = sql.replace("\n", "").replace("\t", "").isprintable() and "\\" not in sql
+    if "\n" in sql and plain and '"""' not in sql and not sql.endswith('"'):
+        return f'"""{sql}"""'
+    return repr(sql)
