@@ -24,7 +24,9 @@ def dump(store: object, options: Options) -> Dump:
     headers: list[Header] = []
     with connect(store, None, options) as db, readable(db):
         if not db.inventory():
-            report = Report(Verdict.FRESH, store=db.label, summary="it is missing or has no objects")
+            report = Report(
+                Verdict.FRESH, store=db.label, summary="it is missing or has no objects"
+            )
             raise IncompatibleStoreError(str(report), report)
         with suppress(UnfitStoreError):  # the statements are worth having whatever the header is
             headers = list(read_headers(db).values())
@@ -33,7 +35,10 @@ def dump(store: object, options: Options) -> Dump:
 
 def save(dumped: Dump, folder: Path) -> list[Path]:
     """Write a new layout's files. Nothing is written if the folder has a layout already."""
-    contents = {folder / "schema.sql": dumped.statements, folder / manifest.FILE_NAME: dumped.manifest}
+    contents = {
+        folder / "schema.sql": dumped.statements,
+        folder / manifest.FILE_NAME: dumped.manifest,
+    }
     taken = [str(path) for path in contents if path.exists() or path.is_symlink()]
     if folder.is_dir():
         taken += map(str, files.statement_files(files.place(folder)))
@@ -55,5 +60,7 @@ def _manifest(headers: list[Header], engine: str) -> str:
         (header,) = headers
         keys |= {"name": header.name, "version": header.layout_version}
         keys |= {"record_format": header.record_format, "owns": header.owns}
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value)
+    lines = (
+        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value
+    )
     return "".join(lines)

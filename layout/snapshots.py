@@ -71,8 +71,9 @@ class Archive:
             return []
         summary = f"{layout} has changed since it was frozen in {self.path}: {'; '.join(changes)}"
         fix = (
-            f"Raise `version` to {layout.version + 1}, add an upgrade step and run `layout snapshot`.\n"
-            f"If version {layout.version} was never released, run `layout snapshot --amend` instead."
+            f"Raise `version` to {layout.version + 1}, add an upgrade step "
+            "and run `layout snapshot`.\n"
+            f"If version {layout.version} was never released, run `layout snapshot --amend`."
         )
         return [Problem("changed", summary, fix, differences)]
 
@@ -126,7 +127,7 @@ class Archive:
                     "compatibility",
                     f"`compatible_from` is {first}, but a build of version {version} "
                     f"would refuse a store of version {layout.version} for {why}",
-                    f"Raise `compatible_from` above {version}, or make only changes that it tolerates.",
+                    f"Raise `compatible_from` above {version}, or only add what it tolerates.",
                     _at_statements(differences, ours),
                 )
 

@@ -99,7 +99,9 @@ class Hearing:
     def _with_header(self, header: Header) -> Report:
         layout, version = self.layout, header.layout_version
         if header.state != READY:
-            return self._refuse("unfinished", f'its state is "{header.state}", at version {version}')
+            return self._refuse(
+                "unfinished", f'its state is "{header.state}", at version {version}'
+            )
         if (marker := self.survey.marker) and not _agrees(marker, header):
             said = f"version {version}, record format {header.record_format}"
             found = f"version {marker.version}"

@@ -4,13 +4,15 @@ CREATE TABLE jobs (
     id           INTEGER PRIMARY KEY AUTOINCREMENT,
     thread_id    INTEGER NOT NULL REFERENCES threads (id) ON DELETE CASCADE,
     payload      TEXT NOT NULL CHECK (json_valid(payload)),
-    state        TEXT NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'leased', 'done')),
+    state        TEXT NOT NULL DEFAULT 'pending'
+                 CHECK (state IN ('pending', 'leased', 'done', 'failed')),
+    priority     INTEGER NOT NULL DEFAULT 0,
     due_at       INTEGER NOT NULL DEFAULT 0,
     leased_until INTEGER,
     CONSTRAINT lease_fits_state CHECK ((state = 'leased') = (leased_until IS NOT NULL))
 ) STRICT;
 
-CREATE INDEX jobs_due ON jobs (due_at) WHERE state = 'pending';
+CREATE INDEX jobs_due ON jobs (priority DESC, due_at) WHERE state = 'pending';
 CREATE INDEX jobs_by_task ON jobs (json_extract(payload, '$.task'));
 CREATE UNIQUE INDEX jobs_one_lease_per_thread ON jobs (thread_id) WHERE state = 'leased';
 

@@ -41,7 +41,9 @@ def init(store: str, path: str | None, style: str, options: Options) -> None:
 @shared.many_stores
 @shared.layout_path
 @shared.formats("json")
-@click.option("--version", type=click.IntRange(min=1), metavar="N", help="Stamp it as this frozen version.")
+@click.option(
+    "--version", type=click.IntRange(min=1), metavar="N", help="Stamp it as this frozen version."
+)
 @shared.connecting
 def adopt(
     stores: tuple[str, ...],

@@ -81,7 +81,9 @@ def diff(
         if against is not None:
             found = [difference._replace(location=None) for difference in found]
         label, count = redacted(store), len(blocking(found))
-        summary = printable(f"{label}: {plural(count, 'difference') if count else 'no differences'} from {standard}")
+        summary = printable(
+            f"{label}: {plural(count, 'difference') if count else 'no differences'} from {standard}"
+        )
         return Outcome(
             label,
             code=1 if count else 0,

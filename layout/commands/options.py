@@ -41,9 +41,11 @@ snapshots_folder = click.option(
 
 
 def load(path: str | None) -> Layout:
-    if path is None and not os.path.exists(path := default_path()):
-        raise InvalidLayoutError(f"{path}: no such file or folder. Name the statements with --layout.")
-    return Layout.load(path)
+    if path is not None:
+        return Layout.load(path)
+    if not os.path.exists(usual := default_path()):
+        raise InvalidLayoutError(f"{usual}: no such folder. Name the statements with --layout.")
+    return Layout.load(usual)
 
 
 def formats(*names: str) -> Callable[[Command], Command]:
@@ -136,7 +138,9 @@ def _load_extensions(connection: Any, extensions: tuple[str, ...]) -> None:
     connection.enable_load_extension(True)
     for extension in extensions:
         try:
-            connection.load_extension(os.path.abspath(extension) if os.path.exists(extension) else extension)
+            connection.load_extension(
+                os.path.abspath(extension) if os.path.exists(extension) else extension
+            )
         except sqlite3.Error as error:
             raise InvalidLayoutError(f"--load-extension {extension}: {error}") from None
     connection.enable_load_extension(False)

@@ -27,7 +27,11 @@ _COLOURS = {
     "expected": "green",
     "found": "red",
 }
-_HIGHLIGHT = r"(?m)^error(?=:)|(?<=: )(?:(?:in)?compatible|corrupt|unavailable|fresh)(?=: )|(?<=^    )(?:expected|found)(?=  )"
+_HIGHLIGHT = (
+    r"(?m)^error(?=:)"
+    r"|(?<=: )(?:(?:in)?compatible|corrupt|unavailable|fresh)(?=: )"
+    r"|(?<=^    )(?:expected|found)(?=  )"
+)
 
 
 def exit_code(error: LayoutError) -> int:

@@ -19,9 +19,13 @@ def as_text(layout: Layout, catalog: Catalog) -> str:
         lines += "", f"{item.type} {item.name}    {item.location}".rstrip()
         rows = [(column.name, column.text) for column in item.columns]
         if rows:
-            lines += (f"  {name:<{max(len(n) for n, _ in rows)}}  {text}".rstrip() for name, text in rows)
+            lines += (
+                f"  {name:<{max(len(n) for n, _ in rows)}}  {text}".rstrip() for name, text in rows
+            )
         shown = "\n".join(f"{name} {text}" for name, text in rows)
-        lines += (f"  {_described(c)}" for c in item.clauses if not rows or not _is_inline(c, shown))
+        lines += (
+            f"  {_described(c)}" for c in item.clauses if not rows or not _is_inline(c, shown)
+        )
     return "\n".join(map(printable, lines))
 
 
@@ -32,9 +36,11 @@ def _described(clause: Clause) -> str:
 
 def _is_inline(clause: Clause, columns: str) -> bool:
     """Whether a column's line shows the constraint already."""
+    if clause.kind == "CHECK":
+        return clause.text in columns
     name, _, rest = clause.text.partition(" ")
     lines = columns.split("\n")
-    return clause.text in columns or any(line.startswith(f"{name} ") and rest in line for line in lines)
+    return any(line.startswith(f"{name} ") and rest in line for line in lines)
 
 
 def as_data(layout: Layout, catalog: Catalog) -> dict[str, Any]:
@@ -45,7 +51,9 @@ def as_data(layout: Layout, catalog: Catalog) -> dict[str, Any]:
             "table": item.table or None,
             "location": item.location or None,
             "sql": item.sql,
-            "columns": [{"name": c.name, "type": c.type, "definition": c.text} for c in item.columns],
+            "columns": [
+                {"name": c.name, "type": c.type, "definition": c.text} for c in item.columns
+            ],
             "clauses": [{"kind": c.kind, "text": c.text} for c in item.clauses],
         }
         for item in catalog

@@ -54,4 +54,9 @@ class Progress:
             if self._on_terminal:
                 line = line[-78:].ljust(self._drawn)
                 self._drawn = len(line)
-            print(f"\r{line}" if self._on_terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
+            print(
+                f"\r{line}" if self._on_terminal else f"{line}\n",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )

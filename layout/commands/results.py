@@ -29,14 +29,22 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of_report(cls, report: Report) -> Outcome:
-        code, word, differences = EXIT_CODES[report.verdict], str(report.verdict), report.differences
+        code, word, differences = (
+            EXIT_CODES[report.verdict],
+            str(report.verdict),
+            report.differences,
+        )
         return cls(report.store, code, word, report.__str__, lambda: fields_of(report), differences)
 
     @classmethod
     def of_error(cls, store: str, error: LayoutError) -> Outcome:
         message, report = str(error), error.report
         if report is None:
-            blank = {**dict.fromkeys(Report._fields), "differences": [], "unchecked": []}
+            blank: dict[str, Any] = {
+                **dict.fromkeys(Report._fields),
+                "differences": [],
+                "unchecked": [],
+            }
             fields = {**blank, "store": store, "created": False, "adopted": False, "error": message}
             return cls(store, exit_code(error), "unavailable", lambda: message, lambda: fields)
         return cls.of_report(report)._replace(
@@ -95,7 +103,9 @@ def _attempt(visit: Callable[[str], Outcome], store: str) -> Outcome:
 
 def _grouped(rest: str, stores: list[str]) -> str:
     if len(stores) == 1 or not rest.startswith(": "):
-        return "\n".join(printable(store) + rest if rest.startswith(": ") else rest for store in stores)
+        return "\n".join(
+            printable(store) + rest if rest.startswith(": ") else rest for store in stores
+        )
     listed = [f"    {printable(store)}" for store in stores[:_MOST_LISTED]]
     if more := stores[_MOST_LISTED:]:
         listed.append(f"    and {len(more):,} more, which --format json lists")
@@ -112,7 +122,9 @@ def _lines(outcome: Outcome, style: str) -> Iterator[str]:
         for difference in outcome.differences if outcome.code else ():
             level = "notice" if difference.tolerated else "error"
             message = str(difference._replace(location=None))
-            yield annotation(level, f"{outcome.store}: {outcome.word}", message, difference.location)
+            yield annotation(
+                level, f"{outcome.store}: {outcome.word}", message, difference.location
+            )
         if outcome.code:
             yield annotation("error", f"{outcome.store}: {outcome.word}", outcome.text())
 
@@ -122,7 +134,11 @@ def annotation(level: str, title: str, message: str, location: str | None = None
     properties = {"title": title}
     if location and not location.startswith("<"):
         file, _, line = location.rpartition(":")
-        properties = {"file": os.path.relpath(file).replace(os.sep, "/"), "line": line, **properties}
+        properties = {
+            "file": os.path.relpath(file).replace(os.sep, "/"),
+            "line": line,
+            **properties,
+        }
     listed = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())
     return f"::{level} {listed}::{_escaped(message)}"
 

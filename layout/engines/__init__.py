@@ -39,7 +39,7 @@ def connect(store: Any, layout: Layout | None, options: Options) -> AbstractCont
     options = checked(options)
     if isinstance(store, str | bytes | os.PathLike):
         store = os.fsdecode(store)
-    elif _kind(type(store)) == _SQLALCHEMY_ENGINE:
+    elif _kind(store) == _SQLALCHEMY_ENGINE:
         return _pooled(store, layout, options)
     else:
         store = _driver_connection(store)
@@ -53,9 +53,9 @@ def scratch(layout: Layout, options: Options) -> Store:
 
 
 def writer(connection: Any, layout: Layout) -> Writer:
-    name = _DRIVERS.get(_kind(type(connection)))
+    name = _DRIVERS.get(_kind(connection))
     if name is None:
-        if _kind(type(connection)) != _SQLALCHEMY_CONNECTION:
+        if _kind(connection) != _SQLALCHEMY_CONNECTION:
             raise InvalidLayoutError(
                 f"write_transaction takes an open connection, not {type(connection).__name__}"
             )
@@ -76,9 +76,11 @@ def name_of(store: object) -> str:
             return "sqlite"
         scheme = store.partition("://")[0].partition("+")[0].lower()
         if scheme not in _SCHEMES:
-            raise InvalidLayoutError(f'unknown URL scheme "{scheme}". {suggestion(scheme, _SCHEMES)}')
+            raise InvalidLayoutError(
+                f'unknown URL scheme "{scheme}". {suggestion(scheme, _SCHEMES)}'
+            )
         return _SCHEMES[scheme]
-    if name := _DRIVERS.get(kind := _kind(type(store))):
+    if name := _DRIVERS.get(kind := _kind(store)):
         return name
     raise InvalidLayoutError(
         "a store is a path, a URL, or a connection of sqlite3, apsw, psycopg, PyMySQL or "
@@ -112,8 +114,12 @@ def _load(name: str) -> Engine:
     return cast(Engine, sys.modules[module])
 
 
+def _kind(store: object) -> str:
+    return _class_name(store.__class__)  # type: ignore[arg-type]
+
+
 @lru_cache
-def _kind(cls: type) -> str:
+def _class_name(cls: type) -> str:
     """The known class that this is or extends, by name, so that no driver is imported."""
     names = [f"{base.__module__}.{base.__qualname__}" for base in cls.__mro__]
     known = {*_DRIVERS, _SQLALCHEMY_ENGINE, _SQLALCHEMY_CONNECTION}
@@ -121,7 +127,7 @@ def _kind(cls: type) -> str:
 
 
 def _driver_connection(store: Any) -> Any:
-    if _kind(type(store)) != _SQLALCHEMY_CONNECTION:
+    if _kind(store) != _SQLALCHEMY_CONNECTION:
         return store
     if store.closed:
         raise InvalidLayoutError("the connection is closed")

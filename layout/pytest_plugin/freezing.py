@@ -8,6 +8,7 @@ from typing import Any
 
 from syrupy.assertion import SnapshotAssertion
 from syrupy.data import SnapshotCollections
+from syrupy.exceptions import SnapshotDoesNotExist
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from layout import Layout
@@ -26,7 +27,9 @@ class LayoutSnapshot:
     def __eq__(self, layout: object) -> bool:
         __tracebackhide__ = True
         if not isinstance(layout, Layout):
-            raise TypeError(f"layout_snapshot is compared with a Layout, not {type(layout).__name__}")
+            raise TypeError(
+                f"layout_snapshot is compared with a Layout, not {type(layout).__name__}"
+            )
         archive = Archive(layout, self._folder_of(layout), self._options)
         assertion = self._snapshot.use_extension(_extension_for(archive))
         agreed = assertion == layout
@@ -56,7 +59,8 @@ def _extension_for(archive: Archive) -> type[SingleFileSnapshotExtension]:
         def discover_snapshots(self, **_: Any) -> SnapshotCollections:
             return SnapshotCollections()
 
-        def matches_test_location(self, **_: Any) -> bool:
+        @classmethod
+        def matches_test_location(cls, **_: Any) -> bool:
             return True
 
         def delete_snapshots(self, **_: Any) -> None:
@@ -69,8 +73,10 @@ def _extension_for(archive: Archive) -> type[SingleFileSnapshotExtension]:
                     raise AssertionError(str(conflict))
             return archive.path.name
 
-        def read_snapshot(self, **_: Any) -> str | None:
-            return archive.path.name if archive.is_frozen else None
+        def read_snapshot(self, **_: Any) -> str:
+            if not archive.is_frozen:
+                raise SnapshotDoesNotExist
+            return archive.path.name
 
         @classmethod
         def write_snapshot(cls, **_: Any) -> None:

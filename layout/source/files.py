@@ -6,7 +6,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, Literal, NamedTuple, Protocol
 
 from layout.errors import InvalidLayoutError
 
@@ -38,7 +38,7 @@ class Place(Protocol):
     def is_file(self) -> bool: ...
     def iterdir(self) -> Iterator[Place]: ...
     def joinpath(self, name: str, /) -> Place: ...
-    def open(self, mode: Any, /) -> IO[Any]: ...
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
 
 
 class DiskPlace:
@@ -75,8 +75,8 @@ class DiskPlace:
         shown, path = (os.path.normpath(os.path.join(p, name)) for p in (self._shown, self._path))
         return DiskPlace(shown, path)
 
-    def open(self, mode: Any, /) -> IO[Any]:
-        return open(self._path, mode)
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]:
+        return open(self._path, "rb")
 
 
 def place(path: Any, folder: Place | None = None) -> Place:
@@ -149,7 +149,7 @@ def _read_bytes(file: Place, room: int) -> bytes:
         raise InvalidLayoutError(f"{file}: {problem}")
     try:
         with file.open("rb") as stream:
-            data: bytes = stream.read(room + 1)
+            data = stream.read(room + 1)
     except OSError as error:
         raise InvalidLayoutError(f"{file}: cannot read it: {error.strerror}") from None
     if len(data) <= room and data.startswith(b"\x1f\x8b"):

@@ -76,7 +76,7 @@ def parse(text: str, source: str) -> dict[str, Any]:
 
 def _join_dotted(retired: dict[str, Any], source: str) -> dict[str, Any]:
     """TOML reads an unquoted table.column as a table inside a table."""
-    joined = {}
+    joined: dict[str, Any] = {}
     for name, value in retired.items():
         if isinstance(value, dict):
             joined |= {f"{name}.{column}": way_out for column, way_out in value.items()}

@@ -20,11 +20,14 @@ class Draft(NamedTuple):
 
 def draft_step(layout: Layout, snapshots: dict[int, Layout], setup: Setup | None = None) -> Draft:
     if layout.engine not in (None, "sqlite"):
-        raise InvalidLayoutError(f"`layout plan` is for SQLite only; write {layout.engine} steps by hand")
+        raise InvalidLayoutError(
+            f"`layout plan` is for SQLite only; write {layout.engine} steps by hand"
+        )
     earlier = [version for version in snapshots if version < layout.version]
     if layout.version in snapshots and changes_between(snapshots[layout.version], layout, setup):
         raise InvalidLayoutError(
-            f"{layout} has changed since it was frozen. First raise `version` to {layout.version + 1}."
+            f"{layout} has changed since it was frozen. "
+            f"First raise `version` to {layout.version + 1}."
         )
     if not earlier:
         raise InvalidLayoutError(
@@ -63,4 +66,4 @@ def _literal(sql: str) -> str:
     plain = sql.replace("\n", "").replace("\t", "").isprintable() and "\\" not in sql
     if "\n" in sql and plain and '"""' not in sql and not sql.endswith('"'):
         return f'"""{sql}"""'
-    return repr(sql)
+    return f'"{sql}"' if plain and not {'"', "\n"} & set(sql) else repr(sql)

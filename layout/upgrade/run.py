@@ -106,14 +106,18 @@ class Upgrade:
             self._at, done = version, 0
             self._checkpoint(done)
             seconds = time.monotonic() - started
-            self._attempt(source.script.source, editor.execute, "SELECT 1")  # still in the transaction?
+            self._attempt(
+                source.script.source, editor.execute, "SELECT 1"
+            )  # still in the transaction?
             rows = audit.after_step(tally.losses)
             figures = (tally.rows_changed, rows, tally.counts, tuple(tally.notes))
             records.append(StepRecord(version, source.script.source, seconds, *figures))
         self._progress("verifying")
         self._verify(audit, report)
         steps = tuple(records)
-        return Receipt("upgraded", db.label, route.start, layout.version, steps, self._copy, self._dry_run)
+        return Receipt(
+            "upgraded", db.label, route.start, layout.version, steps, self._copy, self._dry_run
+        )
 
     def _checkpoint(self, statements_done: int) -> None:
         """Where DDL commits at once, record how far the upgrade has come, so that it can resume."""
@@ -145,7 +149,9 @@ class Upgrade:
             frames = traceback.extract_tb(error.__traceback__)
             if lines := [frame.lineno for frame in frames if frame.filename == location]:
                 location += f":{lines[-1]}"
-            cause = str(error) if isinstance(error, LayoutError) else f"{type(error).__name__}: {error}"
+            cause = (
+                str(error) if isinstance(error, LayoutError) else f"{type(error).__name__}: {error}"
+            )
             raise UpgradeError(f"{location}: {cause}") from error
 
     def _verify(self, audit: Audit, before: Report) -> None:

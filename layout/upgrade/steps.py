@@ -56,7 +56,10 @@ class StepSource(NamedTuple):
         module.__file__ = self.script.source
         sys.modules[module.__name__] = module  # dataclasses look their module up
         try:
-            exec(compile(self.script.text, self.script.source, "exec", dont_inherit=True), vars(module))
+            exec(
+                compile(self.script.text, self.script.source, "exec", dont_inherit=True),
+                vars(module),
+            )
         except Exception as error:
             raise InvalidLayoutError(
                 f"{self.script.source}: cannot be loaded: {type(error).__name__}: {error}"

@@ -92,7 +92,10 @@ class _Rehearsal:
                 return False
             # Stand-ins give no real values, so only the real run can judge seed rows.
             excused = self._stand_ins.needs and head.verb in (*WRITES, "WITH", "SELECT")
-            if not (excused and self._db.in_transaction) or code_of(error) == sqlite3.SQLITE_INTERRUPT:
+            if (
+                not (excused and self._db.in_transaction)
+                or code_of(error) == sqlite3.SQLITE_INTERRUPT
+            ):
                 raise self._explain(statement, error) from None
         if self._stand_ins.needs and self._lacks is None:
             kind, name = self._stand_ins.needs[0]

@@ -48,7 +48,9 @@ def _is_empty(db: Driver) -> bool:
     return not db.run("SELECT 1 FROM main.sqlite_master LIMIT 1")
 
 
-def build(db: Driver, label: str, layout: Layout, blueprint: Blueprint, setup: Setup | None) -> None:
+def build(
+    db: Driver, label: str, layout: Layout, blueprint: Blueprint, setup: Setup | None
+) -> None:
     program = blueprint.program
     before = db.run(inventory.QUERY)
     theirs = {(kind == "trigger", fold(name)): f"{kind} {name}" for kind, name, _, _ in before}
@@ -79,10 +81,14 @@ def _run(db: Driver, statement: Statement, sql: str) -> None:
         if not is_statements_fault(error):
             raise
         need = lacking(error)
-        raise statement.invalid(how_to_supply(f"the {need[0]} {need[1]}") if need else error) from None
+        raise statement.invalid(
+            how_to_supply(f"the {need[0]} {need[1]}") if need else error
+        ) from None
 
 
-def _sparing(theirs: Mapping[tuple[bool, str], str], statement: Statement, label: str) -> str | None:
+def _sparing(
+    theirs: Mapping[tuple[bool, str], str], statement: Statement, label: str
+) -> str | None:
     """The statement as it must run to leave other owners' objects alone; None to skip it."""
     head = statement.head
     taken = theirs.get((head.type == "trigger", head.key))
@@ -111,8 +117,8 @@ def _refuse_temp_namesakes(db: Driver, statements: list[Statement]) -> None:
     for statement in statements if temporary else ():
         if statement.head.key in temporary:
             raise statement.invalid(
-                f"the connection has a TEMP object named {statement.head.name}, which would capture "
-                "the statements that refer to it. Drop it, or pass the store's path."
+                f"the connection has a TEMP object named {statement.head.name}, which would "
+                "capture the statements that refer to it. Drop it, or pass the store's path."
             )
 
 

@@ -54,7 +54,10 @@ def check_length(db: Driver, path: str, size: int) -> None:
 
 def check_emptiness(db: Driver) -> None:
     """A damaged first page can read as a schema with nothing in it."""
-    if db.value("PRAGMA main.page_count") > 1 and (found := db.value("PRAGMA main.quick_check(1)")) != "ok":
+    if (
+        db.value("PRAGMA main.page_count") > 1
+        and (found := db.value("PRAGMA main.quick_check(1)")) != "ok"
+    ):
         raise UnfitStoreError("damaged", f"it is damaged: {found.splitlines()[-1]}")
 
 

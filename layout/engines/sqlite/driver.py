@@ -87,7 +87,9 @@ class Driver:
             try:
                 return attempt()
             except self.Error as error:
-                passing = code_of(error) in _WORTH_RETRYING or extended_code_of(error) in _MID_RECOVERY
+                passing = (
+                    code_of(error) in _WORTH_RETRYING or extended_code_of(error) in _MID_RECOVERY
+                )
                 if not passing or (left := deadline - time.monotonic()) <= 0:
                     raise
             # The clock's last digits are jitter enough to part racing openers.

@@ -63,7 +63,7 @@ class FencedWriter:
             if fence.file and (fence.identity is None or _identity(fence.file) != fence.identity):
                 raise unavailable(fence.file, "the file was replaced or removed. Open it again.")
             version = cursor.execute("PRAGMA main.schema_version").fetchall()
-            self._state = version, cursor.execute(_HEADERS).fetchall()
+            self._state: object = version, cursor.execute(_HEADERS).fetchall()
         except db.Error as error:
             if not (self._begun and code_of(error) == SQLITE_ERROR):
                 raise self._outage(error) from error

@@ -69,7 +69,11 @@ def without_foreign_shadows(catalog: Catalog, declared: Iterable[tuple[str, str]
         shadows -= {key for kind, key in declared if kind == "table"}
     if not shadows:
         return catalog
-    return [item for item in catalog if (item.key if item.type == "table" else item.table) not in shadows]
+    return [
+        item
+        for item in catalog
+        if (item.key if item.type == "table" else item.table) not in shadows
+    ]
 
 
 def digest_of(catalog: Catalog) -> str:

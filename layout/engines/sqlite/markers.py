@@ -46,14 +46,17 @@ def holds(db: Driver, name: str) -> bool:
         if code_of(error) != SQLITE_ERROR:
             raise
         # A view or virtual table that needs something of the application's: go by its text.
-        sql = db.run("SELECT sql || '' FROM main.sqlite_master WHERE name = ? COLLATE NOCASE", (table,))
+        sql = db.run(
+            "SELECT sql || '' FROM main.sqlite_master WHERE name = ? COLLATE NOCASE", (table,)
+        )
         return any(column.lower() in lexical.mentions(text) for (text,) in sql)
 
 
 def foreign_key_violations(db: Driver) -> list[tuple[str, object]]:
     """Each violation in words, with its rowid. A key that SQLite cannot use counts as one."""
     tables = db.run(
-        "SELECT +name FROM main.sqlite_master WHERE type = 'table' AND instr(upper(sql), 'REFERENCES')"
+        "SELECT +name FROM main.sqlite_master "
+        "WHERE type = 'table' AND instr(upper(sql), 'REFERENCES')"
     )
     found: list[tuple[str, object]] = []
     for (table,) in tables:

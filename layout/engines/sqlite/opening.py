@@ -116,7 +116,9 @@ def is_undisturbed(path: str, before: os.stat_result) -> bool:
     """Whether a file that was read without locks can be trusted to have stood still."""
     try:
         after = os.stat(path)
-        has_commits = os.path.exists(wal := os.path.realpath(path) + "-wal") and os.path.getsize(wal)
+        has_commits = os.path.exists(wal := os.path.realpath(path) + "-wal") and os.path.getsize(
+            wal
+        )
     except OSError:
         return False
     facts = ("st_ino", "st_size", "st_mtime_ns")

@@ -77,7 +77,9 @@ class _Plan:
                 if kind != "table" or _indexed_table(item):
                     yield Change(sql)
                     continue
-                doubt = f"table {item.name} is dropped with its rows. If it is renamed, say so instead"
+                doubt = (
+                    f"table {item.name} is dropped with its rows. If it is renamed, say so instead"
+                )
                 returns = any(other.identity == item.identity for other in self.created)
                 yield Change(sql, doubts=(doubt,), loses_rows_of=item.name if returns else None)
 
@@ -100,7 +102,9 @@ class _Plan:
         if not added or not all(map(_fills_itself, added)):
             return []
         table = _name(new.name)
-        statements = [f"ALTER TABLE {table} ADD COLUMN {_name(c.name)} {c.text}".strip() for c in added]
+        statements = [
+            f"ALTER TABLE {table} ADD COLUMN {_name(c.name)} {c.text}".strip() for c in added
+        ]
         with closing(sqlite3.connect(":memory:")) as scratch:
             try:
                 for sql in old.sql, *statements:
@@ -119,7 +123,9 @@ def _rebuild(old: Object, new: Object) -> Change:
     for key, column in before.items():
         subject = f"column {old.name}.{column.name}"
         if key not in after:
-            doubts.append(f"{subject} is dropped with its values. If it is renamed, map it in columns=")
+            doubts.append(
+                f"{subject} is dropped with its values. If it is renamed, map it in columns="
+            )
         elif "GENERATED" in _traits(after[key]).keys() - _traits(column).keys():
             doubts.append(f"{subject} becomes generated, so its values are replaced")
         elif column.storage.split()[0] != after[key].storage.split()[0]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 from layout.engines.sqlite import lexical
 from layout.engines.sqlite.driver import Driver
@@ -104,7 +105,9 @@ def _add_rowid(db: Driver, table: str, sources: dict[str, str]) -> bool:
         sources[alias or after] = before
         return True
     moved = f"SELECT 1 FROM main.{quote(table)} WHERE {before} IS NOT {sources[alias]} LIMIT 1"
-    return (sources[alias] == quote(alias) and alias == _rowid_alias(db, table)) or not db.run(moved)
+    return (sources[alias] == quote(alias) and alias == _rowid_alias(db, table)) or not db.run(
+        moved
+    )
 
 
 def _rowid_alias(db: Driver, table: str) -> str:
@@ -125,14 +128,22 @@ def _reindex_text(
     db: Driver, table: str, present: set[str], rewritten: set[str], keeps_rowids: bool
 ) -> None:
     """No trigger saw the copy, so an index of the table's text is stale if that text moved."""
-    for (sql,) in db.run("SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"):
+    for (sql,) in db.run(
+        "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
+    ):
         index = VirtualTable.read(sql)
-        if index and index.module in FULL_TEXT and fold(index.options.get("content", "")) == fold(table):
+        if (
+            index
+            and index.module in FULL_TEXT
+            and fold(index.options.get("content", "")) == fold(table)
+        ):
             own_key = fold(index.options.get("content_rowid", "rowid"))
             read = {*map(fold, index.columns), own_key} - {"rowid"}
             moved = own_key == "rowid" and not keeps_rowids
             if read <= present and (moved or rewritten & (read or present)):
-                db.run(f"INSERT INTO main.{quote(index.name)} ({quote(index.name)}) VALUES ('rebuild')")
+                db.run(
+                    f"INSERT INTO main.{quote(index.name)} ({quote(index.name)}) VALUES ('rebuild')"
+                )
 
 
 def _with_backticks(expression: str) -> str:
@@ -146,8 +157,7 @@ def _with_backticks(expression: str) -> str:
 
 def _unqualified(definition: str, table: str) -> str:
     """CHECK (t.a > 0) would not compile under the draft's name, and means the same without it."""
-    found = list(lexical.scan(definition))
-    for name, dot in reversed(list(zip(found, found[1:], strict=False))):
+    for name, dot in reversed(list(pairwise(lexical.scan(definition)))):
         if dot[0] == "." and fold(lexical.unquote(name[0])) == fold(table):
             definition = definition[: name.start()] + definition[dot.end() :]
     return definition

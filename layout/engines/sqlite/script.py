@@ -87,7 +87,9 @@ def read_program(scripts: Iterable[Script]) -> Program:
                 statements.append(kept)
                 objects += (kept.head.verb == "CREATE") - (kept.head.verb == "DROP")
                 if objects > MAX_OBJECTS:
-                    raise statement.invalid(f"the layout passes the limit of {MAX_OBJECTS:,} objects")
+                    raise statement.invalid(
+                        f"the layout passes the limit of {MAX_OBJECTS:,} objects"
+                    )
     if settings.get("journal_mode") != "'wal'":
         settings.pop("journal_mode", None)
     in_order = {name: settings[name] for name in _STORED_PRAGMAS if name in settings}

@@ -47,7 +47,11 @@ class StandIns:
                 return
             except sqlite3.OperationalError as error:
                 need = lacking(error)
-                if need and need[0] in ("module", "tokenizer") and (table := VirtualTable.read(sql)):
+                if (
+                    need
+                    and need[0] in ("module", "tokenizer")
+                    and (table := VirtualTable.read(sql))
+                ):
                     sql = self._plain_table(table, sql)
                 elif need is None or need in self.needs:
                     raise

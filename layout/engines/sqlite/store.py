@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -13,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from layout.catalog import Catalog
 from layout.claims import Claim
 from layout.engines.protocol import Editor, Options, Row
-from layout.engines.sqlite import diagnosis, headers, inventory, opening
-from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of, wrap
+from layout.engines.sqlite import diagnosis, headers, inventory
+from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of
 from layout.errors import InvalidLayoutError
 from layout.header import Header
 from layout.report import Difference
@@ -204,7 +203,9 @@ class SqliteStore:
         declared = self._blueprint(layout).objects
         fingerprint = getattr(inventory, "fingerprint")  # noqa: B009
         question = fingerprint, claim, frozenset(tolerate)
-        found: tuple[Difference, ...] | None = layout.cache.get("sqlite.differences", {}).get(question)
+        found: tuple[Difference, ...] | None = layout.cache.get("sqlite.differences", {}).get(
+            question
+        )
         if found is None:
             found = find_differences(declared, inventory, claim, tolerate)
             _remember(layout, "sqlite.differences", question, found)

@@ -83,14 +83,20 @@ class Scope:
         found: dict[str, Object] = {}
         pending = [item]
         while pending:
-            for key in (lexical.mentions(pending.pop().sql) & self._relations.keys()) - found.keys():
+            for key in (
+                lexical.mentions(pending.pop().sql) & self._relations.keys()
+            ) - found.keys():
                 found[key] = other = self._relations[key]
                 if other.type == "view":
                     pending.append(other)
         needed = [other for other in found.values() if other.identity != item.identity]
         # An upsert compiles only if its unique index is there.
         indexes = [index for other in needed for index in self._indexes.get(other.key, ())]
-        return [*needed, *indexes] if "conflict" in fold(item.sql) or "indexed" in fold(item.sql) else needed
+        return (
+            [*needed, *indexes]
+            if "conflict" in fold(item.sql) or "indexed" in fold(item.sql)
+            else needed
+        )
 
     @cached_property
     def _indexes(self) -> dict[str, list[Object]]:
@@ -111,7 +117,9 @@ class Scope:
             for first, second, third in zip(words, words[1:], words[2:], strict=False):
                 if first == "into" and third in ("values", "select", "with"):
                     used.add(lexical.unquote(second))
-                elif second == "*" and first in ("select", "distinct", ",", ".") and "into" in words:
+                elif (
+                    second == "*" and first in ("select", "distinct", ",", ".") and "into" in words
+                ):
                     used |= lexical.mentions(item.sql)
         return used
 

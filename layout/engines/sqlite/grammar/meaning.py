@@ -42,7 +42,18 @@ _OPERAND_WORDS = {"(", "-", "+", "~", "NOT", "NULL", "CASE", "EXISTS"}
 CLOCKS = ("CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP")
 _JOIN_WORDS = {"NATURAL", "LEFT", "RIGHT", "FULL", "CROSS", "INNER", "OUTER"}
 _NAME_CLAUSES = {"FROM", "JOIN", "INTO", "UPDATE", "USING"}  # here even 'x' is a name
-_CLAUSES = {*_NAME_CLAUSES, "SELECT", "ON", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "SET", "VALUES"}
+_CLAUSES = {
+    *_NAME_CLAUSES,
+    "SELECT",
+    "ON",
+    "WHERE",
+    "GROUP",
+    "HAVING",
+    "ORDER",
+    "LIMIT",
+    "SET",
+    "VALUES",
+}
 _MAX_DEPTH = 120
 
 

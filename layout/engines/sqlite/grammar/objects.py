@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
 from layout.catalog import Clause, Object
 from layout.engines.sqlite import lexical
@@ -26,7 +27,15 @@ _QUERY_CLAUSES = {"SELECT", "VALUES", "FROM", "WHERE", "GROUP", "HAVING", "ORDER
 _COMPOUNDS = {"UNION", "EXCEPT", "INTERSECT"}
 _STATEMENT_VERBS = {"SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "WITH", "VALUES"}
 _KEYWORDS_IN_ARGUMENTS = RESERVED | {"KEY", "INT", "INTEGER", "TEXT", "REAL", "FLOAT", "BLOB"}
-_OPTIONS_THAT_NAME = ("content", "content_rowid", "detail", "languageid", "notindexed", "order", "matchinfo")
+_OPTIONS_THAT_NAME = (
+    "content",
+    "content_rowid",
+    "detail",
+    "languageid",
+    "notindexed",
+    "order",
+    "matchinfo",
+)
 
 
 def index(item: Object, tokens: list[Token], table: Table) -> Object:
@@ -46,7 +55,7 @@ def index(item: Object, tokens: list[Token], table: Table) -> Object:
         clauses.append(Clause("WHERE", table.expression(predicate), text_of(predicate)))
     may_fail = any(
         token.word in _MAY_FAIL or (token.kind == NAME and following.word == "(")
-        for token, following in zip(predicate, predicate[1:], strict=False)
+        for token, following in pairwise(predicate)
     )
     plain = all(term.collation in _BUILT_IN_COLLATIONS for term in terms)
     return item._replace(clauses=tuple(clauses), harmless=plain and not unique and not may_fail)
@@ -87,7 +96,9 @@ class TriggerEvent:
     def __init__(self, cursor: Cursor) -> None:
         cursor.skip_creation()
         start = cursor.at
-        self.timing = cursor.take().word if cursor.word in ("BEFORE", "AFTER", "INSTEAD") else "BEFORE"
+        self.timing = (
+            cursor.take().word if cursor.word in ("BEFORE", "AFTER", "INSTEAD") else "BEFORE"
+        )
         cursor.accept("OF")
         self.verb = cursor.take().word
         self.columns = []

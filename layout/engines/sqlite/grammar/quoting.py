@@ -62,4 +62,6 @@ def _use_of(item: Object, tokens: list[Token], scratch: sqlite3.Connection) -> s
     if event.verb == "UPDATE":
         columns = scratch.execute(f"PRAGMA table_info({table})")
         return f"UPDATE {table} SET " + ", ".join(f"{lexical.quote(c[1])} = 0" for c in columns)
-    return f"DELETE FROM {table}" if event.verb == "DELETE" else f"INSERT INTO {table} DEFAULT VALUES"
+    return (
+        f"DELETE FROM {table}" if event.verb == "DELETE" else f"INSERT INTO {table} DEFAULT VALUES"
+    )

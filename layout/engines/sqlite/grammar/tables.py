@@ -22,7 +22,12 @@ _AFFINITIES = (
     ("real", ("real", "floa", "doub")),
 )
 # The constants that each type of a STRICT table is sure to take.
-_STRICT_CONSTANTS = {"integer": r"-?\d{1,18}", "real": r"-?[\d.]+", "text": r"[^x].*", "blob": "x.*"}
+_STRICT_CONSTANTS = {
+    "integer": r"-?\d{1,18}",
+    "real": r"-?[\d.]+",
+    "text": r"[^x].*",
+    "blob": "x.*",
+}
 
 
 class Term(NamedTuple):
@@ -43,7 +48,9 @@ class Table:
 
     def is_text(self, token: Token) -> bool:
         has_rowid = "WITHOUT ROWID" not in self.outline.options
-        return token.key not in self.outline.columns and not (has_rowid and token.key in ROWID_NAMES)
+        return token.key not in self.outline.columns and not (
+            has_rowid and token.key in ROWID_NAMES
+        )
 
     def expression(self, tokens: Sequence[Token]) -> str:
         return meaning_of(tokens, self.is_text, self.key)
@@ -59,7 +66,9 @@ class Table:
         if ends_operand and tokens[-1].word in ("ASC", "DESC"):
             tokens, direction = tokens[:-1], " DESC" * (tokens[-1].word == "DESC")
         core, collation = _peel(tokens)
-        column = self.outline.columns.get(core[0].key) if len(core) == 1 and core[0].can_name else None
+        column = (
+            self.outline.columns.get(core[0].key) if len(core) == 1 and core[0].can_name else None
+        )
         if column is None or core[0].word in CLOCKS:
             plain = collation == "binary" and not any(token.word == "COLLATE" for token in core)
             return Term(self.expression(core if plain else tokens) + direction, None, "")

@@ -6,18 +6,18 @@ import re
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from sqlglot import tokens as sqlglot
+from sqlglot import Tokenizer, TokenType
 
 from layout.engines.sqlite import lexical
 from layout.text import fold
 
 # Every other keyword can also be a name, without quotes.
 RESERVED = frozenset(
-    "ADD ALL ALTER AND AS AUTOINCREMENT BETWEEN CASE CHECK COLLATE COMMIT CONSTRAINT CREATE "
-    "DEFAULT DEFERRABLE DELETE DISTINCT DROP ELSE ESCAPE EXCEPT EXISTS FOREIGN FROM GROUP HAVING "
-    "IN INDEX INSERT INTERSECT INTO IS ISNULL JOIN LIMIT NOT NOTHING NOTNULL NULL ON OR ORDER "
-    "PRIMARY REFERENCES RETURNING SELECT SET TABLE THEN TO TRANSACTION UNION UNIQUE UPDATE USING "
-    "VALUES WHEN WHERE".split()
+    """ADD ALL ALTER AND AS AUTOINCREMENT BETWEEN CASE CHECK COLLATE COMMIT CONSTRAINT CREATE
+    DEFAULT DEFERRABLE DELETE DISTINCT DROP ELSE ESCAPE EXCEPT EXISTS FOREIGN FROM GROUP HAVING
+    IN INDEX INSERT INTERSECT INTO IS ISNULL JOIN LIMIT NOT NOTHING NOTNULL NULL ON OR ORDER
+    PRIMARY REFERENCES RETURNING SELECT SET TABLE THEN TO TRANSACTION UNION UNIQUE UPDATE USING
+    VALUES WHEN WHERE""".split()
 )
 NAME, STRING, CONSTANT, SYNTAX = "name", "string", "constant", "syntax"
 
@@ -27,11 +27,11 @@ _OPERATORS = ("==", "!=", "<>", "<=", ">=", "<<", ">>", "||", "->", "->>")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
-class _Tokenizer(sqlglot.Tokenizer):
+class _Tokenizer(Tokenizer):
     """Knows no keywords or types, which sqlglot would merge: INT is not INTEGER."""
 
-    SINGLE_TOKENS = dict.fromkeys(_MARKS, sqlglot.TokenType.UNKNOWN)
-    KEYWORDS: ClassVar = dict.fromkeys(_OPERATORS, sqlglot.TokenType.UNKNOWN)
+    SINGLE_TOKENS = dict.fromkeys(_MARKS, TokenType.UNKNOWN)
+    KEYWORDS: ClassVar = dict.fromkeys(_OPERATORS, TokenType.UNKNOWN)
     IDENTIFIERS: ClassVar = ['"', "`", ("[", "]")]
     HEX_STRINGS: ClassVar = [("x'", "'"), ("X'", "'"), ("0x", ""), ("0X", "")]
     COMMANDS: ClassVar = set()
@@ -93,7 +93,9 @@ def tokenize(sql: str) -> list[Token]:
 
 def _continues_number(before: Token, raw: str) -> bool:
     """sqlglot splits .5 and 1_000."""
-    return raw[0] in "0123456789" if before.word == "." else before.kind == CONSTANT and raw[0] == "_"
+    return (
+        raw[0] in "0123456789" if before.word == "." else before.kind == CONSTANT and raw[0] == "_"
+    )
 
 
 def text_of(tokens: Sequence[Token]) -> str:
