@@ -1,5 +1,8 @@
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import cache
+from importlib import import_module
 
 import pytest
 from click.testing import CliRunner
@@ -36,3 +39,16 @@ def cli_process(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120, **keywords)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def servers():
+    """Give a running server by its flavour. Each starts when first asked for."""
+    with ExitStack() as stack:
+
+        @cache
+        def server(flavour):
+            engine = "postgres" if flavour.startswith("postgres") else "mysql"
+            return stack.enter_context(import_module(f"tests.servers.{engine}").running(flavour))
+
+        yield server

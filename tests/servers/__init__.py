@@ -1,0 +1,49 @@
+"""Real database servers, on private sockets in temporary folders.
+
+Each engine's module has `running(flavour)`, a context manager that starts a server, yields it and
+stops it. The server's `new_site()` makes an empty database and returns a `Site` for it.
+"""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import pytest
+
+from tests.support.stores import ROOT
+
+# .ci/run installs conda-forge's servers here, one folder each.
+INSTALLED = os.environ.get("LAYOUT_SERVERS", str(ROOT / ".servers"))
+
+
+@dataclass
+class Site:
+    """One empty store, and a way to reach it without the package's help."""
+
+    engine: str
+    url: str
+    scratch: str | None  # a URL that may be used as scratch=
+    connect: Callable  # gives a new driver connection, with the driver's default settings
+
+    def run(self, *statements):
+        """Run and commit the statements. Return the last one's rows."""
+        with closing(self.connect()) as connection:
+            cursor = connection.cursor()
+            for statement in statements:
+                cursor.execute(statement)
+            rows = [tuple(row) for row in cursor.fetchall()] if cursor.description else []
+            connection.commit()
+        return rows
+
+
+def find_program(name, folders, what):
+    """The first of the folders that has the program. Without it: a skip, or in CI a failure."""
+    if found := shutil.which(name, path=os.pathsep.join(map(str, folders))):
+        return found
+    absent(f"{what} is not installed: no {name} found")
+
+
+def absent(reason):
+    (pytest.fail if os.environ.get("LAYOUT_REQUIRE_SERVERS") else pytest.skip)(reason)
