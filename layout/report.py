@@ -16,6 +16,20 @@ class Verdict(StrEnum):
     FRESH = "fresh"
 
 
+class Wording(NamedTuple):
+    """How to speak of the two sides of a comparison."""
+
+    missing: str
+    extra: str
+    expected: str
+    actual: str
+
+
+OF_STORE = Wording("is missing", "is not in the layout", "expected", "found")
+OF_TWO_STORES = OF_STORE._replace(extra="is extra")
+OF_SNAPSHOT = Wording("is gone", "is new", "frozen", "now")
+
+
 class Difference(NamedTuple):
     """One way in which a store departs from a layout."""
 
@@ -27,12 +41,6 @@ class Difference(NamedTuple):
     actual: str | None = None
     tolerated: bool = False
     location: str | None = None  # "file:line" of the layout's statement
-
-    @property
-    def title(self) -> str:
-        subject = f"{self.type} {self.name}" + (f", {self.detail}" if self.detail else "")
-        state = {"missing": " is missing", "extra": " is not in the layout"}.get(self.kind, "")
-        return printable(subject + state + (" (tolerated)" if self.tolerated else ""))
 
     def __str__(self) -> str:
         return describe([self], indent="")
@@ -75,15 +83,24 @@ def blocking(differences: Sequence[Difference]) -> list[Difference]:
     return [difference for difference in differences if not difference.tolerated]
 
 
-def describe(differences: Sequence[Difference], indent: str = "  ") -> str:
+def describe(
+    differences: Sequence[Difference], wording: Wording = OF_STORE, indent: str = "  "
+) -> str:
     """List differences, with their statements' locations in one column."""
-    width = min(max((len(d.title) for d in differences if d.location), default=0), 60)
+    titled = [(_title(difference, wording), difference) for difference in differences]
+    width = min(max((len(title) for title, d in titled if d.location), default=0), 60)
     lines = []
-    for difference in differences:
+    for title, difference in titled:
         location = printable(difference.location or "")
-        lines.append(f"{indent}{difference.title:<{width}}    {location}".rstrip())
-        if difference.detail:
-            for label, text in ("expected", difference.expected), ("found", difference.actual):
-                if text is not None:
-                    lines.append(f"{indent}  {label:<8}  {printable(text) or '(nothing)'}")
+        lines.append(f"{indent}{title:<{width}}    {location}".rstrip())
+        sides = (wording.expected, difference.expected), (wording.actual, difference.actual)
+        for label, text in sides if difference.detail else ():
+            if text or (text is not None and difference.kind == "changed"):
+                lines.append(f"{indent}  {label:<8}  {printable(text) or '(nothing)'}")
     return "\n".join(lines)
+
+
+def _title(difference: Difference, wording: Wording) -> str:
+    subject = ", ".join(filter(None, [f"{difference.type} {difference.name}", difference.detail]))
+    state = {"missing": wording.missing, "extra": wording.extra}.get(difference.kind)
+    return printable(" ".join(filter(None, [subject, state, "(tolerated)" * difference.tolerated])))

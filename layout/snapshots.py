@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from layout.compare import compare
 from layout.engines.protocol import Options, Store
 from layout.errors import InvalidLayoutError, LayoutError, StoreUnavailableError
 from layout.gate import ensure
-from layout.report import Difference, blocking, describe
+from layout.report import OF_SNAPSHOT, Difference, blocking, describe
 from layout.source import Layout, files, frozen
 from layout.source.manifest import EXTRAS
 from layout.text import plural, printable
@@ -30,7 +31,7 @@ class Problem(NamedTuple):
     differences: tuple[Difference, ...] = ()
 
     def __str__(self) -> str:
-        paragraphs = self.summary, describe(self.differences), self.fix
+        paragraphs = self.summary, describe(self.differences, OF_SNAPSHOT), self.fix
         return printable("\n\n".join(filter(None, paragraphs)), keep="\n")
 
 
@@ -66,7 +67,7 @@ class Archive:
         changes = [plural(len(differences), "difference")] if differences else []
         for key in "record_format", "owns":
             if (before := getattr(snapshot, key)) != (after := getattr(layout, key)):
-                changes.append(f"`{key}` was {before!r} and is {after!r}")
+                changes.append(f"`{key}` was {_shown(before)} and is {_shown(after)}")
         if not changes:
             return []
         summary = f"{layout} has changed since it was frozen in {self.path}: {'; '.join(changes)}"
@@ -161,9 +162,11 @@ def default_folder(layout: Layout) -> Path:
     return Path(str(layout.snapshots or files.parent(layout.path).joinpath("snapshots")))
 
 
-def _at_statements(
-    differences: tuple[Difference, ...] | list[Difference], current: Catalog
-) -> tuple[Difference, ...]:
+def _shown(value: object) -> str:
+    return "absent" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _at_statements(differences: Iterable[Difference], current: Catalog) -> tuple[Difference, ...]:
     """Point at the statements that someone edits, rather than at the snapshot."""
     locations = {(item.type, item.name.lower()): item.location for item in current}
     return tuple(

@@ -101,7 +101,7 @@ from alembic import op
 revision, down_revision = "one", None
 
 def upgrade():
-    op.create_table("users", sa.Column("id", sa.Integer, primary_key=True), sa.Column("name", sa.String(40)))
+    op.create_table("users", sa.Column("id", sa.Integer), sa.Column("name", sa.String(40)))
     with op.batch_alter_table("users") as batch:
         batch.alter_column("name", nullable=False, server_default="")
         batch.create_unique_constraint("one_name", ["name"])

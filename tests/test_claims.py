@@ -79,7 +79,8 @@ def test_a_declared_table_without_a_header_is_never_completed(store):
 def test_a_script_spares_what_others_have(store):
     ensure_layout(store, MAIL)
     script = """DROP TABLE IF EXISTS outbox; PRAGMA user_version = 9;
-        CREATE TABLE jobs_queue (id INTEGER PRIMARY KEY AUTOINCREMENT); DELETE FROM sqlite_sequence"""
+        CREATE TABLE jobs_queue (id INTEGER PRIMARY KEY AUTOINCREMENT);
+        DELETE FROM sqlite_sequence"""
     assert ensure_layout(store, Layout(script, name="jobs", owns=["jobs_*"])).created
     assert check_layout(store, MAIL).verdict == "compatible"
     assert query(store, "SELECT * FROM sqlite_sequence") == [("mail_box", 41)]
@@ -89,9 +90,7 @@ def test_a_script_spares_what_others_have(store):
 def test_a_script_that_would_borrow_anothers_table_is_refused(store):
     ensure_layout(store, MAIL)
     before = files_in(store.parent)
-    script = (
-        "CREATE TABLE jobs_queue (id); CREATE TABLE IF NOT EXISTS outbox (id); DROP TABLE outbox"
-    )
+    script = "CREATE TABLE jobs_a (a); CREATE TABLE IF NOT EXISTS outbox (a); DROP TABLE outbox"
     with pytest.raises(IncompatibleStoreError, match="outbox"):
         ensure_layout(store, Layout(script, name="jobs", owns=["jobs_*"]))
     assert files_in(store.parent) == before

@@ -78,7 +78,8 @@ def test_a_header_of_format_1_needs_no_digests(store):
         f"""{TABLE};
         CREATE TABLE _layout_header (name, layout_version, record_format, header_format, state,
             owns, compatible_from, details);
-        INSERT INTO _layout_header VALUES ('main', 1, '1', 1, 'ready', NULL, NULL, '{{"later": 1}}')""",
+        INSERT INTO _layout_header
+            VALUES ('main', 1, '1', 1, 'ready', NULL, NULL, '{{"later": 1}}')""",
     )
     assert read_header(store, Layout(TABLE)).details == {"later": 1}
 

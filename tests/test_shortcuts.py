@@ -72,10 +72,12 @@ def test_an_edited_comment_needs_no_parse(store, tmp_path):
     "edit",
     [
         "UPDATE sqlite_master SET sql = replace(sql, 'DEFAULT 0', 'DEFAULT 1')",
-        "UPDATE sqlite_master SET sql = replace(sql, 'one' || char(10), 'one ') || char(10) || 'c)' WHERE name = 't'",
+        "UPDATE sqlite_master SET sql = replace(sql, 'one' || char(10), 'one ') "
+        "|| char(10) || 'c)' WHERE name = 't'",
         "DELETE FROM sqlite_master WHERE name = 'i'",
         "DELETE FROM sqlite_master WHERE name = 'sqlite_autoindex_t_1'",
-        "INSERT INTO sqlite_master VALUES ('trigger', 'sqlite_g', 't', 0, 'CREATE TRIGGER sqlite_g INSERT ON t BEGIN SELECT 1; END')",
+        "INSERT INTO sqlite_master VALUES ('trigger', 'sqlite_g', 't', 0, "
+        "'CREATE TRIGGER sqlite_g INSERT ON t BEGIN SELECT 1; END')",
     ],
 )
 def test_an_edit_through_writable_schema_is_seen(store, edit):

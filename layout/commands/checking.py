@@ -13,7 +13,7 @@ from layout.commands.results import Outcome, for_each
 from layout.commands.stores import expand
 from layout.engines.protocol import Options
 from layout.engines.urls import redacted
-from layout.report import blocking, describe
+from layout.report import OF_STORE, OF_TWO_STORES, blocking, describe
 from layout.text import plural, printable
 
 
@@ -75,6 +75,7 @@ def diff(
 
         layout = Layout(dump(against, options).statements)
     standard = str(layout) if against is None else redacted(against)
+    wording = OF_STORE if against is None else OF_TWO_STORES
 
     def visit(store: str) -> Outcome:
         found = diff_layout(store, layout, **shared.keywords(options))
@@ -88,7 +89,7 @@ def diff(
             label,
             code=1 if count else 0,
             word="different" if count else "matching",
-            text=lambda: f"{summary}\n\n{describe(found)}".rstrip(),
+            text=lambda: f"{summary}\n\n{describe(found, wording)}".rstrip(),
             fields=lambda: {"store": label, "differences": [d._asdict() for d in found]},
             differences=found,
         )

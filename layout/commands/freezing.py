@@ -12,6 +12,7 @@ from layout.commands import options as shared
 from layout.commands.output import emit, say
 from layout.commands.results import annotation
 from layout.engines.protocol import Options
+from layout.report import OF_SNAPSHOT, describe
 from layout.text import plural
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def _print(problems: list[Problem], style: str) -> None:
         return
     for problem in problems:
         for difference in problem.differences:
-            message = str(difference._replace(location=None))
+            message = describe([difference._replace(location=None)], OF_SNAPSHOT, indent="")
             say(annotation("error", "layout snapshot", message, difference.location))
         say(annotation("error", "layout snapshot", str(problem)))
 

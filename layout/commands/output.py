@@ -16,7 +16,7 @@ from layout.text import printable
 EXIT_CODES = {Verdict.COMPATIBLE: 0, Verdict.CORRUPT: 1, Verdict.INCOMPATIBLE: 3, Verdict.FRESH: 4}
 INVALID, UNAVAILABLE = 2, 5
 
-_GRAVEST_FIRST = (1, 3, 5, 4)
+_GRAVEST_FIRST = (2, 1, 3, 5, 4)
 _COLOURS = {
     "compatible": "green",
     "corrupt": "red",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from layout.commands.output import EXIT_CODES, exit_code, gravest, say
 from layout.commands.progress import Progress
+from layout.engines.protocol import WrongStoreError
 from layout.engines.urls import redacted
 from layout.errors import InvalidLayoutError, LayoutError
 from layout.report import Difference, Report
@@ -66,37 +67,40 @@ def for_each(
     stores: Sequence[str], visit: Callable[[str], Outcome], style: str, progress: Progress
 ) -> int:
     """Visit every store, whatever is wrong with some, and print. Returns the exit code."""
-    counts: Counter[str] = Counter()
-    codes: set[int] = set()
+    many = len(stores) > 1
+    tally: Counter[tuple[str, int]] = Counter()
     groups: dict[str, list[str]] = {}
-    with progress:
-        for number, store in enumerate(stores, 1):
-            if len(stores) > 1:
-                progress.show(f"store {number:,} of {len(stores):,}")
-            outcome = _attempt(visit, store)
-            counts[outcome.word] += 1
-            codes.add(outcome.code)
-            if style == "text" and len(stores) > 1:
-                if outcome.code or outcome.notable:
+    try:
+        with progress:
+            for number, store in enumerate(stores, 1):
+                if many:
+                    progress.show(f"store {number:,} of {len(stores):,}")
+                outcome = _attempt(visit, store, many)
+                tally[outcome.word, outcome.code] += 1
+                if style != "text" or not many:
+                    progress.clear()
+                    for line in _lines(outcome, style):
+                        say(line)
+                elif outcome.code or outcome.notable:
                     rest = outcome.text().removeprefix(printable(outcome.store))
                     groups.setdefault(rest, []).append(outcome.store)
-                continue
-            progress.clear()
-            for line in _lines(outcome, style):
-                say(line)
-    for rest, members in groups.items():
-        say(_grouped(rest, members) + "\n")
-    if style == "github" or (style == "text" and len(stores) > 1):
-        tally = ", ".join(f"{count:,} {word}" for word, count in sorted(counts.items()))
-        say(f"{plural(len(stores), 'store')}: {tally}")
-    return gravest(codes)
+    finally:  # even an interrupted run says what it has done
+        for rest, members in groups.items():
+            say(_grouped(rest, members) + "\n")
+    if style == "github" or (style == "text" and many):
+        counts = ", ".join(f"{count:,} {word}" for (word, _), count in sorted(tally.items()))
+        say(f"{plural(len(stores), 'store')}: {counts}")
+    return gravest(code for _, code in tally)
 
 
-def _attempt(visit: Callable[[str], Outcome], store: str) -> Outcome:
+def _attempt(visit: Callable[[str], Outcome], store: str, one_of_many: bool) -> Outcome:
     try:
         return visit(store)
-    except InvalidLayoutError:
-        raise
+    except InvalidLayoutError as error:
+        if not (one_of_many and isinstance(error, WrongStoreError)):
+            raise
+        named = InvalidLayoutError(f"{printable(redacted(store))}: {error}")
+        return Outcome.of_error(redacted(store), named)._replace(word="not checked")
     except LayoutError as error:
         return Outcome.of_error(redacted(store), error)
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache, lru_cache
 from typing import Any, cast
 
-from layout.engines.protocol import Engine, Options, Store, Writer
+from layout.engines.protocol import Engine, Options, Store, Writer, WrongStoreError
 from layout.engines.urls import is_url
 from layout.errors import InvalidLayoutError, StoreUnavailableError
 from layout.source import Layout
@@ -69,16 +69,14 @@ def name_of(store: object) -> str:
     if isinstance(store, str):
         if not is_url(store):
             if store.startswith(_NOT_PATHS) and not os.path.exists(store):
-                raise InvalidLayoutError(
+                raise WrongStoreError(
                     "a store is a path or a URL such as sqlite:///app.db or postgresql://host/app, "
                     "not a connection string. For a file of that name, start with ./"
                 )
             return "sqlite"
         scheme = store.partition("://")[0].partition("+")[0].lower()
         if scheme not in _SCHEMES:
-            raise InvalidLayoutError(
-                f'unknown URL scheme "{scheme}". {suggestion(scheme, _SCHEMES)}'
-            )
+            raise WrongStoreError(f'unknown URL scheme "{scheme}". {suggestion(scheme, _SCHEMES)}')
         return _SCHEMES[scheme]
     if name := _DRIVERS.get(kind := _kind(store)):
         return name
@@ -104,7 +102,7 @@ def _engine(name: str, layout: Layout | None) -> Engine:
                 f"expected a Layout, not {type(layout).__name__}: make one with Layout.load(path)"
             )
         if layout.engine is not None and layout.engine != name:
-            raise InvalidLayoutError(f"{layout} is for {layout.engine}, but the store is {name}")
+            raise WrongStoreError(f"{layout} is for {layout.engine}, but the store is {name}")
     return _load(name)
 
 

@@ -37,7 +37,11 @@ class UnfitStoreError(Exception):
         self.reason = reason
 
 
-class NoScratchError(InvalidLayoutError):
+class WrongStoreError(InvalidLayoutError):
+    """The call is wrong for this one store, so a run over many may go on to the next."""
+
+
+class NoScratchError(WrongStoreError):
     """The statements must be run to be understood, and there is nowhere to run them."""
 
 

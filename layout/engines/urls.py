@@ -10,7 +10,9 @@ def is_url(store: str) -> bool:
 
 def redacted(store: str) -> str:
     """Hide a URL's password, even one with an @ or a / that should have been escaped."""
-    if not is_url(store) or store.startswith("sqlite"):
+    if not is_url(store):
+        return re.sub(r"(?is)(\bpassword\s*=).*", r"\1***", store) if "=" in store else store
+    if store.startswith("sqlite"):
         return store
     store = re.sub(r"(?i)([?&]\w*(?:password|passwd|pwd)=)[^&]*", r"\1***", store)
     return re.sub(r"(?s)^([^:]*://[^:/?]*):.*@", r"\1:***@", store)

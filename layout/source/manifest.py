@@ -1,11 +1,12 @@
 """The keys of layout.toml, and what each may hold."""
 
+import re
 from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any
 
 from layout.errors import InvalidLayoutError
-from layout.text import suggestion
+from layout.text import printable, suggestion
 
 FILE_NAME = "layout.toml"
 ENGINES = ("sqlite", "postgres", "mysql")
@@ -61,13 +62,19 @@ _KEYS: dict[str, tuple[Callable[[object], bool], str]] = {
 }
 
 
-def parse(text: str, source: str) -> dict[str, Any]:
+def read_toml(text: str, source: str) -> dict[str, Any]:
     import tomllib
 
     try:
-        keys = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InvalidLayoutError(f"{source}: not valid TOML: {error}") from None
+        number = re.search(r"at line (\d+)", str(error))
+        line = ": " + printable(text.split("\n")[int(number[1]) - 1][:80]) if number else ""
+        raise InvalidLayoutError(f"{source}: not valid TOML: {error}{line}") from None
+
+
+def parse(text: str, source: str) -> dict[str, Any]:
+    keys = read_toml(text, source)
     if isinstance(retired := keys.get("retired"), dict):
         keys["retired"] = _join_dotted(retired, source)
     validate(keys, source)

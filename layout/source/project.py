@@ -3,7 +3,7 @@
 import os
 
 from layout.errors import InvalidLayoutError
-from layout.source import files
+from layout.source import files, manifest
 from layout.text import suggestion
 
 
@@ -23,10 +23,5 @@ def default_path(root: str = "") -> str:
 
 
 def _settings(project: files.Place) -> object:
-    import tomllib
-
-    try:
-        tools = tomllib.loads(files.read_text(project)).get("tool")
-    except tomllib.TOMLDecodeError as error:
-        raise InvalidLayoutError(f"{project}: not valid TOML: {error}") from None
+    tools = manifest.read_toml(files.read_text(project), str(project)).get("tool")
     return tools.get("layout", {}) if isinstance(tools, dict) else {}

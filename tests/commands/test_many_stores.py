@@ -83,6 +83,13 @@ def test_diff_takes_many_stores_and_another_store_as_its_standard(cli):
     assert "table t, column b is missing\n" in result.stdout
 
 
+def test_a_mistyped_url_does_not_stop_the_rest_or_show_its_password(cli):
+    result = cli("check", "postgress://me:s3cr@t@host/db", "host=a password=s3cr", "fleet/good.db")
+    assert result.exit_code == 2
+    assert result.output.endswith("3 stores: 1 compatible, 2 not checked\n")
+    assert "s3cr" not in result.output
+
+
 def test_annotations_are_escaped(cli, tmp_path):
     write_files(tmp_path, {"a,b:c.sql": "\nCREATE TABLE t (a DEFAULT '5%')"})
     first = cli("diff", "fleet/good.db", "-l", "a,b:c.sql", "--format", "github").stdout.split(

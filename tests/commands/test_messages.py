@@ -14,7 +14,8 @@ from tests.support.stores import files_in, run_sql, write_files
 pytestmark = pytest.mark.usefixtures("project")
 
 DRIFT = """DROP INDEX jobs_due; ALTER TABLE threads ADD colour TEXT; PRAGMA writable_schema = ON;
-UPDATE sqlite_master SET sql = replace(sql, 'TEXT NOT NULL DEFAULT', 'TEXT DEFAULT') WHERE name = 'jobs'"""
+UPDATE sqlite_master SET sql = replace(sql, 'TEXT NOT NULL DEFAULT', 'TEXT DEFAULT')
+WHERE name = 'jobs'"""
 CHANGES = {
     "compatible": "",
     "drift": DRIFT,
@@ -53,7 +54,7 @@ def test_check(cli, change, snapshot):
         "diff app.db --format json",
         "show",
         "show --format mermaid",
-        "upgrade --list --format json --layout snapshots/threads/v1.sql",
+        "upgrade --list --layout snapshots/threads/v1.sql",
         "dump new.db",
         "check app.db -l nowhere",
         "check app.db --setup nowhere:function",

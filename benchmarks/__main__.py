@@ -1,0 +1,48 @@
+"""python -m benchmarks [NAME...]: print a Markdown table, and exit 1 if a target is missed."""
+
+import platform
+import sqlite3
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import commands, opening, scaling, servers, writing
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        opening.usual_open,
+        opening.new_process,
+        opening.everything_parsed,
+        opening.other_histories,
+        opening.large_store,
+        commands.against_atlas,
+        commands.many_stores,
+        writing.initialising,
+        writing.write_transactions,
+        writing.rebuilding,
+        scaling.growth,
+        servers.usual_check,
+    )
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"no benchmark {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}")
+    packages = ", ".join(f"{name} {version(name)}" for name in ("sqlglot", "alembic"))
+    print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {packages}\n")
+    print("| work / what it is set against | ours | theirs | ratio | target |")
+    print("| --- | --- | --- | --- | --- |")
+    missed = False
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names or BENCHMARKS:
+            for *cells, target, holds in BENCHMARKS[name](Path(folder)):
+                missed |= holds is False
+                verdict = f"{target}, **missed**" if holds is False else target
+                print(f"| {' | '.join([*cells, verdict])} |", flush=True)
+    return int(missed)
+
+
+sys.exit(main(sys.argv[1:]))

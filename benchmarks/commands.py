@@ -1,0 +1,60 @@
+"""The command line, as whole processes."""
+
+import os
+import shutil
+from pathlib import Path
+
+from benchmarks.measure import (
+    SIZES,
+    Row,
+    Rows,
+    at_most,
+    bare_python,
+    faster,
+    interleaved,
+    peak_megabytes,
+    process,
+    skipped,
+)
+from benchmarks.subjects import FLOOR, subject
+from tests.servers import INSTALLED
+
+LAYOUT = "from layout.commands import main; main()"
+STORES = 10_000
+
+
+def against_atlas(folder: Path) -> Rows:
+    atlas = shutil.which(
+        "atlas", path=os.pathsep.join([f"{INSTALLED}/atlas/bin", *os.get_exec_path()])
+    )
+    for objects in SIZES:
+        work = f"layout check, {objects} objects / atlas schema diff"
+        if atlas is None:
+            yield skipped(work, "atlas is not installed")
+            continue
+        statements, store = subject(folder, objects)
+        pair = "--from", f"sqlite://{store}", "--to", f"file://{statements}/schema.sql"
+        quiet = {"ATLAS_NO_UPDATE_NOTIFIER": "1", "ATLAS_NO_ANON_TELEMETRY": "true"}
+        times = interleaved(
+            process(bare_python(folder), "-c", LAYOUT, "check", store, "-l", statements),
+            process(
+                atlas, "schema", "diff", *pair, "--dev-url", "sqlite://dev?mode=memory", **quiet
+            ),
+            seconds=4,
+            least=1 if objects == max(SIZES) else 5,
+        )
+        yield faster(work, *times)
+
+
+def many_stores(folder: Path) -> Rows:
+    statements, store = subject(folder, 60)
+    (fleet := folder / "fleet").mkdir()
+    stores = [shutil.copy(store, fleet / f"{number}.db") for number in range(STORES)]
+    check = [bare_python(folder), "-c", LAYOUT, "check", fleet, "-l", statements]
+    times = interleaved(
+        process(*check), process(bare_python(folder), "-c", FLOOR, *stores), least=3
+    )
+    peak = peak_megabytes(check)
+    shutil.rmtree(fleet)
+    yield at_most(f"layout check, {STORES:,} stores / loop of the floor", *times, limit=2)
+    yield Row("the same, peak memory", f"{peak:.0f} MB", "", "", "< 100 MB", peak < 100)

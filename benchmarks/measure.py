@@ -1,0 +1,92 @@
+"""Timing things side by side, and printing the ratios."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import time
+import venv
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[1]
+SIZES = (60, 600, 6000)
+Work = Callable[[], object]
+
+
+class Row(NamedTuple):
+    work: str
+    ours: str
+    theirs: str
+    figure: str
+    target: str
+    holds: bool | None  # None where there is no target, or nothing to compare with
+
+
+Rows = Iterator[Row]
+
+
+def interleaved(*works: Work, seconds: float = 1.5, least: int = 5) -> list[float]:
+    """The median time of each. They take turns, so that a busy moment costs them all alike."""
+    for work in works:
+        work()
+    samples: list[list[float]] = [[] for _ in works]
+    deadline = time.monotonic() + seconds
+    while len(samples[0]) < least or time.monotonic() < deadline:
+        for work, times in zip(works, samples, strict=True):
+            started = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - started)
+    return list(map(median, samples))
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def at_most(work: str, ours: float, theirs: float, limit: float) -> Row:
+    ratio = ours / theirs
+    return Row(
+        work, duration(ours), duration(theirs), f"{ratio:.2f}x", f"<= {limit:g}x", ratio <= limit
+    )
+
+
+def faster(work: str, ours: float, theirs: float, factor: float = 1) -> Row:
+    ratio, target = theirs / ours, f">= {factor:g}x faster" if factor > 1 else "faster"
+    return Row(
+        work, duration(ours), duration(theirs), f"{ratio:.1f}x faster", target, ratio >= factor
+    )
+
+
+def skipped(work: str, reason: str) -> Row:
+    return Row(work, "", "", f"skipped: {reason}", "", None)
+
+
+@cache
+def bare_python(folder: Path) -> str:
+    """An interpreter without the development tools' start-up hooks, which would flatter ratios."""
+    venv.create(folder / "venv", symlinks=True)
+    packages = sysconfig.get_path("purelib", vars={"base": str(folder / "venv")})
+    Path(packages, "paths.pth").write_text(f"{ROOT}\n{sysconfig.get_path('purelib')}\n")
+    return str(folder / "venv" / "bin" / "python")
+
+
+def process(*command: object, **variables: str) -> Work:
+    words = list(map(str, command))
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **variables}
+    return lambda: subprocess.run(words, env=environment, check=True, stdout=subprocess.DEVNULL)
+
+
+def peak_megabytes(command: Sequence[object]) -> float:
+    """Measured from a small parent, since a child starts with its parent's high-water mark."""
+    program = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peak = int(subprocess.check_output([sys.executable, "-S", "-c", program, *map(str, command)]))
+    return peak / (1e6 if sys.platform == "darwin" else 1e3)

@@ -1,0 +1,87 @@
+"""Initialising, write transactions and rebuilds."""
+
+import shutil
+import sqlite3
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import SIZES, Row, Rows, at_most, interleaved, peak_megabytes
+from benchmarks.subjects import subject
+from layout import Layout, ensure_layout, open_store, upgrade_layout, write_transaction
+from tests.support.generated import generated_statements
+from tests.support.stores import run_sql
+
+OLD = "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT, size INTEGER)"
+NEW = "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT NOT NULL, size INTEGER CHECK (size >= 0))"
+INDEX = "CREATE INDEX t_by_size ON t (size)"
+BY_HAND = f"""BEGIN IMMEDIATE; {NEW.replace("TABLE t", "TABLE u")}; INSERT INTO u SELECT * FROM t;
+    DROP TABLE t; ALTER TABLE u RENAME TO t; {INDEX}; COMMIT"""
+TRANSACTIONS = 1000
+
+
+def initialising(folder: Path) -> Rows:
+    def anew(make: Callable[[Path, str], object], sql: str) -> None:
+        make(store := folder / "initialised.db", sql)
+        store.unlink()
+
+    for objects in SIZES:
+        sql = generated_statements(objects)
+        times = interleaved(
+            partial(anew, lambda store, sql: ensure_layout(store, Layout(sql)), sql),
+            partial(anew, run_sql, f"BEGIN; {sql} COMMIT"),
+            least=3,
+        )
+        yield at_most(f"initialising, {objects} objects / the same DDL", *times, limit=2.5)
+
+
+def write_transactions(folder: Path) -> Rows:
+    def fenced(connection: sqlite3.Connection) -> None:
+        for _ in range(TRANSACTIONS):
+            with write_transaction(connection, layout):
+                pass
+
+    def bare(connection: sqlite3.Connection) -> None:
+        for _ in range(TRANSACTIONS):
+            connection.execute("BEGIN IMMEDIATE")
+            connection.execute("COMMIT")
+
+    layout = Layout.load(subject(folder, 60)[0])
+    for journal in "WAL", "rollback journal":
+        with closing(
+            open_store(folder / f"{journal}.db", layout, wal=journal == "WAL")
+        ) as connection:
+            times = interleaved(partial(fenced, connection), partial(bare, connection))
+        each = (time / TRANSACTIONS for time in times)
+        yield at_most(f"write_transaction, {journal} / BEGIN IMMEDIATE, COMMIT", *each, limit=3)
+
+
+def rebuild(store: Path | str) -> None:
+    upgrade_layout(
+        store, Layout([NEW, INDEX], version=2, upgrades={2: lambda step: step.rebuild(NEW)})
+    )
+
+
+def rebuilding(folder: Path) -> Rows:
+    def filled(rows: int) -> Path:
+        ensure_layout(store := folder / f"rows{rows}.db", Layout([OLD, INDEX]))
+        numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {rows})"
+        run_sql(store, f"{numbers} INSERT INTO t SELECT i, 'name ' || i, i * 7919 % 1000 FROM n")
+        return store
+
+    def again(change: Callable[[Path], object]) -> None:
+        change(million)
+        run_sql(million, "UPDATE _layout_header SET layout_version = 1")
+
+    million = filled(1_000_000)
+    times = interleaved(partial(again, rebuild), partial(again, partial(run_sql, script=BY_HAND)))
+    yield at_most("rebuild, 1,000,000 rows / the same SQL by hand", *times, limit=1.5)
+    program = "import sys; from benchmarks.writing import rebuild; rebuild(sys.argv[1])"
+    stores = filled(250_000), shutil.copy(million, folder / "copy.db")
+    few, many = (peak_megabytes([sys.executable, "-c", program, store]) for store in stores)
+    work = "rebuild, peak memory, 1,000,000 rows / 250,000"
+    yield Row(
+        work, f"{many:.0f} MB", f"{few:.0f} MB", f"{many / few:.2f}x", "<= 1.1x", many / few <= 1.1
+    )
