@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from layout.errors import InvalidLayoutError
+from layout.errors import InvalidLayoutError, UpgradeError
 
 if TYPE_CHECKING:
     from layout.catalog import Catalog, Object
@@ -43,6 +43,10 @@ class WrongStoreError(InvalidLayoutError):
 
 class NoScratchError(WrongStoreError):
     """The statements must be run to be understood, and there is nowhere to run them."""
+
+
+class EscapedStepError(UpgradeError):
+    """A step ended the transaction behind the editor's back, and so may have committed."""
 
 
 class Cursor(Protocol):
