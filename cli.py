@@ -3,4 +3,4 @@
 from layout.commands import main
 
 if __name__ == "__main__":
-    main(prog_name="layout")
+    main()

@@ -31,7 +31,7 @@ Rows = Iterator[Row]
 
 def interleaved(*works: Work, seconds: float = 1.5, least: int = 5) -> list[float]:
     """The median time of each. They take turns, so that a busy moment costs them all alike."""
-    for work in works:
+    for work in works if least > 1 else ():  # what is run only once is too slow to warm up
         work()
     samples: list[list[float]] = [[] for _ in works]
     deadline = time.monotonic() + seconds

@@ -1,21 +1,23 @@
 """Check a database against an application's CREATE statements."""
 
-from layout.errors import (
-    CorruptStoreError,
-    IncompatibleStoreError,
-    InvalidLayoutError,
-    LayoutDriftError,
-    LayoutError,
-    StoreUnavailableError,
-    UpgradeError,
-)
-from layout.gate import adopt_layout, check_layout, diff_layout, ensure_layout, read_header
-from layout.header import Header
-from layout.report import Difference, Report, Verdict
-from layout.source import Layout
-from layout.testing import assert_matches_layout
-from layout.upgrade import Receipt, Step, backfill, upgrade_layout
-from layout.writers import open_store, write_transaction
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from layout.errors import (
+        CorruptStoreError,
+        IncompatibleStoreError,
+        InvalidLayoutError,
+        LayoutDriftError,
+        LayoutError,
+        StoreUnavailableError,
+        UpgradeError,
+    )
+    from layout.gate import adopt_layout, check_layout, diff_layout, ensure_layout, read_header
+    from layout.header import Header
+    from layout.report import Difference, Report, Verdict
+    from layout.source import Layout
+    from layout.testing import assert_matches_layout
+    from layout.upgrade import Receipt, Step, backfill, upgrade_layout
+    from layout.writers import open_store, write_transaction
 
 __version__ = "1.0.0"
 
@@ -45,3 +47,19 @@ __all__ = [
     "upgrade_layout",
     "write_transaction",
 ]
+
+_HOMES = ("errors", "source", "report", "header", "gate", "writers", "testing", "upgrade")
+
+
+def __getattr__(name: str) -> object:
+    """Import a name when it is first used: pytest and the command line load this at every start."""
+    for home in _HOMES if name in __all__ else ():
+        module = __import__(f"layout.{home}", fromlist=[name])
+        if hasattr(module, name):
+            globals()[name] = getattr(module, name)
+            return globals()[name]
+    raise AttributeError(f"module 'layout' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,3 +1,3 @@
 from layout.commands import main
 
-main(prog_name="layout")
+main()

@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 from click.testing import CliRunner
 
-from layout.commands import main
+from layout.commands.group import group
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def cli(tmp_path, monkeypatch):
     def run(*arguments, **keywords):
         words = list(map(str, arguments))
         return CliRunner().invoke(
-            main, words, catch_exceptions=False, prog_name="layout", **keywords
+            group, words, catch_exceptions=False, prog_name="layout", **keywords
         )
 
     return run

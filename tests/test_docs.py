@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import layout
-from layout.commands import main
+from layout.commands.group import group
 from layout.source.manifest import _KEYS
 from tests.servers import find_program
 from tests.support.stores import ROOT, query, write_files
@@ -77,9 +77,11 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_command_option_name_and_key_is_documented():
-    options = {o for c in main.commands.values() for p in c.params for o in p.opts if o[:2] == "--"}
+    options = {
+        o for c in group.commands.values() for p in c.params for o in p.opts if o[:2] == "--"
+    }
     wanted = {
-        "commands.md": {*options, *(f"layout {name}" for name in main.commands)},
+        "commands.md": {*options, *(f"layout {name}" for name in group.commands)},
         "python.md": {f"`{name}" for name in layout.__all__},
         "layouts.md": _KEYS.keys() - {"upgrades"},
     }

@@ -16,6 +16,7 @@ from layout.commands.progress import Progress
 from layout.commands.results import Outcome, fields_of, for_each
 from layout.commands.stores import expand
 from layout.engines.protocol import Options
+from layout.source import project
 from layout.text import printable
 
 
@@ -26,7 +27,7 @@ from layout.text import printable
 @shared.connecting
 def init(store: str, path: str | None, style: str, options: Options) -> None:
     """Initialise a fresh store. Accept a compatible one; refuse any other."""
-    layout = shared.load(path)
+    layout = project.load(path)
 
     def visit(store: str) -> Outcome:
         report = ensure_layout(store, layout, **shared.keywords(options))
@@ -54,7 +55,7 @@ def adopt(
     options: Options,
 ) -> None:
     """Add the header to each headerless store that matches the layout."""
-    layout = shared.load(path)
+    layout = project.load(path)
 
     def visit(store: str) -> Outcome:
         report = adopt_layout(store, layout, version=version, **shared.keywords(options))
@@ -90,11 +91,11 @@ def upgrade(
 ) -> None:
     """Bring each store to the layout: initialise it, adopt it or run its steps."""
     if listing:
-        _list_steps(shared.load(path), style)
+        _list_steps(project.load(path), style)
         return
     if not stores:
         raise click.UsageError("Name a STORE, or use --list.")
-    layout, targets, progress = shared.load(path), expand(stores, patterns), Progress(log=True)
+    layout, targets, progress = project.load(path), expand(stores, patterns), Progress(log=True)
     if backup is not None and len(targets) > 1 and not os.path.isdir(backup):
         raise click.UsageError("With several stores, --backup must name a folder that exists.")
     keywords = {"backup": backup, "dry_run": dry_run, **shared.keywords(options)}

@@ -14,6 +14,7 @@ from layout.commands.stores import expand
 from layout.engines.protocol import Options
 from layout.engines.urls import redacted
 from layout.report import OF_STORE, OF_TWO_STORES, blocking, describe
+from layout.source import project
 from layout.text import plural, printable
 
 
@@ -37,7 +38,7 @@ def check(
 
     A STORE may also be a folder, or - to read paths from standard input.
     """
-    layout, keywords = shared.load(path), shared.keywords(options)
+    layout, keywords = project.load(path), shared.keywords(options)
 
     def visit(store: str) -> Outcome:
         report = check_layout(store, layout, integrity=integrity, **keywords)
@@ -67,7 +68,7 @@ def diff(
     Exits 0 if there are no differences but tolerated ones, and otherwise 1.
     """
     if against is None:
-        layout = shared.load(path)
+        layout = project.load(path)
     elif path is not None:
         raise click.UsageError("--against and --layout cannot be used together")
     else:

@@ -10,6 +10,7 @@ from layout import engines
 from layout.commands import options as shared
 from layout.commands.output import emit, say
 from layout.engines.protocol import Options
+from layout.source import project
 
 
 @click.command()
@@ -20,7 +21,7 @@ def show(path: str | None, style: str, options: Options) -> None:
     """Print the layout's catalog."""
     from layout.commands import pictures
 
-    layout = shared.load(path)
+    layout = project.load(path)
     with engines.scratch(layout, options) as db:
         catalog = db.catalog(layout)
     if style == "json":

@@ -13,6 +13,7 @@ from layout.commands.output import emit, say
 from layout.commands.results import annotation
 from layout.engines.protocol import Options
 from layout.report import OF_SNAPSHOT, describe
+from layout.source import project
 from layout.text import plural
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def snapshot(
     """Freeze this version as snapshots/NAME/vN.sql."""
     if check and amend:
         raise click.UsageError("--check and --amend cannot be used together")
-    layout = shared.load(path)
+    layout = project.load(path)
     archive = _archive(layout, snapshots, options)
     problems = archive.problems() if check else archive.conflicts()
     writable = set() if check else {"unfrozen", "changed"} if amend else {"unfrozen"}
@@ -58,7 +59,7 @@ def plan(path: str | None, snapshots: str | None, write: bool, options: Options)
     from layout.upgrade.plan import draft_step
     from layout.upgrade.steps import existing_step, folder_of
 
-    layout = shared.load(path)
+    layout = project.load(path)
     if options.scratch:
         raise InvalidLayoutError("`layout plan` is for SQLite only, and needs no --scratch")
     draft = draft_step(layout, _archive(layout, snapshots, options).frozen, options.setup)

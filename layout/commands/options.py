@@ -12,8 +12,6 @@ import click
 
 from layout.engines.protocol import Options, Setup
 from layout.errors import InvalidLayoutError
-from layout.source import Layout
-from layout.source.project import default_path
 
 Command = Callable[..., None]
 
@@ -38,14 +36,6 @@ snapshots_folder = click.option(
     type=click.Path(file_okay=False),
     help="The folder of frozen versions.  [default: the manifest's, else ../snapshots from it]",
 )
-
-
-def load(path: str | None) -> Layout:
-    if path is not None:
-        return Layout.load(path)
-    if not os.path.exists(usual := default_path()):
-        raise InvalidLayoutError(f"{usual}: no such folder. Name the statements with --layout.")
-    return Layout.load(usual)
 
 
 def formats(*names: str) -> Callable[[Command], Command]:

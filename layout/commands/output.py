@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
-from collections.abc import Iterable
-
-import click
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from layout.errors import LayoutError, StoreUnavailableError
 from layout.report import Verdict
 from layout.text import printable
 
 EXIT_CODES = {Verdict.COMPATIBLE: 0, Verdict.CORRUPT: 1, Verdict.INCOMPATIBLE: 3, Verdict.FRESH: 4}
-INVALID, UNAVAILABLE = 2, 5
+INVALID, UNAVAILABLE, INTERRUPTED = 2, 5, 130
 
 _GRAVEST_FIRST = (2, 1, 3, 5, 4)
+_RED, _GREEN, _YELLOW, _CYAN = 31, 32, 33, 36
 _COLOURS = {
-    "compatible": "green",
-    "corrupt": "red",
-    "error": "red",
-    "incompatible": "yellow",
-    "unavailable": "yellow",
-    "fresh": "cyan",
-    "expected": "green",
-    "found": "red",
+    "compatible": _GREEN,
+    "corrupt": _RED,
+    "error": _RED,
+    "incompatible": _YELLOW,
+    "unavailable": _YELLOW,
+    "fresh": _CYAN,
+    "expected": _GREEN,
+    "found": _RED,
 }
 _HIGHLIGHT = (
     r"(?m)^error(?=:)"
@@ -46,17 +47,34 @@ def gravest(codes: Iterable[int]) -> int:
     return next((code for code in _GRAVEST_FIRST if code in seen), 0)
 
 
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Around a command: an error becomes one message and its exit code."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # whatever the locale, a name can be shown
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except LayoutError as error:
+        code = exit_code(error)
+        say(f"error: {error}" if code == INVALID else str(error), err=True)
+        sys.exit(code)
+    except KeyboardInterrupt:
+        say("interrupted", err=True)
+        sys.exit(INTERRUPTED)  # click's 1 would read as "corrupt"
+
+
 def say(text: str, *, err: bool = False) -> None:
-    text = printable(text, keep="\n")
-    on_terminal = (sys.stderr if err else sys.stdout).isatty()
-    if on_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-        text = re.sub(_HIGHLIGHT, lambda word: click.style(word[0], _COLOURS[word[0]]), text)
-    click.echo(text, err=err)
+    text, stream = printable(text, keep="\n"), sys.stderr if err else sys.stdout
+    if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        text = re.sub(_HIGHLIGHT, lambda word: f"\x1b[{_COLOURS[word[0]]}m{word[0]}\x1b[0m", text)
+    print(text, file=stream, flush=True)
 
 
 def emit(text: str) -> None:
     """Print a file's worth of text: exact UTF-8 into a pipe, and harmless on a terminal."""
     if sys.stdout.isatty():
-        click.echo(printable(text, keep="\n\t"), nl=False)
+        sys.stdout.write(printable(text, keep="\n\t"))
     else:
-        click.echo(text.encode("utf-8", "surrogateescape"), nl=False)
+        sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    sys.stdout.flush()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from hashlib import sha256
 from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, Unpack
 
+from layout.digests import digest
 from layout.errors import InvalidLayoutError
 from layout.source import files, frozen, manifest
 from layout.source.files import Place, Script
@@ -116,8 +116,8 @@ class Layout:
     def _digest(self) -> str:
         texts = [script.text.encode("utf-8", "surrogatepass") for script in self.scripts]
         facts = (COMPARISON_REVISION, self.name, self.version, self.record_format, self.owns)
-        rules = (self.ignore, self.version_query, sorted(self.retired), [*map(len, texts)])
-        return sha256(b"".join([ascii(facts + rules).encode(), *texts])).hexdigest()
+        rules = (self.ignore, self.version_query, sorted(self.retired))
+        return digest([ascii(facts + rules).encode(), *texts])
 
     @property
     def source(self) -> str:

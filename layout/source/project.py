@@ -3,8 +3,17 @@
 import os
 
 from layout.errors import InvalidLayoutError
-from layout.source import files, manifest
+from layout.source import Layout, files, manifest
 from layout.text import suggestion
+
+
+def load(path: str | None) -> Layout:
+    """The layout at a path, or else the one of the project in the current folder."""
+    if path is None:
+        path = default_path()
+        if not os.path.exists(path):
+            raise InvalidLayoutError(f"{path}: no such folder. Name the statements with --layout.")
+    return Layout.load(path)
 
 
 def default_path(root: str = "") -> str:

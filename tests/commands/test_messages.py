@@ -2,13 +2,14 @@
 
 import os
 import pty
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from layout import __version__
-from layout.commands import main
+from layout.commands.group import group
 from tests.support.stores import files_in, run_sql, write_files
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -90,9 +91,27 @@ def test_bad_input_gets_one_line_and_creates_nothing(cli, project, verb, files):
 
 
 def test_every_command_has_help_for_every_option():
-    for command in main.commands.values():
+    for command in group.commands.values():
         assert command.help
         assert all(p.help for p in command.params if p.param_type_name == "option"), command.name
+
+
+@pytest.mark.parametrize(
+    "store", ["app.db", "drifted.db", "statements/layout.toml", "pipe", "new.db"]
+)
+@pytest.mark.parametrize(
+    "layout", [[], ["-l", "snapshots/threads/v1.sql"], ["--layout", "nowhere"]]
+)
+def test_the_plain_check_does_just_what_the_full_command_does(cli, cli_process, store, layout):
+    cli("init", "app.db")
+    run_sql(shutil.copy("app.db", "drifted.db"), DRIFT)
+    os.mkfifo("pipe")
+    plain, full = cli_process("check", store, *layout, text=True), cli("check", store, *layout)
+    assert (plain.returncode, plain.stdout, plain.stderr) == (
+        full.exit_code,
+        full.stdout,
+        full.stderr,
+    )
 
 
 def test_version(cli):
