@@ -51,15 +51,18 @@ __all__ = [
 _HOMES = ("errors", "source", "report", "header", "gate", "writers", "testing", "upgrade")
 
 
-def __getattr__(name: str) -> object:
+def _find(name: str) -> object:
     """Import a name when it is first used: pytest and the command line load this at every start."""
     for home in _HOMES if name in __all__ else ():
         module = __import__(f"layout.{home}", fromlist=[name])
         if hasattr(module, name):
-            globals()[name] = getattr(module, name)
-            return globals()[name]
+            return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'layout' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # a type checker would take it to allow any name
+    __getattr__ = _find
