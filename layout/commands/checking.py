@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 import click
@@ -12,7 +13,7 @@ from layout.commands.progress import Progress
 from layout.commands.results import Outcome, for_each
 from layout.commands.stores import expand
 from layout.engines.protocol import Options
-from layout.engines.urls import redacted
+from layout.engines.urls import is_url, redacted
 from layout.report import OF_STORE, OF_TWO_STORES, blocking, describe
 from layout.source import project
 from layout.text import plural, printable
@@ -86,6 +87,8 @@ def diff(
         summary = printable(
             f"{label}: {plural(count, 'difference') if count else 'no differences'} from {standard}"
         )
+        if not is_url(store) and not os.path.exists(store):
+            summary += ": there is no such file"
         return Outcome(
             label,
             code=1 if count else 0,

@@ -80,7 +80,11 @@ def _attributes(table: Object) -> Iterator[str]:
     for column in table.columns:
         kinds = {clause.kind for clause in table.clauses if column.key in clause.columns}
         marks = ", ".join(mark for kind, mark in _KEY_MARKS.items() if kind in kinds)
-        yield f"        {_word(column.type or 'any')} {_word(column.name)} {marks}".rstrip()
+        name = _word(column.name)
+        comment = "" if name == column.name else _quoted(column.name)
+        yield "        " + " ".join(
+            filter(None, [_word(column.type or "any"), name, marks, comment])
+        )
 
 
 def _cardinality(table: Object, key: Clause) -> str:

@@ -117,3 +117,13 @@ CREATE TABLE job_attempts (
     error   TEXT,
     PRIMARY KEY (job_id, attempt)
 ) STRICT, WITHOUT ROWID;
+
+CREATE INDEX job_attempts_failed ON job_attempts (worker) WHERE error IS NOT NULL;
+
+CREATE INDEX jobs_by_thread ON jobs (thread_id);
+
+CREATE TRIGGER jobs_stay_done BEFORE UPDATE OF state ON jobs
+WHEN old.state = 'done' AND new.state <> 'done'
+BEGIN
+    SELECT RAISE(ABORT, 'the job is done');
+END;

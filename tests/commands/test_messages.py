@@ -52,6 +52,7 @@ def test_check(cli, change, snapshot):
         "check app.db --format json",
         "check app.db --format github",
         "diff app.db",
+        "diff new.db",
         "diff app.db --format json",
         "show",
         "show --format mermaid",
