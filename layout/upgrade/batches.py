@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from layout.engines import connect
@@ -10,6 +11,9 @@ from layout.engines.protocol import Editor, Options, Row
 from layout.errors import InvalidLayoutError, UpgradeError
 from layout.source import Layout
 from layout.writers import write_transaction
+
+# SQLite has no queue for its lock: a waiting writer only looks again, every 0.1 s at the slowest.
+_WORK_SECONDS, _REST_SECONDS = 1.0, 0.15
 
 
 class Walk:
@@ -29,6 +33,8 @@ class Walk:
             raise InvalidLayoutError(f"size must be a whole number from 1 up, not {size!r}")
         if isinstance(columns, str):
             raise InvalidLayoutError(f"columns must be a list, such as [{columns!r}]")
+        if isinstance(parameters, str | bytes | Mapping):
+            raise InvalidLayoutError(f"parameters must be a list of values, not {parameters!r:.60}")
         key = editor.primary_key(table)
         if not key:
             raise UpgradeError(f"table {table} has no primary key to walk it by")
@@ -37,16 +43,18 @@ class Walk:
         order = [column + collate for column, (_, collate) in zip(names, key, strict=True)]
         values = ", ".join(editor.placeholder + collate for _, collate in key)
         keys = ", ".join(names)
+        # As expressions, so that no converter of the caller's changes them on the way back in.
+        marks = ", ".join(f"coalesce({column}, {column})" for column in names)
         wanted = ", ".join(map(editor.quote, columns)) if columns else f"{name}.*"
         backwards = ", ".join(f"{term} DESC" for term in order)
         self._select = (
-            f"SELECT {keys}, {wanted} FROM {name} "
+            f"SELECT {marks}, {wanted} FROM {name} "
             f"WHERE ({where or '1 = 1'}\n) AND ({keys}) <= ({values})"
         )
         self._after = f" AND ({keys}) > ({values})"
         self._order = f" ORDER BY {', '.join(order)} LIMIT {size}"
         self._parameters, self._width = tuple(parameters), len(key)
-        self._ends = editor.query(f"SELECT {keys} FROM {name} ORDER BY {backwards} LIMIT 1")
+        self._ends = editor.query(f"SELECT {marks} FROM {name} ORDER BY {backwards} LIMIT 1")
         self._last: Row = ()
 
     def advance(self, editor: Editor) -> list[Row]:
@@ -74,8 +82,11 @@ def backfill(
 
     Returns the number of rows walked. If `apply` raises, the earlier batches stay committed.
     """
-    total, walk = 0, None
+    total, walk, rested = 0, None, time.monotonic()
     while True:
+        if time.monotonic() - rested > _WORK_SECONDS:
+            time.sleep(_REST_SECONDS)
+            rested = time.monotonic()
         with write_transaction(connection, layout):
             with connect(connection, layout, Options()) as db:
                 walk = walk or Walk(db.editor(), table, columns, where, parameters, size)

@@ -35,6 +35,11 @@ def draft_step(layout: Layout, snapshots: dict[int, Layout], setup: Setup | None
             "Run `layout snapshot` before changing the statements and raising `version`."
         )
     start = snapshots[max(earlier)]
+    if start.version + 1 != layout.version:
+        raise InvalidLayoutError(
+            f"a step goes up one version, but the last snapshot before {layout} is version "
+            f"{start.version}. Set `version` to {start.version + 1}."
+        )
     changes = changes_between(start, layout, setup)
     doubts = [doubt for change in changes for doubt in change.doubts]
     if start.record_format != layout.record_format:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 from layout import advice
 from layout.errors import LayoutDriftError
 from layout.header import UPGRADING
-from layout.report import Report, Verdict, blocking
+from layout.report import Difference, Report, Verdict, blocking
 from layout.text import plural
 from layout.upgrade.steps import FOLDER, LEGACY, StepSource, folder_of
 from layout.verdicts import Hearing, as_version, refusal
@@ -15,28 +16,39 @@ from layout.verdicts import Hearing, as_version, refusal
 
 class Route(NamedTuple):
     start: int | None  # None for a store of no known version
-    steps: list[StepSource]  # none for a store that only lacks its header
+    steps: Sequence[StepSource]
+    committed: Sequence[StepSource] = ()  # what an interrupted upgrade may have run already
+    extra_columns: Sequence[str] = ()  # tolerated in the store, and so unknown to the steps
 
 
-def find_route(hearing: Hearing, report: Report, steps: dict[int, StepSource]) -> Route:
-    """Raise the refusal unless there is a way from this store to the layout."""
+def find_route(hearing: Hearing, report: Report, steps: dict[int, StepSource]) -> Route | None:
+    """None for a store that only lacks its header. Raises the refusal if there is no way."""
     layout, header = hearing.layout, report.header
     resuming = header is not None and header.state == UPGRADING and "step" in header.details
     if not resuming and report.reason not in ("older", "retired", "unversioned"):
         _refuse(report)
-    start = header.layout_version if header else _version_of_headerless(hearing, report, steps)
+    if header is None:
+        start = _version_of_headerless(hearing, report, steps)
+    else:
+        start = None if resuming and header.details.get("legacy") else header.layout_version
     if start is None:
         return Route(None, [steps[LEGACY]]) if LEGACY in steps else _refuse(report)
     if start == layout.version and not resuming:
         matches = report.reason == "unversioned" and not blocking(report.differences)
-        return Route(start, []) if matches else _refuse(report)
+        return None if matches else _refuse(report)
     if start > layout.version:
         _refuse(report)
     if start < layout.version and start + 1 not in steps:
         _refuse(report, None if report.reason == "retired" else _no_step(hearing, start, steps))
-    if not resuming:
-        _check_against_snapshot(hearing, report, start)
-    return Route(start, [step for version, step in steps.items() if version > start])
+    ahead = [step for version, step in steps.items() if version > start]
+    if resuming:
+        return Route(start, ahead, [step for version, step in steps.items() if version <= start])
+    extra_columns = [
+        f"{difference.name}.{difference.detail.removeprefix('column ')}"
+        for difference in _check_against_snapshot(hearing, report, start)
+        if difference.kind == "extra" and (difference.detail or "").startswith("column ")
+    ]
+    return Route(start, ahead, extra_columns=extra_columns)
 
 
 def _version_of_headerless(
@@ -66,10 +78,11 @@ def _no_step(hearing: Hearing, start: int, steps: dict[int, StepSource]) -> str:
     return f"No step takes it from version {start}: add {folder}/{start + 1:04}_name.sql."
 
 
-def _check_against_snapshot(hearing: Hearing, report: Report, start: int) -> None:
+def _check_against_snapshot(hearing: Hearing, report: Report, start: int) -> Sequence[Difference]:
+    """Refuse a store that is not the version it claims. Return the tolerated differences."""
     snapshot = hearing.layout.frozen_versions().get(start)
     if snapshot is None:
-        return
+        return ()
     header, marker = report.header, hearing.survey.marker
     record_format = header.record_format if header else marker and marker.record_format
     if record_format not in (None, snapshot.record_format):
@@ -88,6 +101,7 @@ def _check_against_snapshot(hearing: Hearing, report: Report, start: int) -> Non
             "Undo the change to the store, or restore a backup.",
         )
         raise LayoutDriftError(str(drift), drift)
+    return differences
 
 
 def _refuse(report: Report, way_out: str | None = None) -> NoReturn:

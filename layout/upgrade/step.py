@@ -19,7 +19,7 @@ class Rows:
         self.rowcount = cursor.rowcount
 
     def __iter__(self) -> Iterator[Row]:
-        yield from self._rows
+        return self._rows
 
     def fetchone(self) -> Row | None:
         return next(self._rows, None)
@@ -82,12 +82,15 @@ class Step:
             self._progress(f"{table}: {plural(total, 'row')}")
 
     def allow_loss(self, *tables: str) -> None:
-        """Declare that this step leaves these tables with fewer rows."""
+        """Declare that this step leaves these tables with fewer rows.
+
+        "table.column" lets it drop a column that the store has and the snapshot lacks.
+        """
         self._tally.losses.update(map(fold, tables))
 
     def count(self, name: str, amount: int = 1) -> None:
         """Add to a named count on the receipt."""
-        self._tally.counts[name] = self._tally.counts.get(name, 0) + amount
+        self._tally.counts[name] = self._tally.counts.get(name, 0) + int(amount)
 
     def note(self, text: str) -> None:
         """Add a line to the receipt."""

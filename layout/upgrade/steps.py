@@ -19,7 +19,7 @@ FOLDER = "upgrades"
 _FILE_NAME = re.compile(r"(?i)(?:([0-9]+)(?:[-_. ].*)?|legacy)\.(?:sql|py)")
 _REMOVABLE = re.compile(r"(?m)^(?:--|#)?[ \t]*removable_after\b(.*)")
 _DATE = re.compile(r"([0-9]{4})\D{1,2}([0-9]{1,2})\D{1,2}([0-9]{1,2})")
-_LOSS = re.compile(r"(?m)^[ \t]*--[ \t]*allow_loss[ \t]*[:=](.*)")
+_LOSS = re.compile(r"(?m)^[ \t]*(?:--|#)[ \t]*allow_loss[ \t]*[:=](.*)")
 
 
 class StepSource(NamedTuple):
@@ -45,8 +45,8 @@ class StepSource(NamedTuple):
 
     @property
     def losses(self) -> list[str]:
-        """The tables that a SQL step's `-- allow_loss:` comments name."""
-        lists = _LOSS.findall(self.script.text) if self.is_sql else []
+        """The tables that the step's `allow_loss:` comments name."""
+        lists = _LOSS.findall(self.script.text)
         return [name.strip(" \t\"'`") for names in lists for name in names.split(",")]
 
     def function(self) -> Callable[[Any], object]:
@@ -56,11 +56,9 @@ class StepSource(NamedTuple):
         module.__file__ = self.script.source
         sys.modules[module.__name__] = module  # dataclasses look their module up
         try:
-            exec(
-                compile(self.script.text, self.script.source, "exec", dont_inherit=True),
-                vars(module),
-            )
-        except Exception as error:
+            code = compile(self.script.text, self.script.source, "exec", dont_inherit=True)
+            exec(code, vars(module))
+        except (Exception, SystemExit) as error:
             raise InvalidLayoutError(
                 f"{self.script.source}: cannot be loaded: {type(error).__name__}: {error}"
             ) from error

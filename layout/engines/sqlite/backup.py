@@ -16,6 +16,10 @@ from layout.errors import InvalidLayoutError
 def back_up(db: Driver, label: str, target: str, version: int | None) -> str:
     if not db.file:
         raise InvalidLayoutError("a store in memory cannot be backed up")
+    if not target:
+        raise InvalidLayoutError("the backup's path is empty. Name a new file, or a folder.")
+    if os.path.realpath(target) in (os.path.realpath(db.file) + end for end in opening.SIDE_FILES):
+        raise InvalidLayoutError(f"{target}: SQLite keeps that name for itself, and deletes it")
     if os.path.isdir(target):
         target = _unused_name(target, os.path.basename(db.file), version)
     elif _is_taken(target):
@@ -54,18 +58,22 @@ def _unused_name(folder: str, name: str, version: int | None) -> str:
 
 def _create_like(path: str, model: os.stat_result) -> None:
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    mode = stat.S_IMODE(model.st_mode)
     if hasattr(os, "chown"):
-        with suppress(PermissionError):
-            os.chown(path, model.st_uid, model.st_gid)
-    os.chmod(path, stat.S_IMODE(model.st_mode))
+        for owner in (-1, model.st_gid), (model.st_uid, -1):  # either may be allowed alone
+            with suppress(OSError):
+                os.chown(path, *owner)
+        if os.stat(path).st_gid != model.st_gid:
+            mode &= ~stat.S_IRWXG  # what the store's group may do is not for another group
+    os.chmod(path, mode)
 
 
 def _publish(draft: str, target: str) -> None:
     try:
         os.link(draft, target)  # unlike a rename, this fails if the name was taken meanwhile
-    except FileExistsError:
-        raise
-    except OSError:  # a file system without hard links
+    except OSError:  # perhaps a file system without hard links
+        if os.path.lexists(target):
+            raise
         os.rename(draft, target)
     if os.name == "posix":
         folder = os.open(os.path.dirname(draft), os.O_RDONLY)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 from weakref import WeakSet
 
@@ -12,24 +12,38 @@ from layout.catalog import Object
 from layout.engines.protocol import Cursor, Parameters, Row
 from layout.engines.sqlite import lexical, markers
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of, is_statements_fault
-from layout.engines.sqlite.script import TRANSACTION_VERBS, is_rollback, statements_of
+from layout.engines.sqlite.script import TRANSACTION_VERBS, WRITES, is_rollback, statements_of
 from layout.engines.sqlite.standins import lacking
+from layout.engines.sqlite.virtual import VirtualTable
 from layout.errors import InvalidLayoutError, UpgradeError
 from layout.source.files import Script
 from layout.text import fold
 
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")
+_TRANSACTION_WORDS = {"DEFERRED", "IMMEDIATE", "EXCLUSIVE", "TRANSACTION"}
+_READ_AHEAD = 1000
+_MOST_REMEMBERED = 1000
 
 
 class _Result:
-    def __init__(self, cursor: Any, rows: Iterable[Row], rowcount: int) -> None:
+    """Reads ahead, so that a short result holds nothing open while the step goes on."""
+
+    def __init__(self, cursor: Any, rows: list[Row], rowcount: int = -1) -> None:
         self._cursor, self._rows, self.rowcount = cursor, rows, rowcount
+        self._closed = False
 
     def __iter__(self) -> Iterator[Row]:
         yield from self._rows
+        while self._cursor is not None and len(self._rows) == _READ_AHEAD:
+            if self._closed:
+                raise UpgradeError("a long SELECT ends with a rebuild: call fetchall() before it")
+            self._rows = list(islice(self._cursor, _READ_AHEAD))
+            yield from self._rows
 
     def close(self) -> None:
-        self._cursor.close()
+        if self._cursor is not None:
+            self._closed = True
+            self._cursor.close()
 
 
 class SqliteEditor:
@@ -40,6 +54,7 @@ class SqliteEditor:
         self._db, self._label = db, label
         self._reading: WeakSet[_Result] = WeakSet()
         self._allowed: dict[str, str] = {}  # the verb of each statement that was let through
+        self._savepoints: list[str] = []  # the steps' own
 
     def quote(self, name: str) -> str:
         return lexical.quote(name)
@@ -50,27 +65,34 @@ class SqliteEditor:
             head = statement.head
             if is_rollback(head):
                 raise statement.invalid("a step cannot ROLLBACK")
-            if head.verb not in TRANSACTION_VERBS or len(head.words) > 3:
+            if head.verb not in TRANSACTION_VERBS or not _TRANSACTION_WORDS.issuperset(head.words):
                 kept.append((statement.sql, statement.location))
         return kept
 
     def execute(self, sql: str, parameters: Parameters = ()) -> Cursor:
         verb = self._admit(sql)
         cursor = self._db.cursor().execute(sql, parameters)
-        if verb in ("SELECT", "VALUES"):
-            result = _Result(cursor, cursor, -1)
+        if verb == "SELECT":
+            result = _Result(cursor, list(islice(cursor, _READ_AHEAD)))
             self._reading.add(result)
             return result
         rows = cursor.fetchall()  # with RETURNING, a write is unfinished until then
-        wrote = verb in ("INSERT", "REPLACE", "UPDATE", "DELETE") or (verb == "WITH" and not rows)
-        return _Result(cursor, rows, self._db.value("SELECT changes()") if wrote else -1)
+        return _Result(None, rows, self._db.value("SELECT changes()") if verb in WRITES else -1)
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> int:
-        self._admit(sql)
+        if self._admit(sql) not in WRITES:
+            raise UpgradeError("executemany takes an INSERT, an UPDATE or a DELETE")
+
+        def guarded() -> Iterator[Parameters]:
+            for row in rows:  # whatever makes them may run statements too
+                self._require_transaction()
+                yield row
+
         before = self._db.total_changes
-        cursor = self._db.cursor().executemany(sql, rows)
+        cursor = self._db.cursor().executemany(sql, guarded())
         cursor.fetchall()
-        return int(getattr(cursor, "rowcount", self._db.total_changes - before))
+        counted: int = getattr(cursor, "rowcount", -1)
+        return counted if counted >= 0 else self._db.total_changes - before
 
     def _admit(self, sql: str) -> str:
         """An authorizer would do this too, but would displace one of the caller's for good."""
@@ -85,9 +107,23 @@ class SqliteEditor:
             raise UpgradeError(f"a step cannot {head.verb}: all steps share one transaction")
         if head.verb in ("PRAGMA", "EXPLAIN") and "journal_mode" in lexical.mentions(sql):
             raise UpgradeError("a step cannot change journal_mode, which is what undoes a failure")
-        if len(self._allowed) < 1000:
-            self._allowed[sql] = head.verb
-        return head.verb
+        verb = _verb_of(statements[0])
+        if verb in ("SAVEPOINT", "RELEASE", "ROLLBACK"):
+            self._follow_savepoint(verb, fold(lexical.unquote(lexical.lexemes(statements[0])[-1])))
+        elif len(self._allowed) < _MOST_REMEMBERED:
+            self._allowed[sql] = verb
+        return verb
+
+    def _follow_savepoint(self, verb: str, name: str) -> None:
+        """Inside the caller's transaction, leaving an outer savepoint would commit or undo."""
+        own = self._savepoints
+        if verb == "SAVEPOINT" and not name.startswith("_layout"):
+            own.append(name)
+        elif name not in own:
+            raise UpgradeError(f"a step cannot use savepoint {name}, which is not its own")
+        else:
+            innermost = len(own) - own[::-1].index(name) - 1
+            del own[innermost + (verb == "ROLLBACK") :]
 
     def _require_transaction(self) -> None:
         if not self._db.in_transaction:
@@ -97,8 +133,8 @@ class SqliteEditor:
         return self._db.run(sql, parameters)
 
     def primary_key(self, table: str) -> list[tuple[str, str]]:
-        columns = self._db.run(f"PRAGMA main.table_xinfo({lexical.quote(table)})")
-        if not columns:
+        query = "SELECT 1 FROM main.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
+        if not self._db.run(query, (table,)):
             raise UpgradeError(f"no such table: {table}")
         if rowid := rowid_name(self._db, table):
             return [(rowid, "")]
@@ -108,7 +144,7 @@ class SqliteEditor:
     def row_counts(self, tables: Iterable[Object]) -> dict[str, int]:
         self._stop_reading()
         counts = {}
-        for table in tables:
+        for table in filter(_has_own_rows, tables):
             try:
                 query = f"SELECT count(*) FROM main.{lexical.quote(table.name)}"
                 counts[table.key] = self._db.value(query)
@@ -118,11 +154,7 @@ class SqliteEditor:
         return counts
 
     def faults(self) -> Counter[tuple[str, object]]:
-        if self._db.value("PRAGMA foreign_keys"):
-            raise InvalidLayoutError(
-                "the connection's open transaction keeps foreign keys on, and dropping a table "
-                "would then delete its children's rows. Commit first, or pass the store's path."
-            )
+        self._require_plain_connection()
         found = Counter(markers.foreign_key_violations(self._db))
         for (view,) in self._db.run("SELECT +name FROM main.sqlite_master WHERE type = 'view'"):
             try:
@@ -133,6 +165,20 @@ class SqliteEditor:
                 if not lacking(error):
                     found[f"view {view} does not compile: {error}", None] += 1
         return found
+
+    def _require_plain_connection(self) -> None:
+        if self._db.value("PRAGMA foreign_keys"):
+            raise InvalidLayoutError(
+                "the connection's open transaction keeps foreign keys on, and dropping a table "
+                "would then delete its children's rows. Commit first, or pass the store's path."
+            )
+        for (name,) in self._db.run(
+            "SELECT +t.name FROM temp.sqlite_master t JOIN main.sqlite_master m "
+            "ON m.name = t.name COLLATE NOCASE WHERE t.type IN ('table', 'view')"
+        ):
+            raise InvalidLayoutError(
+                f"the temporary {name} hides the store's own {name} from the steps. Drop it."
+            )
 
     def is_outage(self, error: BaseException) -> bool:
         return isinstance(error, self._db.Error) and not is_statements_fault(error)
@@ -156,6 +202,24 @@ class SqliteEditor:
         self._reading.clear()
 
 
+def _verb_of(sql: str) -> str:
+    """What a statement does, behind any WITH clause."""
+    verb, depth, previous = lexical.head(sql).verb, 0, ""
+    for word in lexical.lexemes(sql.upper()) if verb == "WITH" else ():
+        if not depth and previous == ")" and word not in (",", "AS"):
+            verb = word
+            break
+        depth, previous = depth + (word == "(") - (word == ")"), word
+    return "SELECT" if verb == "VALUES" else verb
+
+
+def _has_own_rows(table: Object) -> bool:
+    virtual = VirtualTable.read(table.sql)
+    if virtual is None or not virtual.is_known:
+        return True
+    return bool(virtual.shadows()) and not virtual.options.get("content")
+
+
 def rowid_name(db: Driver, table: str) -> str | None:
     """A name that reaches the table's rowid, if it has one."""
     columns = db.run(f"PRAGMA main.table_xinfo({lexical.quote(table)})")
@@ -164,7 +228,7 @@ def rowid_name(db: Driver, table: str) -> str | None:
         try:
             db.run(f"SELECT {name} FROM main.{lexical.quote(table)} LIMIT 0")
         except db.Error as error:
-            if code_of(error) != sqlite3.SQLITE_ERROR:
+            if code_of(error) != SQLITE_ERROR:
                 raise
             return None
         return name

@@ -80,8 +80,7 @@ class _Plan:
                 doubt = (
                     f"table {item.name} is dropped with its rows. If it is renamed, say so instead"
                 )
-                returns = any(other.identity == item.identity for other in self.created)
-                yield Change(sql, doubts=(doubt,), loses_rows_of=item.name if returns else None)
+                yield Change(sql, doubts=(doubt,), loses_rows_of=item.name)
 
     def tables(self) -> Iterator[Change]:
         yield from (Change(item.sql) for item in self.created if item.columns)

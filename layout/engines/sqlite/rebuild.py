@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
+from typing import NamedTuple
 
 from layout.engines.sqlite import lexical
-from layout.engines.sqlite.driver import Driver
+from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of
 from layout.engines.sqlite.editor import rowid_name
 from layout.engines.sqlite.lexical import quote
 from layout.engines.sqlite.virtual import FULL_TEXT, VirtualTable
 from layout.errors import UpgradeError
-from layout.text import fold, suggestion
+from layout.text import fold, plural, suggestion
 
 _DRAFT = "_layout_rebuilding"
+
+
+class _Column(NamedTuple):
+    type: str
+    generated: bool
 
 
 def rebuild(db: Driver, create_table: str, columns: Mapping[str, str]) -> list[str]:
@@ -21,6 +27,9 @@ def rebuild(db: Driver, create_table: str, columns: Mapping[str, str]) -> list[s
     head = lexical.head(statements[0] if len(statements) == 1 else "")
     if head.verb != "CREATE" or head.words[:1] != ("TABLE",) or head.schema not in ("", "main"):
         raise UpgradeError("rebuild takes one CREATE TABLE statement")
+    definition = statements[0][head.end :]
+    if lexical.lexemes(definition)[:1] != ["("]:
+        raise UpgradeError("rebuild takes a CREATE TABLE that lists its columns")
     query = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
     found = db.run(query, (head.name,))
     if not found or VirtualTable.read(found[0][0]):
@@ -30,7 +39,7 @@ def rebuild(db: Driver, create_table: str, columns: Mapping[str, str]) -> list[s
     try:
         # Otherwise the rename trips over each view and trigger that mentions the dropped table.
         db.run("PRAGMA legacy_alter_table = ON")
-        return _replace(db, head.name, statements[0][head.end :], columns)
+        return _replace(db, head.name, definition, columns)
     except BaseException:
         db.quietly("ROLLBACK TO _layout_rebuild")
         raise
@@ -40,54 +49,95 @@ def rebuild(db: Driver, create_table: str, columns: Mapping[str, str]) -> list[s
 
 def _replace(db: Driver, table: str, definition: str, columns: Mapping[str, str]) -> list[str]:
     """Create, copy, drop, rename: the other order would repoint other tables' foreign keys."""
-    attached = db.run(
-        "SELECT +type, +name, +sql FROM main.sqlite_master WHERE tbl_name = ? COLLATE NOCASE "
-        "AND type IN ('index', 'trigger') AND sql NOTNULL ORDER BY rowid",
-        (table,),
-    )
-    counter = _counter(db, table)
+    attached, counter = _attached(db, table), _counter(db, table)
     db.run(f"CREATE TABLE main.{_DRAFT}{_unqualified(definition, table)}")
     old, new = _columns(db, table), _columns(db, _DRAFT)
     sources = _sources(table, old, new, columns)
-    keeps_rowids = _add_rowid(db, table, sources)
     if not sources:
         raise UpgradeError(f"rebuild of {table}: no column is kept or given in `columns`")
-    # OR ABORT overrides the table's conflict clauses, which could drop rows in silence.
-    db.run(
-        f"INSERT OR ABORT INTO main.{_DRAFT} ({', '.join(map(quote, sources))}) "
-        f"SELECT {', '.join(sources.values())} FROM main.{quote(table)}"
-    )
+    verbatim = {key for key in old.keys() & new if old[key] == new[key] and not new[key].generated}
+    verbatim -= set(map(fold, columns))
+    if _add_rowid(db, table, sources, verbatim):
+        verbatim.add("rowid")
+    texts = [(index, _digest(db, index)) for index in _indexes_at_risk(db, table, verbatim)]
+
+    rows = _copy(db, table, sources)
     db.run(f"DROP TABLE main.{quote(table)}")
     db.run(f"ALTER TABLE main.{_DRAFT} RENAME TO {quote(table)}")
+
     if counter is not None and "autoincrement" in map(fold, lexical.lexemes(definition)):
         counter = max(counter, _counter(db, table) or 0)
         db.run("DELETE FROM main.sqlite_sequence WHERE name = ?", (table,))
         db.run("INSERT INTO main.sqlite_sequence VALUES (?, ?)", (table, counter))
-    for kind, name, sql in attached:
-        try:
-            db.run(sql)
-        except db.Error as error:
-            if "no such column" not in str(error):
-                raise
-            problem = f"{kind} {name} no longer fits ({error}). Drop it before the rebuild."
-            raise UpgradeError(f"rebuild of {table}: {problem}") from None
-    _reindex_text(db, table, set(new), set(map(fold, columns)), keeps_rowids)
-    read = set().union(*map(lexical.mentions, columns.values()))
-    return [f"{table}: column {key} was dropped" for key in old if key not in {*new, *read}]
+    for subject, sql in attached:
+        _reattach(db, table, subject, sql)
+    for index, before in texts:  # no trigger saw the copy
+        if _digest(db, index) not in (before, None):
+            name = quote(index.name)
+            db.run(f"INSERT INTO main.{name} ({name}) VALUES ('rebuild')")
+    kept = set(new).union(*map(lexical.mentions, columns.values()))
+    dropped = [f"{table}: column {key} was dropped" for key in old if key not in kept]
+    return [f"{table}: rebuilt, {plural(rows, 'row')}", *dropped]
 
 
-def _columns(db: Driver, table: str) -> dict[str, bool]:
-    """Each column's key, and whether it can be written to."""
-    return {fold(row[1]): not row[6] for row in db.run(f"PRAGMA main.table_xinfo({quote(table)})")}
+def _attached(db: Driver, table: str) -> list[tuple[str, str]]:
+    """What DROP TABLE takes with it, the connection's temporary triggers too."""
+    found = []
+    for schema in "main", "temp":
+        for kind, name, sql in db.run(
+            f"SELECT +type, +name, +sql FROM {schema}.sqlite_master "
+            "WHERE tbl_name = ? COLLATE NOCASE AND type IN ('index', 'trigger') AND sql NOTNULL "
+            "ORDER BY rowid",
+            (table,),
+        ):
+            at = lexical.head(sql).start
+            found.append((f"{kind} {name}", f"{sql[:at]} {schema}.{sql[at:]}"))
+    return found
+
+
+def _reattach(db: Driver, table: str, subject: str, sql: str) -> None:
+    try:
+        db.run(sql)
+    except db.Error as error:
+        if "no such column" not in str(error):
+            raise
+        problem = f"{subject} no longer fits ({error}). Drop it before the rebuild."
+        raise UpgradeError(f"rebuild of {table}: {problem}") from None
+
+
+def _copy(db: Driver, table: str, sources: dict[str, str]) -> int:
+    try:
+        # OR ABORT overrides the table's conflict clauses, which could drop rows in silence.
+        db.run(
+            f"INSERT OR ABORT INTO main.{_DRAFT} ({', '.join(map(quote, sources))}) "
+            f"SELECT {', '.join(sources.values())} FROM main.{quote(table)}"
+        )
+    except db.Error as error:
+        error.args = (f"rebuild of {table}: {str(error).replace(_DRAFT, table)}",)
+        raise
+    copied: int = db.value("SELECT changes()")
+    if copied != (rows := db.value(f"SELECT count(*) FROM main.{quote(table)}")):
+        raise UpgradeError(
+            f"rebuild of {table}: `columns` turns {plural(rows, 'row')} into {copied:,}. "
+            "Put an aggregate in a subquery."
+        )
+    return copied
+
+
+def _columns(db: Driver, table: str) -> dict[str, _Column]:
+    rows = db.run(f"PRAGMA main.table_xinfo({quote(table)})")
+    return {fold(row[1]): _Column(fold(row[2]), bool(row[6])) for row in rows}
 
 
 def _sources(
-    table: str, old: dict[str, bool], new: dict[str, bool], columns: Mapping[str, str]
+    table: str, old: Collection[str], new: dict[str, _Column], columns: Mapping[str, str]
 ) -> dict[str, str]:
-    sources = {key: quote(key) for key, writable in new.items() if writable and key in old}
+    """The expression that fills each of the new table's columns, where its default does not."""
+    writable = [key for key, column in new.items() if not column.generated]
+    sources = {key: quote(key) for key in writable if key in old}
     for name, expression in columns.items():
-        if not new.get(fold(name)):
-            hint = suggestion(name, (key for key in new if new[key]))
+        if fold(name) not in writable:
+            hint = suggestion(name, writable)
             raise UpgradeError(f'rebuild of {table}: it has no column "{name}" to fill. {hint}')
         if not isinstance(expression, str):
             raise UpgradeError(f"rebuild of {table}: `columns` takes SQL text, not {expression!r}")
@@ -95,19 +145,16 @@ def _sources(
     return sources
 
 
-def _add_rowid(db: Driver, table: str, sources: dict[str, str]) -> bool:
-    """Copy the rowids too, unless a column decides them. Returns whether they stay the same."""
+def _add_rowid(db: Driver, table: str, sources: dict[str, str], verbatim: set[str]) -> bool:
+    """Copy the rowids too, unless a column decides them. Returns whether they are sure to stay."""
     before, after = rowid_name(db, table), rowid_name(db, _DRAFT)
     if not (before and after):
         return False
     alias = _rowid_alias(db, _DRAFT)
-    if alias not in sources:
-        sources[alias or after] = before
-        return True
-    moved = f"SELECT 1 FROM main.{quote(table)} WHERE {before} IS NOT {sources[alias]} LIMIT 1"
-    return (sources[alias] == quote(alias) and alias == _rowid_alias(db, table)) or not db.run(
-        moved
-    )
+    if alias in sources:
+        return alias in verbatim and alias == _rowid_alias(db, table)
+    sources[alias or after] = before
+    return True
 
 
 def _rowid_alias(db: Driver, table: str) -> str:
@@ -124,26 +171,36 @@ def _counter(db: Driver, table: str) -> int | None:
     return counter
 
 
-def _reindex_text(
-    db: Driver, table: str, present: set[str], rewritten: set[str], keeps_rowids: bool
-) -> None:
-    """No trigger saw the copy, so an index of the table's text is stale if that text moved."""
-    for (sql,) in db.run(
-        "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
-    ):
-        index = VirtualTable.read(sql)
-        if (
-            index
-            and index.module in FULL_TEXT
-            and fold(index.options.get("content", "")) == fold(table)
-        ):
-            own_key = fold(index.options.get("content_rowid", "rowid"))
-            read = {*map(fold, index.columns), own_key} - {"rowid"}
-            moved = own_key == "rowid" and not keeps_rowids
-            if read <= present and (moved or rewritten & (read or present)):
-                db.run(
-                    f"INSERT INTO main.{quote(index.name)} ({quote(index.name)}) VALUES ('rebuild')"
-                )
+def _indexes_at_risk(db: Driver, table: str, verbatim: set[str]) -> list[VirtualTable]:
+    """The full-text tables whose text, in this table or behind a view, the rebuild may change."""
+    rows = db.run("SELECT +type, +name, +sql FROM main.sqlite_master WHERE rootpage = 0")
+    views = {fold(name) for kind, name, _ in rows if kind == "view"}
+    found = []
+    for index in filter(None, (VirtualTable.read(sql) for _, _, sql in rows)):
+        content = fold(index.options.get("content", "")) if index.module in FULL_TEXT else ""
+        if content in views or (content == fold(table) and not _read_by(db, index) <= verbatim):
+            found.append(index)
+    return found
+
+
+def _read_by(db: Driver, index: VirtualTable) -> set[str]:
+    columns = index.columns or _columns(db, index.options["content"])  # FTS4 may name none
+    return set(map(fold, [index.options.get("content_rowid", "rowid"), *columns]))
+
+
+def _digest(db: Driver, index: VirtualTable) -> int | None:
+    """Of the text that a full-text table refers to; None if it cannot be read.
+
+    Indexing afresh regardless would add the rows that the application chose to leave out.
+    """
+    try:
+        values = ", ".join(f"CAST({quote(key)} AS BLOB)" for key in sorted(_read_by(db, index)))
+        query = f"SELECT {values} FROM main.{quote(index.options['content'])}"
+        return sum(map(hash, db.cursor().execute(query)))
+    except db.Error as error:
+        if code_of(error) != SQLITE_ERROR:
+            raise
+        return None
 
 
 def _with_backticks(expression: str) -> str:
