@@ -58,7 +58,7 @@ def _read_alike(ours: Object, theirs: Object) -> bool:
     """Whether two statements differ at most in their comments and spacing."""
     if ours.sql == theirs.sql:
         return True
-    if lexical.squeeze(ours.sql) != lexical.squeeze(theirs.sql):
+    if not lexical.squeeze_alike(ours.sql, theirs.sql):
         return False
     return ours.type != "table" or not any(map(_may_hide_affinity, (ours.sql, theirs.sql)))
 

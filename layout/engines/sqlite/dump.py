@@ -1,5 +1,8 @@
 """A store's objects as a script."""
 
+from string import whitespace
+
+from layout import header
 from layout.catalog import Catalog, Object
 from layout.engines.sqlite import lexical
 from layout.engines.sqlite.driver import Driver
@@ -9,8 +12,8 @@ from layout.engines.sqlite.inventory import without_foreign_shadows
 def dump(db: Driver, objects: Catalog) -> str:
     marks = {name: db.value(f"PRAGMA main.{name}") for name in ("application_id", "user_version")}
     pragmas = [f"PRAGMA {name} = {value}" for name, value in marks.items() if value]
-    ordered = sorted(_without_shadows(db, objects), key=_rank)
-    statements = [*pragmas, *(item.sql.rstrip() for item in ordered)]
+    kept = [item for item in _without_shadows(db, objects) if item.table != header.TABLE]
+    statements = [*pragmas, *(item.sql.rstrip(whitespace) for item in sorted(kept, key=_rank))]
     return "\n\n".join(map(lexical.terminated, statements)) + "\n"
 
 

@@ -6,7 +6,7 @@ The usual open cannot afford to import sqlglot, so this is all that it knows of 
 import re
 import sqlite3
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from layout.text import fold
@@ -15,6 +15,8 @@ _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED = r"""(?:'[^']*'?)+|(?:"[^"]*"?)+|(?:`[^`]*`?)+|\[[^\]]*\]?"""
 _WORD = r"[^\x00-#%-/:-@\[-^`{-\x7f]+"  # letters, digits, $, _ and all beyond ASCII
 _LEXEME = re.compile(rf"{_COMMENT}|({_QUOTED}|{_WORD}|[^ \t\n\f\r])", re.DOTALL)
+_RUN = rf"""(?:[^\t-\r (),;'"`\[/-]+|{_QUOTED}|-(?!-)|/(?!\*))+"""
+_PIECE = re.compile(rf"{_COMMENT}|\ufeff|([(),;]|{_RUN})", re.DOTALL)
 _SEMICOLON = re.compile(rf"{_COMMENT}|{_QUOTED}|(;)", re.DOTALL)
 
 QUOTES = "'\"`["
@@ -47,6 +49,11 @@ def scan(sql: str, start: int = 0) -> Iterator[re.Match[str]]:
 
 def lexemes(sql: str, start: int = 0) -> list[str]:
     return [lexeme for lexeme in _LEXEME.findall(sql, start) if lexeme]
+
+
+def pieces(sql: str) -> list[tuple[int, str]]:
+    """The text cut wherever a token is sure to end, with each piece's start, without comments."""
+    return [(match.start(), match[0]) for match in _PIECE.finditer(sql) if match.lastindex]
 
 
 def mentions(sql: str) -> set[str]:
@@ -124,8 +131,15 @@ def terminated(sql: str) -> str:
 
 def squeeze(sql: str) -> str:
     """The text without comments, and with one space wherever it has any."""
-    pieces, end = [], None
+    return "".join(_spaced(sql))
+
+
+def squeeze_alike(first: str, second: str) -> bool:
+    return all(a == b for a, b in zip_longest(_spaced(first), _spaced(second)))
+
+
+def _spaced(sql: str) -> Iterator[str]:
+    end = None
     for match in scan(sql):
-        pieces.append(match[0] if end in (None, match.start()) else " " + match[0])
+        yield match[0] if end in (None, match.start()) else " " + match[0]
         end = match.end()
-    return "".join(pieces)

@@ -19,7 +19,7 @@ class VirtualTable(NamedTuple):
 
     @classmethod
     def read(cls, sql: str) -> VirtualTable | None:
-        if "VIRTUAL" not in sql[:40].upper() and "/*" not in sql[:40] and "--" not in sql[:40]:
+        if sql.startswith("CREATE TABLE"):  # as SQLite writes every other table
             return None
         head = lexical.head(sql)
         if head.verb != "CREATE" or "VIRTUAL" not in head.words:
@@ -51,7 +51,7 @@ class VirtualTable(NamedTuple):
     @property
     def columns(self) -> list[str]:
         plain = [argument for argument in self.arguments if argument[1:2] != ["="]]
-        return [lexical.unquote(argument[-1 if argument[0] == "+" else 0]) for argument in plain]
+        return [lexical.unquote(words[words[0] == "+" and len(words) > 1]) for words in plain]
 
     def shadows(self) -> set[str]:
         """The keys of the tables that one of SQLite's own modules keeps for this one.

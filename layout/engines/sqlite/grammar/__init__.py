@@ -12,10 +12,10 @@ from layout.engines.sqlite.grammar import objects
 from layout.engines.sqlite.grammar.meaning import word_for_word
 from layout.engines.sqlite.grammar.outline import Outline
 from layout.engines.sqlite.grammar.quoting import texts_among
+from layout.engines.sqlite.grammar.reliance import Reliance
 from layout.engines.sqlite.grammar.tables import Table
 from layout.engines.sqlite.grammar.tokens import Token, UnreadableError, tokenize
 from layout.engines.sqlite.virtual import VirtualTable
-from layout.text import fold
 
 
 def parse_all(catalog: Catalog) -> Catalog:
@@ -33,6 +33,7 @@ class Scope:
         self._catalog = catalog
         self._relations = {o.key: o for o in (*fallback, *catalog) if o.type in ("table", "view")}
         self._tables: dict[str, Table] = {}
+        self._reliance = Reliance(catalog)
 
     def parse(self, item: Object) -> Object:
         try:
@@ -57,16 +58,16 @@ class Scope:
             return objects.virtual_table(item, virtual)
         table = self.table(item.key)
         return item._replace(
-            columns=table.columns(),
+            columns=table.columns(self._reliance.contested(item.key)),
             clauses=table.clauses(self._primary_key),
             parts=(),  # the keys stand for the automatic indexes
             harmless=True,
-            positional=item.key in self._used_by_position,
+            positional=item.key in self._reliance.positional,
         )
 
     def _primary_key(self, key: str) -> list[str]:
         try:
-            return self.table(key).primary_key
+            return self.table(key).implied_parent_key
         except UnreadableError:
             return []
 
@@ -83,20 +84,15 @@ class Scope:
         found: dict[str, Object] = {}
         pending = [item]
         while pending:
-            for key in (
-                lexical.mentions(pending.pop().sql) & self._relations.keys()
-            ) - found.keys():
+            mentioned = lexical.mentions(pending.pop().sql)
+            for key in sorted(k for k in mentioned if k in self._relations and k not in found):
                 found[key] = other = self._relations[key]
                 if other.type == "view":
                     pending.append(other)
         needed = [other for other in found.values() if other.identity != item.identity]
-        # An upsert compiles only if its unique index is there.
-        indexes = [index for other in needed for index in self._indexes.get(other.key, ())]
-        return (
-            [*needed, *indexes]
-            if "conflict" in fold(item.sql) or "indexed" in fold(item.sql)
-            else needed
-        )
+        if not lexical.mentions(item.sql).isdisjoint(("conflict", "indexed")):  # need an index
+            needed += [index for other in needed for index in self._indexes.get(other.key, ())]
+        return needed
 
     @cached_property
     def _indexes(self) -> dict[str, list[Object]]:
@@ -106,28 +102,14 @@ class Scope:
                 by_table.setdefault(item.table, []).append(item)
         return by_table
 
-    @cached_property
-    def _used_by_position(self) -> set[str]:
-        """Tables whose number and order of columns some trigger relies on."""
-        used: set[str] = set()
-        for item in self._catalog:
-            if item.type != "trigger":
-                continue
-            words = [*lexical.lexemes(fold(item.sql)), "", ""]
-            for first, second, third in zip(words, words[1:], words[2:], strict=False):
-                if first == "into" and third in ("values", "select", "with"):
-                    used.add(lexical.unquote(second))
-                elif (
-                    second == "*" and first in ("select", "distinct", ",", ".") and "into" in words
-                ):
-                    used |= lexical.mentions(item.sql)
-        return used
-
 
 def _whole(item: Object) -> Clause:
     """For a statement that cannot be taken apart: its tokens, or failing that its text."""
     text = lexical.squeeze(item.sql)
     try:
-        return Clause("definition", word_for_word(tokenize(item.sql), lambda _: True), text)
+        tokens = tokenize(item.sql)
     except TokenError:
         return Clause("definition", text, text)
+    # Nothing says here whether a word in double quotes is a name or text, so it is neither.
+    doubtful = [token.raw for token in tokens if token.raw[0] == '"']
+    return Clause("definition", repr((word_for_word(tokens, lambda _: False), doubtful)), text)

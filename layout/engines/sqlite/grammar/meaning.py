@@ -7,7 +7,7 @@ that change nothing fall away. Whatever is not an expression passes through word
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from layout.engines.sqlite.grammar.tokens import (
     CONSTANT,
@@ -41,26 +41,19 @@ _PRECEDENCE = {
 _OPERAND_WORDS = {"(", "-", "+", "~", "NOT", "NULL", "CASE", "EXISTS"}
 CLOCKS = ("CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP")
 _JOIN_WORDS = {"NATURAL", "LEFT", "RIGHT", "FULL", "CROSS", "INNER", "OUTER"}
-_NAME_CLAUSES = {"FROM", "JOIN", "INTO", "UPDATE", "USING"}  # here even 'x' is a name
-_CLAUSES = {
-    *_NAME_CLAUSES,
-    "SELECT",
-    "ON",
-    "WHERE",
-    "GROUP",
-    "HAVING",
-    "ORDER",
-    "LIMIT",
-    "SET",
-    "VALUES",
-}
+_NAME_CLAUSES = {"WITH", "FROM", "JOIN", "INTO", "UPDATE", "USING"}  # here even 'x' is a name
+_CLAUSES = {*_NAME_CLAUSES, *"SELECT ON WHERE GROUP HAVING ORDER LIMIT SET VALUES".split()}
+_MAIN = quote("main")
 _MAX_DEPTH = 120
 
 
-def meaning_of(tokens: Sequence[Token], is_text: IsText, table: str = "") -> str:
-    """`table` is the one table in scope, if there is just one: its name adds nothing."""
+def meaning_of(
+    tokens: Sequence[Token], is_text: IsText, table: str = "", ctes: Collection[str] = ()
+) -> str:
+    """`table` is the one table in scope, if there is just one: its name adds nothing.
+    Nor does `main.`, except before a name that one of the `ctes` would otherwise take."""
     try:
-        reader = _Reader(tokens, is_text, table)
+        reader = _Reader(tokens, is_text, table, ctes)
         items = reader.sequence("")
         if reader.done:
             return " ".join(items)
@@ -79,10 +72,17 @@ def _spell(token: Token, is_text: IsText) -> str:
     return literal(token.value) if token.raw[0] == '"' and is_text(token) else quote(token.key)
 
 
+def _grouped(items: list[str]) -> str:
+    """What stood in parentheses that may be there just to group."""
+    return items[0] if len(items) == 1 else f"[{' '.join(items)}]"
+
+
 class _Reader(Cursor):
-    def __init__(self, tokens: Sequence[Token], is_text: IsText, table: str) -> None:
+    def __init__(
+        self, tokens: Sequence[Token], is_text: IsText, table: str, ctes: Collection[str]
+    ) -> None:
         super().__init__(tokens)
-        self._is_text, self._table, self._depth = is_text, table, 0
+        self._is_text, self._table, self._ctes, self._depth = is_text, table, ctes, 0
 
     def sequence(self, clause: str) -> list[str]:
         """Keywords and operands, up to the closing parenthesis or the END of a CASE."""
@@ -90,7 +90,9 @@ class _Reader(Cursor):
         after_operand = False
         while (token := self.tokens[self.at]).word not in (")", "<end>"):
             word = token.word
-            if after_operand and token.can_name:
+            if opened := self._soft_keyword(items, clause):
+                clause, after_operand = opened, False
+            elif after_operand and token.can_name:
                 if word == "END" and clause == "CASE":
                     break
                 after_operand = self._trailer(items, clause)
@@ -98,60 +100,97 @@ class _Reader(Cursor):
                 self.at += 1
                 if after_operand := self.peek().can_name:
                     items.append(self._name())
-            elif self.accept("REPLACE", "INTO"):
-                items += "INSERT", "OR", quote("replace"), "INTO"
-                clause, after_operand = "INTO", False
-            elif self.accept("PARTITION", "BY"):
-                items.append("PARTITION")
             elif token.can_name or token.kind == CONSTANT or word in _OPERAND_WORDS:
-                items.append(self._operand(clause, items))
+                items += self._operand(clause, items)
                 after_operand = True
+            elif after_operand and word in _PRECEDENCE and word not in ("BETWEEN", "AND"):
+                raise UnreadableError  # outside a window's frame, its operand was misread
             else:
-                self.at += 1
-                if word in ("ORDER", "GROUP"):
-                    self.accept("BY")
-                if word != "ALL" or items[-1:] == ["UNION"]:
-                    items.append(word)
-                clause, after_operand = word if word in _CLAUSES else clause, False
+                clause, after_operand = self._keyword(items, clause), False
         return items
+
+    def _soft_keyword(self, items: list[str], clause: str) -> str | None:
+        """Step over a word that opens a clause here but could be a name elsewhere."""
+        word = self.word
+        if word == "PARTITION" and self.accept("PARTITION", "BY"):
+            items.append(word)
+            return word
+        if word == "REPLACE" and not items and self.accept("REPLACE", "INTO"):
+            items += "INSERT", "OR", quote("replace"), "INTO"
+            return "INTO"
+        if word == "WITH" and (not items or items[-2:-1] == ["INTO"]) and self.peek(1).can_name:
+            items.append(self.take().word)
+            self.accept("RECURSIVE")  # SQLite sees for itself whether it is
+            return word
+        return None
+
+    def _keyword(self, items: list[str], clause: str) -> str:
+        """Step over a reserved word or a mark, and return the clause that follows it."""
+        word = self.take().word
+        if word in ("ORDER", "GROUP"):
+            self.accept("BY")
+        if word == "," and clause == "LIMIT":
+            items[-1:] = self._expression(0), "OFFSET", items[-1]
+        elif word != "ALL" or items[-1:] == ["UNION"]:
+            items.append(word)
+        if word == "," and clause == "ON":
+            return "JOIN"
+        return word if word in _CLAUSES else clause
 
     def _trailer(self, items: list[str], clause: str) -> bool:
         """A word after an operand: an alias, or a keyword that could have been a name.
         Returns whether what came last still counts as an operand."""
-        ahead = 0
-        while ahead < 3 and self.peek(ahead).word in _JOIN_WORDS:
-            ahead += 1
-        if ahead and self.peek(ahead).word == "JOIN":
-            items += sorted({self.take().word for _ in range(ahead)} - {"INNER", "OUTER"})
+        if count := self._join_words():
+            items += sorted({self.take().word for _ in range(count)} - {"INNER", "OUTER"})
             return False
         if clause == "LIMIT" and self.accept("OFFSET"):
             items.append("OFFSET")
             return False
-        if clause == "ORDER":
-            usual_nulls = "LAST" if items[-1] == quote("desc") else "FIRST"
-            if self.accept("ASC") or self.accept("NULLS", usual_nulls):
-                return True
-        items.append(self._name())
+        if clause == "ORDER" and self.accept("DESC"):
+            items.append("DESC")
+            self.accept("NULLS", "LAST")
+        elif not (clause == "ORDER" and self._usual_order(items)):
+            items.append(self._name())
         return True
 
-    def _operand(self, clause: str, items: list[str]) -> str:
+    def _usual_order(self, items: list[str]) -> bool:
+        return self.accept("ASC") or (items[-1] != "DESC" and self.accept("NULLS", "FIRST"))
+
+    def _join_words(self) -> int:
+        """How many words come next that say what kind a JOIN is."""
+        count = 0
+        while count < 3 and self.peek(count).word in _JOIN_WORDS:
+            count += 1
+        return count if self.peek(count).word == "JOIN" else 0
+
+    def _operand(self, clause: str, items: list[str]) -> Sequence[str]:
         if clause == "SET" and items[-1] in ("SET", ","):
-            target = self._reference("USING")
-            self.expect("=")
-            return f"{target} := {self._expression(0)}"
+            return self._reference("USING"), self.take().word, self._expression(0)
+        if clause == "VALUES":
+            return [self._list("")]
+        if clause == "FROM" and self.word == "(" and items[-1:] in ([], ["FROM"]):
+            return self._first_source()
         if clause in _NAME_CLAUSES and (self.word == "(" or self.peek().can_name):
-            return self._reference(clause)
-        return self._expression(0)
+            return [self._reference(clause)]
+        return [self._expression(0)]
+
+    def _first_source(self) -> list[str]:
+        """Joins group from the left, so parentheses around the first ones change nothing."""
+        items = self._inside("FROM")
+        named = self.word == "AS" or (self.peek().can_name and not self._join_words())
+        is_query = not {"SELECT", "VALUES"}.isdisjoint(items)
+        return [_grouped(items)] if named or is_query else items
 
     def _reference(self, clause: str) -> str:
         """A table, a column to write to, or a group of them."""
         if self.word == "(":
-            return self._group(clause)
+            return _grouped(self._inside(clause))
         names = self._chain()
-        if names[0] == quote("main") and len(names) == 2:
+        if names[0] == _MAIN and len(names) == 2 and self.peek(-1).key not in self._ctes:
             del names[0]
-        arguments = self._list("USING" if clause == "INTO" else "") if self.word == "(" else ""
-        return ".".join(names) + arguments
+        if self.word != "(":
+            return ".".join(names)
+        return ".".join(names) + self._list("USING" if clause in ("INTO", "WITH") else "")
 
     def _expression(self, least: int) -> str:
         self._depth += 1
@@ -201,7 +240,7 @@ class _Reader(Cursor):
     def _primary(self) -> str:
         token, following = self.peek(), self.peek(1).word
         if token.word == "(":
-            return self._group("")
+            return _grouped(self._inside(""))
         if token.can_name and following == ".":
             return self._column()
         if token.kind == NAME and following == "(":
@@ -219,7 +258,7 @@ class _Reader(Cursor):
 
     def _column(self) -> str:
         names = self._chain()
-        if len(names) == 3 and names[0] == quote("main"):
+        if len(names) == 3 and names[0] == _MAIN:
             del names[0]
         if self._table and names[0] == quote(self._table):
             del names[0]
@@ -247,11 +286,6 @@ class _Reader(Cursor):
 
     def _name(self) -> str:
         return quote(self.take().key)
-
-    def _group(self, clause: str) -> str:
-        """Parentheses that may be there just to group."""
-        items = self._inside(clause)
-        return items[0] if len(items) == 1 else f"[{' '.join(items)}]"
 
     def _list(self, clause: str) -> str:
         """Parentheses that the grammar requires."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -27,15 +26,7 @@ _QUERY_CLAUSES = {"SELECT", "VALUES", "FROM", "WHERE", "GROUP", "HAVING", "ORDER
 _COMPOUNDS = {"UNION", "EXCEPT", "INTERSECT"}
 _STATEMENT_VERBS = {"SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "WITH", "VALUES"}
 _KEYWORDS_IN_ARGUMENTS = RESERVED | {"KEY", "INT", "INTEGER", "TEXT", "REAL", "FLOAT", "BLOB"}
-_OPTIONS_THAT_NAME = (
-    "content",
-    "content_rowid",
-    "detail",
-    "languageid",
-    "notindexed",
-    "order",
-    "matchinfo",
-)
+_OPTIONS_THAT_NAME = "content content_rowid detail languageid matchinfo notindexed order".split()
 
 
 def index(item: Object, tokens: list[Token], table: Table) -> Object:
@@ -68,13 +59,20 @@ def view(tokens: list[Token], is_text: IsText) -> Iterator[Clause]:
         names = cursor.group()
         yield Clause("column names", repr([name[0].key for name in split(names)]), text_of(names))
     cursor.expect("AS")
-    arms: Counter[str] = Counter()
+    arm, ctes = 1, _ctes(tokens)
     for part in _query_clauses(cursor.rest()):
         word = part[0].word
-        arms["compound"] += word in _COMPOUNDS
+        arm += word in _COMPOUNDS
         kind = {"GROUP": "GROUP BY", "ORDER": "ORDER BY"}.get(word, word)
-        kind += f" {arms['compound'] + 1}" if arms["compound"] else ""
-        yield Clause(kind, meaning_of(part, is_text), text_of(part))
+        kind += f" {arm}" if arm > 1 else ""
+        yield Clause(kind, meaning_of(part, is_text, ctes=ctes), text_of(part))
+
+
+def _ctes(tokens: list[Token]) -> set[str]:
+    """Every name that a WITH may define."""
+    if not any(token.word == "WITH" for token in tokens):
+        return set()
+    return {name.key for mark, name in pairwise(tokens) if mark.word in ("WITH", "RECURSIVE", ",")}
 
 
 def _query_clauses(tokens: list[Token]) -> list[list[Token]]:
@@ -115,13 +113,13 @@ def trigger(tokens: list[Token], is_text: IsText) -> Iterator[Clause]:
     event = TriggerEvent(cursor)
     when = event.timing, event.verb, sorted(set(event.columns)), event.table
     yield Clause("event", repr(when), event.text)
-    start = cursor.at
+    start, ctes = cursor.at, _ctes(tokens)
     while not (cursor.word == "BEGIN" and cursor.peek(1).word in _STATEMENT_VERBS):
         cursor.take()
     if condition := cursor.since(start)[1:]:
-        yield Clause("WHEN", meaning_of(condition, is_text), text_of(condition))
-    for number, statement in enumerate(split(cursor.rest()[1:-1], ";"), 1):
-        yield Clause(f"statement {number}", meaning_of(statement, is_text), text_of(statement))
+        yield Clause("WHEN", meaning_of(condition, is_text, ctes=ctes), text_of(condition))
+    for number, step in enumerate(split(cursor.rest()[1:-1], ";"), 1):
+        yield Clause(f"statement {number}", meaning_of(step, is_text, ctes=ctes), text_of(step))
 
 
 def virtual_table(item: Object, table: VirtualTable) -> Object:
@@ -151,7 +149,12 @@ def _option(table: VirtualTable, argument: list[str]) -> tuple[str, list[str]]:
 
 
 def _argument(table: VirtualTable, argument: list[str]) -> list[str]:
-    if table.is_known and not any(fold(lexeme) == "tokenize" for lexeme in argument):
+    for_tokenizer = table.module == "fts3tokenize" or (
+        table.module in ("fts3", "fts4") and fold(argument[0]) == "tokenize"
+    )
+    if for_tokenizer:  # its arguments may list characters, so their case counts
+        return [fold(word) if word.isalnum() else lexical.unquote(word) for word in argument]
+    if table.is_known:
         return [fold(lexical.unquote(lexeme)) for lexeme in argument]
     value = argument.index("=") if "=" in argument else len(argument)
     return [

@@ -7,16 +7,7 @@ from dataclasses import dataclass, field
 from layout.engines.sqlite.grammar.tokens import Cursor, Token, UnreadableError, split, tokenize
 
 _TABLE_CONSTRAINTS = {"CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN"}
-_AFTER_TYPE = {
-    *_TABLE_CONSTRAINTS,
-    "DEFAULT",
-    "NULL",
-    "NOT",
-    "REFERENCES",
-    "DEFERRABLE",
-    "COLLATE",
-    "AS",
-}
+_AFTER_TYPE = {*_TABLE_CONSTRAINTS, *"DEFAULT NULL NOT REFERENCES DEFERRABLE COLLATE AS".split()}
 
 
 @dataclass
@@ -103,9 +94,10 @@ class Outline:
 
 
 def _at_generated(cursor: Cursor) -> bool:
-    return cursor.word == "GENERATED" and (cursor.peek(1).word, cursor.peek(2).word) == (
-        "ALWAYS",
-        "AS",
+    return (
+        cursor.word == "GENERATED"
+        and cursor.peek(1).word == "ALWAYS"
+        and cursor.peek(2).word == "AS"
     )
 
 

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from layout.catalog import Catalog, Object
 from layout.engines.sqlite import lexical
 from layout.engines.sqlite.grammar.objects import TriggerEvent
-from layout.engines.sqlite.grammar.tokens import Cursor, Token
+from layout.engines.sqlite.grammar.tokens import NAME, Cursor, Token, tokenize
 from layout.engines.sqlite.standins import StandIns
 
 
@@ -26,6 +26,8 @@ def texts_among(
         for other in context:
             with suppress(sqlite3.Error, ValueError):
                 stand_ins.run(other.sql)
+                if (item.type, other.type) == ("trigger", "view"):
+                    _make_writable(other, scratch)
 
         def compiles(names: Sequence[Token]) -> bool:
             scratch.execute("SAVEPOINT trial")
@@ -43,9 +45,15 @@ def texts_among(
         if compiles(()):
             return {word for word in words if not compiles([word])}
     # It does not compile here at all: take for a name whatever is one nearby.
-    names = {token.key for token in tokens if token not in words}
-    names.update(*(lexical.mentions(other.sql) for other in context))
+    nearby = set(tokens).difference(words).union(*(tokenize(other.sql) for other in context))
+    names = {token.key for token in nearby if token.kind == NAME}
     return {word for word in words if word.key not in names}
+
+
+def _make_writable(view: Object, scratch: sqlite3.Connection) -> None:
+    for verb in "INSERT", "UPDATE", "DELETE":
+        name, on = lexical.quote(f"_layout {verb} {view.name}"), lexical.quote(view.name)
+        scratch.execute(f"CREATE TRIGGER {name} INSTEAD OF {verb} ON {on} BEGIN SELECT 1; END")
 
 
 def _with_backticks(sql: str, words: Sequence[Token]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -15,18 +15,18 @@ from layout.engines.sqlite.lexical import literal, quote
 from layout.text import fold
 
 ROWID_NAMES = ("rowid", "_rowid_", "oid")
-_AFFINITIES = (
-    ("integer", ("int",)),
-    ("text", ("char", "clob", "text")),
-    ("blob", ("blob",)),
-    ("real", ("real", "floa", "doub")),
-)
+_AFFINITIES = {
+    "int": "integer",
+    **dict.fromkeys(("char", "clob", "text"), "text"),
+    "blob": "blob",
+    **dict.fromkeys(("real", "floa", "doub"), "real"),
+}
 # The constants that each type of a STRICT table is sure to take.
 _STRICT_CONSTANTS = {
     "integer": r"-?\d{1,18}",
     "real": r"-?[\d.]+",
-    "text": r"[^x].*",
-    "blob": "x.*",
+    "text": "(?!x').*",
+    "blob": "x'.*",
 }
 
 
@@ -45,6 +45,12 @@ class Table:
         terms = self.terms(key_constraint.body) if key_constraint else []
         self.primary_key = [term.column or "" for term in terms]
         self.rowid_alias = self._rowid_alias(key_constraint)
+        # A foreign key that names these columns finds no index that collates them another way.
+        collated = any(
+            term.column and term.collation != outline.columns[term.column].collation
+            for term in terms
+        )
+        self.implied_parent_key = [] if collated else self.primary_key
 
     def is_text(self, token: Token) -> bool:
         has_rowid = "WITHOUT ROWID" not in self.outline.options
@@ -84,24 +90,42 @@ class Table:
         is_integer = column is not None and [token.key for token in column.type] == ["integer"]
         return self.primary_key[0] if is_integer and not quirk else None
 
-    def columns(self) -> tuple[Column, ...]:
-        return tuple(self._column(key, column) for key, column in self.outline.columns.items())
+    def columns(self, contested: Collection[str]) -> tuple[Column, ...]:
+        """`contested` are names that something else would take for a column of this table."""
+        constrained = {
+            token.key
+            for it in self.outline.constraints
+            for token in it.body
+            if token.kind == NAME or it.kind != "CHECK"
+        }
+        taken = {*ROWID_NAMES, *contested, *constrained}
+        return tuple(self._column(column, taken) for column in self.outline.columns.values())
 
-    def _column(self, key: str, column: ColumnOutline) -> Column:
+    def _column(self, column: ColumnOutline, taken: Collection[str]) -> Column:
+        key = column.name.key
         clauses = [
             Clause(kind, meaning, text_of(trait.written), trait.name)
             for kind, trait in sorted(column.traits.items())
-            if (meaning := self._trait(trait)) is not None
+            if (meaning := self._trait(trait)) is not None and not self._is_implied(trait, key)
         ]
         affinity = self._affinity(column.type)
         return Column(
             column.name.value,
             key,
-            type=re.sub(r" ?([^\w ]) ?", r"\1", " ".join(token.key for token in column.type)),
+            type=_type_name(column.type),
             storage=affinity + " rowid" * (key == self.rowid_alias),
             text=text_of(column.written),
             clauses=tuple(clauses),
-            harmless=key not in ROWID_NAMES and self._always_takes_its_default(column, affinity),
+            harmless=key not in taken and self._always_takes_its_default(column, affinity),
+        )
+
+    def _is_implied(self, trait: Constraint, column: str) -> bool:
+        """The primary key of a STRICT or WITHOUT ROWID table is NOT NULL anyway."""
+        in_key = self.outline.options and column in self.primary_key and column != self.rowid_alias
+        return bool(in_key) and (trait.kind, trait.conflict, trait.name) == (
+            "NOT NULL",
+            "ABORT",
+            "",
         )
 
     def _trait(self, trait: Constraint) -> str | None:
@@ -126,8 +150,7 @@ class Table:
         text = fold(self.outline.sql[first.start : type_name[-1].end]) if first.word else first.key
         if text == "any" and "STRICT" in self.outline.options:
             return text
-        found = (name for name, words in _AFFINITIES if any(word in text for word in words))
-        return next(found, "numeric")
+        return next((name for word, name in _AFFINITIES.items() if word in text), "numeric")
 
     def _always_takes_its_default(self, column: ColumnOutline, affinity: str) -> bool:
         default = column.traits.get("DEFAULT")
@@ -150,7 +173,7 @@ class Table:
         return (*clauses, *options, *self._order(list(zip(constraints, clauses, strict=True))))
 
     def _constraint(self, it: Constraint, primary_key_of: Callable[[str], list[str]]) -> Clause:
-        text = f"{it.column.raw} " * bool(it.column and it.kind != "CHECK") if it.column else ""
+        text = f"{it.column.raw} " if it.column and it.kind != "CHECK" else ""
         text += text_of(it.written)
         if it.kind == "CHECK":
             return Clause(it.kind, self.expression(it.body), text, it.name)
@@ -179,11 +202,23 @@ class Table:
         ] + [
             (first, second)
             for (a, first), (b, second) in combinations(references, 2)
-            if set(first.columns) & set(second.columns) and _actions(a) != _actions(b)
+            if (set(first.columns) & set(second.columns) and _actions(a) != _actions(b))
+            or _race_to_delete(a, b)
         ]
         for first, second in rivals:
             meaning = repr((first.kind, first.meaning, second.kind, second.meaning))
             yield Clause("constraint order", meaning, f"{first.text}, then {second.text}")
+
+
+def _type_name(tokens: Sequence[Token]) -> str:
+    name = " ".join([token.key for token in tokens])
+    return name if name.isalnum() else re.sub(r" ?([^\w ]) ?", r"\1", name)
+
+
+def _race_to_delete(a: Constraint, b: Constraint) -> bool:
+    """A row that one key has cascaded away no longer makes the other key refuse."""
+    actions = {a.options.get("ON DELETE"), b.options.get("ON DELETE")}
+    return a.parent == b.parent and actions == {"CASCADE", "RESTRICT"}
 
 
 def _actions(key: Constraint) -> list[tuple[str, str]]:

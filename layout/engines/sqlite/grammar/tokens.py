@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
 
 from sqlglot import Tokenizer, TokenType
 
@@ -24,6 +26,7 @@ NAME, STRING, CONSTANT, SYNTAX = "name", "string", "constant", "syntax"
 _SYNONYMS = {"==": "=", "!=": "<>"}
 _MARKS = "(),;.+-*/%<>=!&|~'\"`["
 _OPERATORS = ("==", "!=", "<>", "<=", ">=", "<<", ">>", "||", "->", "->>")
+_SPLIT_NUMBER = re.compile(r"(\.\d|\.?\d[\w.]*_)$")  # sqlglot splits .5 and 1_000
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
@@ -35,13 +38,14 @@ class _Tokenizer(Tokenizer):
     IDENTIFIERS: ClassVar = ['"', "`", ("[", "]")]
     HEX_STRINGS: ClassVar = [("x'", "'"), ("X'", "'"), ("0x", ""), ("0X", "")]
     COMMANDS: ClassVar = set()
-    NESTED_COMMENTS = False
 
 
-class Token(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Token:
     kind: str
     word: str  # a bare word in upper case, or a mark; empty for anything quoted or constant
     raw: str
+    key: str  # what it matches, where it is a name
     start: int
 
     @property
@@ -53,57 +57,55 @@ class Token(NamedTuple):
         return lexical.unquote(self.raw)
 
     @property
-    def key(self) -> str:
-        return fold(self.raw if self.word else lexical.unquote(self.raw))
-
-    @property
     def can_name(self) -> bool:
         return self.kind in (NAME, STRING)
 
 
-END = Token(SYNTAX, "<end>", "", -1)
+END = Token(SYNTAX, "<end>", "", "", -1)
 
 
 def tokenize(sql: str) -> list[Token]:
-    # To SQLite, all beyond ASCII is a letter, only \n ends a comment, and the last may stay open.
-    plain = (sql if sql.isascii() else _BEYOND_ASCII.sub("_", sql)).replace("\r", " ") + " /**/"
-    tokens: list[Token] = []
+    return [
+        Token(token.kind, token.word, token.raw, token.key, start + token.start)
+        for start, piece in lexical.pieces(sql)
+        for token in _tokens_of(piece)
+    ]
+
+
+@lru_cache(maxsize=2048)
+def _tokens_of(piece: str) -> list[Token]:
+    """Statements are mostly the same few words, so sqlglot reads each of them once."""
+    plain = _BEYOND_ASCII.sub("_", piece)  # to SQLite, all of that is letters
+    spans: list[tuple[int, int]] = []
     for found in _Tokenizer().tokenize(plain):
-        start, raw = found.start, sql[found.start : found.end + 1]
-        first = raw[0]
-        if first in lexical.QUOTES:
-            tokens.append(Token(STRING if first == "'" else NAME, "", raw, start))
-        elif first in _MARKS:
-            tokens.append(Token(SYNTAX, _SYNONYMS.get(raw, raw), raw, start))
-        elif raw[-1] == "'":
-            if first in "xX":
-                tokens.append(Token(CONSTANT, "", "x" + raw[1:], start))
-            else:  # SQLite has no N'…': that is a name, then a string
-                tokens += Token(NAME, "N", first, start), Token(STRING, "", raw[1:], start + 1)
-        elif tokens and tokens[-1].end == start and _continues_number(tokens[-1], raw):
-            before = tokens.pop()
-            tokens.append(Token(CONSTANT, "", before.raw + raw, before.start))
-        elif first in "0123456789":
-            tokens.append(Token(CONSTANT, "", raw, start))
+        start, end = found.start, found.end + 1
+        if plain[start : start + 2] in ("N'", "n'"):  # SQLite reads a name, then a string
+            spans += (start, start + 1), (start + 1, end)
+        elif spans and _SPLIT_NUMBER.match(plain, spans[-1][0], start + 1):
+            spans[-1] = spans[-1][0], end
         else:
-            word = raw.upper() if raw.isascii() else raw
-            tokens.append(Token(SYNTAX if word in RESERVED else NAME, word, raw, start))
-    return tokens
+            spans.append((start, end))
+    return [_token(piece[start:end], start) for start, end in spans]
 
 
-def _continues_number(before: Token, raw: str) -> bool:
-    """sqlglot splits .5 and 1_000."""
-    return (
-        raw[0] in "0123456789" if before.word == "." else before.kind == CONSTANT and raw[0] == "_"
-    )
+def _token(raw: str, start: int) -> Token:
+    first, key = raw[0], fold(lexical.unquote(raw))
+    if first in lexical.QUOTES:
+        return Token(STRING if first == "'" else NAME, "", raw, key, start)
+    if raw[-1] == "'":
+        return Token(CONSTANT, "", "x" + raw[1:], key, start)
+    if first in "0123456789." and raw != ".":
+        return Token(CONSTANT, "", raw, key, start)
+    word = _SYNONYMS.get(raw, raw.upper()) if raw.isascii() else raw
+    return Token(SYNTAX if first in _MARKS or word in RESERVED else NAME, word, raw, key, start)
 
 
 def text_of(tokens: Sequence[Token]) -> str:
     """Tokens as they were written, on one line."""
     pieces, end = [], tokens[0].start if tokens else 0
-    for _, _, raw, start in tokens:
-        pieces.append(raw if start == end else " " + raw)
-        end = start + len(raw)
+    for token in tokens:
+        pieces.append(token.raw if token.start == end else " " + token.raw)
+        end = token.start + len(token.raw)
     return "".join(pieces)
 
 
