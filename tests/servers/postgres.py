@@ -1,0 +1,113 @@
+"""PostgreSQL clusters of the tests' own."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+from urllib.parse import quote
+
+from tests.servers import INSTALLED, Site, absent, find_program
+
+_SETTINGS = "-c listen_addresses= -c fsync=off -c full_page_writes=off -c autovacuum=off"
+
+
+class Server:
+    def __init__(self, programs, folder):
+        self.programs, self.folder, self.data = programs, folder, folder / "data"
+        self._numbers = count(1)
+
+    def url(self, database, user="postgres"):
+        return f"postgresql://{user}@/{database}?host={quote(str(self.folder))}"
+
+    def site(self, database, user="postgres"):
+        import psycopg
+
+        url = self.url(database, user)
+        return Site("postgres", url, self.url("postgres"), partial(psycopg.connect, url))
+
+    def new_site(self):
+        database = self.new_name("store")
+        self.administer(f"CREATE DATABASE {database}")
+        return self.site(database)
+
+    def new_name(self, prefix):
+        return f"{prefix}_{next(self._numbers)}"
+
+    def administer(self, statement):
+        """Run what no transaction may hold."""
+        with self.site("postgres").connect(autocommit=True) as connection:
+            connection.execute(statement)
+
+    def client(self, program, *arguments, stdin=None):
+        return _output([self.programs / program, *arguments], input=stdin)
+
+    def as_owner(self, program, *arguments):
+        """The server refuses to run as root."""
+        prefix = ["runuser", "-u", "postgres", "--"] if os.geteuid() == 0 else []
+        return _output([*prefix, self.programs / program, *arguments], cwd=self.folder)
+
+    @contextmanager
+    def started(self):
+        options = f"{_SETTINGS} -k {self.folder}"
+        self.as_owner("pg_ctl", "-D", self.data, "-l", "log", "-w", "-o", options, "start")
+        try:
+            yield self
+        finally:
+            self.as_owner("pg_ctl", "-D", self.data, "-m", "immediate", "-w", "stop")
+
+    @contextmanager
+    def standby(self):
+        """A streaming replica, which has all that this server had when it was made."""
+        with _unstarted(self.programs) as replica:
+            source = ["-d", self.url("postgres"), "--checkpoint=fast", "--no-sync"]
+            replica.as_owner("pg_basebackup", "-D", replica.data, "-R", *source)
+            with replica.started():
+                yield replica
+
+
+@contextmanager
+def running(flavour):
+    try:
+        import psycopg  # noqa: F401
+    except ImportError:
+        absent("psycopg is not installed")
+    with _unstarted(_programs(flavour)) as server:
+        cluster = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+        server.as_owner("initdb", "-D", server.data, *cluster)
+        with server.started():
+            yield server
+
+
+def _programs(flavour):
+    if flavour == "postgres18":
+        folders = [Path(INSTALLED, "postgres18", "bin")]
+    else:
+        folders = [*sorted(Path("/usr/lib/postgresql").glob("*/bin")), *os.get_exec_path()]
+    return Path(find_program("initdb", folders, flavour)).resolve().parent
+
+
+@contextmanager
+def _unstarted(programs):
+    with tempfile.TemporaryDirectory(prefix="layout-pg-") as folder:
+        if os.geteuid() == 0:
+            try:
+                shutil.chown(folder, "postgres")
+            except LookupError:
+                absent("PostgreSQL does not run as root, and there is no user named postgres")
+        server = Server(programs, Path(folder))
+        try:
+            server.as_owner("initdb", "--version")
+        except RuntimeError as error:
+            absent(f"the server's user cannot run the programs in {programs}: {error}")
+        yield server
+
+
+def _output(command, **keywords):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **keywords)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed: {done.stderr}")
+    return done.stdout
