@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, lru_cache
 from typing import Any, cast
 
@@ -138,5 +138,11 @@ def _pooled(engine: Any, layout: Layout | None, options: Options) -> Iterator[St
         pooled = engine.raw_connection()
     except engine.dialect.loaded_dbapi.Error as error:
         raise StoreUnavailableError(f"{engine.url!r}: unavailable: {error}") from None
-    with closing(pooled), connect(pooled.driver_connection, layout, options) as store:
-        yield store
+    with ExitStack() as stack:
+        stack.callback(pooled.close)
+        driver = pooled.driver_connection
+        # Under sqlite3's autocommit=False a transaction is always open, and the pool rolls it back.
+        if _kind(driver) == "sqlite3.Connection" and getattr(driver, "autocommit", None) is False:
+            driver.autocommit = True
+            stack.callback(setattr, driver, "autocommit", False)
+        yield stack.enter_context(connect(driver, layout, options))
