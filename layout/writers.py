@@ -9,6 +9,7 @@ from layout import engines
 from layout.engines.protocol import Options, Setup
 from layout.errors import InvalidLayoutError
 from layout.gate import check_layout, ensure_layout
+from layout.report import Verdict
 from layout.source import Layout
 
 if TYPE_CHECKING:
@@ -42,7 +43,9 @@ def open_store(
         if private:
             privacy.inspect(file)
             if privacy.is_unused(file):
-                check_layout(file, layout, timeout=timeout, setup=setup)  # bad input makes no file
+                report = check_layout(file, layout, timeout=timeout, setup=setup)
+                if report.verdict is not Verdict.FRESH:  # a refusal makes no file
+                    report.require_compatible()
                 privacy.create(file)
         ensure_layout(file, layout, timeout=timeout, setup=setup)
     with handover.opening(file, options, connect_options) as connection:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from layout import advice
 from layout.engines.protocol import Setup
@@ -33,13 +34,13 @@ def _switch_to_wal_if_empty(db: Driver) -> None:
     """The switch changes the file but cannot share a transaction with the look that allows it.
     Exclusive locking carries the write lock across, so no racer's new store is switched."""
     locking = db.value("PRAGMA main.locking_mode")
-    db.run("BEGIN IMMEDIATE")
-    try:
+    with ExitStack() as cleanup:
+        cleanup.callback(db.quietly, f"PRAGMA main.locking_mode = {locking}")
+        cleanup.callback(db.quietly, "ROLLBACK")
+        db.run("BEGIN IMMEDIATE")
         wanted = _is_empty(db) and db.value("PRAGMA main.journal_mode") != "wal"
         if wanted:
             db.run("PRAGMA main.locking_mode = EXCLUSIVE")
-    finally:
-        db.quietly("ROLLBACK", f"PRAGMA main.locking_mode = {locking}")
     if wanted:
         db.run("PRAGMA main.journal_mode = WAL")
 
@@ -62,7 +63,10 @@ def build(
     db.run(f"PRAGMA defer_foreign_keys = {enforcing or deferring}")
     try:
         for statement in program.statements:
-            if sql := _sparing(theirs, statement, label) if theirs else statement.sql:
+            sql = _sparing(theirs, statement, label) if theirs else statement.sql
+            if sql and statement.head.verb == "DROP":
+                sql = _confined(db, statement)
+            if sql:
                 _run(db, statement, sql)
     finally:
         db.quietly(f"PRAGMA defer_foreign_keys = {deferring}")
@@ -84,6 +88,16 @@ def _run(db: Driver, statement: Statement, sql: str) -> None:
         raise statement.invalid(
             how_to_supply(f"the {need[0]} {need[1]}") if need else error
         ) from None
+
+
+def _confined(db: Driver, drop: Statement) -> str | None:
+    """A name that the store lacks, SQLite would look for in the caller's attached databases."""
+    head = drop.head
+    if head.schema:
+        return drop.sql if head.schema in ("main", "temp") else None
+    query = "SELECT 1 FROM temp.sqlite_master WHERE type = ? AND name = ? COLLATE NOCASE"
+    schema = "temp" if db.run(query, (head.type, head.name)) else "main"
+    return f"{drop.sql[: head.start]} {schema}.{drop.sql[head.start :]}"
 
 
 def _sparing(

@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+from contextlib import suppress
 
 from layout import header
 from layout.engines.protocol import UnfitStoreError
 from layout.engines.sqlite.driver import Driver, code_of, extended_code_of
-from layout.engines.sqlite.opening import unavailable
+from layout.engines.sqlite.opening import unavailable, wal_holds_data
 from layout.errors import InvalidLayoutError, LayoutError
 
-_READONLY_ROLLBACK = 776
+_READONLY_ROLLBACK, _READONLY_DIRECTORY = 776, 1544
 
 
 def outage(error: BaseException, label: str, timeout: float | None = None) -> LayoutError:
@@ -28,7 +29,7 @@ def outage(error: BaseException, label: str, timeout: float | None = None) -> La
             "a crash left a transaction unfinished, and reading alone cannot undo it. "
             "Keep the -journal file; the application or `layout init` recovers on opening."
         )
-    elif code == sqlite3.SQLITE_CANTOPEN:
+    elif code == sqlite3.SQLITE_CANTOPEN or extended_code_of(error) == _READONLY_DIRECTORY:
         problem += ". Check the permissions of the file and its folder."
     return unavailable(label, problem)
 
@@ -37,19 +38,33 @@ def unfit(error: BaseException, db: Driver | None, label: str) -> Exception | No
     """The verdict that an error in reading stands for, if any."""
     if code_of(error) == sqlite3.SQLITE_NOTADB:
         return UnfitStoreError("not-a-database", "it is not a SQLite database")
-    if code_of(error) != sqlite3.SQLITE_CORRUPT:
+    if isinstance(error, UnicodeDecodeError):  # SQLite's complaint quotes the damaged bytes
+        problem = error.object.decode("utf-8", "replace")
+    elif code_of(error) == sqlite3.SQLITE_CORRUPT:
+        problem = str(error)
+    else:
         return None
     # Syntax from a later SQLite draws the same complaint as damage.
-    if db and "malformed database schema" in str(error) and (writer := _later_writer(db)):
-        return unavailable(label, f"SQLite {writer} wrote it; {db.version} is too old: {error}")
-    return UnfitStoreError("damaged", f"it is damaged: {error}")
+    if db and "malformed database schema" in problem:
+        if writer := _later_writer(db):
+            too_old = f"SQLite {writer} wrote it; {db.version} is too old"
+            return unavailable(label, f"{too_old}: {problem}")
+        if "syntax error" in problem:
+            problem += f" (unless a SQLite later than {db.version} wrote that statement)"
+    return UnfitStoreError("damaged", f"it is damaged: {problem}")
 
 
 def check_length(db: Driver, path: str, size: int) -> None:
     """SQLite misses a cut inside the last page, and reads zeros there."""
     page_size = db.value("PRAGMA main.page_size")
-    if size % page_size and os.path.getsize(path) // page_size < db.value("PRAGMA main.page_count"):
-        raise UnfitStoreError("damaged", "it is damaged: the file has been cut short")
+    if size % page_size == 0:
+        return
+    with suppress(OSError):
+        if wal_holds_data(path):
+            return  # an unfinished checkpoint leaves part of a page, and the -wal has all of it
+        pages, rest = divmod(os.path.getsize(path), page_size)  # recovery may have resized it
+        if rest and pages < db.value("PRAGMA main.page_count"):
+            raise UnfitStoreError("damaged", "it is damaged: the file has been cut short")
 
 
 def check_emptiness(db: Driver) -> None:

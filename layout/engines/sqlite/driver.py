@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import sys
 import time
@@ -55,9 +56,7 @@ class Driver:
         self.timeout = timeout
 
     def cursor(self) -> Any:
-        cursor = self.connection.cursor()
-        cursor.row_factory = None
-        return cursor
+        return sqlite3.Cursor(self.connection)  # takes no factory from the connection
 
     def run(self, sql: str, parameters: Parameters = ()) -> list[Row]:
         rows: list[Row] = self.cursor().execute(sql, parameters).fetchall()
@@ -77,8 +76,11 @@ class Driver:
     @property
     def file(self) -> str:
         """The main database's path; empty if it is in memory."""
-        path = self.run("PRAGMA database_list")[0][2]
-        return path.decode() if isinstance(path, bytes) else str(path or "")
+        factory, self.connection.text_factory = self.connection.text_factory, os.fsdecode
+        try:
+            return str(self.run("PRAGMA database_list")[0][2])
+        finally:
+            self.connection.text_factory = factory
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Retry until the timeout. SQLite's own waiting does not cover every lock."""
@@ -127,6 +129,10 @@ class ApswDriver(Driver):
     @property
     def total_changes(self) -> int:
         return int(self.connection.total_changes())
+
+    @property
+    def file(self) -> str:
+        return str(self.connection.filename)
 
     def keep_alive(self, name: str, anchor: Callable[[], None]) -> None:
         self.connection.create_scalar_function(name, anchor, 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 from contextlib import suppress
 from typing import Any
 from weakref import ref
@@ -11,11 +12,13 @@ from layout import header
 from layout.engines.sqlite import diagnosis
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of, is_statements_fault, wrap
 from layout.engines.sqlite.opening import MEMORY, unavailable
+from layout.errors import InvalidLayoutError
 from layout.source import Layout
 
 _SAVEPOINT = "_layout_write"
 _HEADERS = f"SELECT * FROM main.{header.TABLE}"
 _MOST_LAYOUTS = 32
+_FOR_THE_CHECK = (SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, 0)  # 0: text that is not UTF-8
 
 
 class Fence:
@@ -25,6 +28,10 @@ class Fence:
         self.file = file
         self.identity = _identity(file) if file and _is_open_here(file) else None
         self.verified: dict[Layout, object] = {}
+
+    def require_same_file(self) -> None:
+        if self.file and (self.identity is None or _identity(self.file) != self.identity):
+            raise unavailable(self.file, "the file was replaced or removed. Open it again.")
 
     def __call__(self) -> None:
         """Callable, so that the connection can hold it as an SQL function."""
@@ -55,21 +62,33 @@ class FencedWriter:
             self._fence = fence = fence_of(db)
             self._cursor = cursor = db.cursor()
             self._nested = db.connection.in_transaction
+            # Locking a replaced file would take its successor's journal for hot, and delete it.
+            fence.require_same_file()
             if self._nested:
                 self._begin_nested()
             else:
                 self._begun = True
                 cursor.execute("BEGIN IMMEDIATE")
-            if fence.file and (fence.identity is None or _identity(fence.file) != fence.identity):
-                raise unavailable(fence.file, "the file was replaced or removed. Open it again.")
-            version = cursor.execute("PRAGMA main.schema_version").fetchall()
-            self._state: object = version, cursor.execute(_HEADERS).fetchall()
+            fence.require_same_file()  # it may have gone during the wait for the lock
         except db.Error as error:
-            if not (self._begun and code_of(error) == SQLITE_ERROR):
+            raise self._outage(error) from error
+        try:
+            self._state: object = (
+                cursor.execute("PRAGMA main.schema_version").fetchall(),
+                cursor.execute(_HEADERS).fetchall(),
+                (query := self._layout.version_query) and self._marker(query),
+            )
+        except (db.Error, UnicodeDecodeError) as error:
+            if code_of(error) not in _FOR_THE_CHECK:
                 raise self._outage(error) from error
-            self._state = None  # the header is gone; the check will say so
+            self._state = None  # the check will say what is wrong
             return False
         return self._state == fence.verified.get(self._layout)
+
+    def _marker(self, query: str) -> object:
+        from layout.engines.sqlite.markers import read_marker
+
+        return read_marker(self._db, query)
 
     def _begin_nested(self) -> None:
         from layout.engines.sqlite.transactions import lock_for_writing
@@ -79,6 +98,10 @@ class FencedWriter:
         lock_for_writing(self._db)
 
     def remember(self) -> None:
+        if self._db.value("PRAGMA main.journal_mode") in ("off", b"off"):
+            raise InvalidLayoutError(
+                "the connection has journal_mode=OFF, so a transaction could not be rolled back"
+            )
         # The caller's transaction may hold DDL and roll back, and its number is then used again.
         if not self._nested:
             if len(self._fence.verified) >= _MOST_LAYOUTS:

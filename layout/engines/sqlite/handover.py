@@ -47,5 +47,5 @@ def configure(
     db = Driver(connection, options.timeout)
     if wal:
         db.patiently(lambda: db.run("PRAGMA journal_mode = WAL"))
-    db.run(f"PRAGMA foreign_keys = {foreign_keys:d}")
+    db.run(f"PRAGMA foreign_keys = {'ON' if foreign_keys else 'OFF'}")
     fence_of(db)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from layout.engines.protocol import Options
@@ -61,6 +62,8 @@ class FileStore(SqliteStore):
         if mode == opening.UNLOCKED and not opening.is_undisturbed(self._path, status):
             raise opening.unavailable(self.label, "it changed while it was being read. Try again.")
         diagnosis.check_length(self._db, self._path, status.st_size)
+        if mode != opening.UNLOCKED:  # once only: later reads may count uncommitted pages
+            self._access = opening.Access(mode)
 
 
 class BorrowedStore(SqliteStore):
@@ -71,7 +74,8 @@ class BorrowedStore(SqliteStore):
         self._db = db = wrap(connection, options.timeout)
         self._text_factory = getattr(connection, "text_factory", None)
         try:
-            self.label = db.file or opening.MEMORY
+            self._file, self._was_in_transaction = db.file, db.in_transaction
+            self.label = self._file or opening.MEMORY
             # 0 may stand for a busy handler of the caller's, which setting a timeout would remove.
             self._busy_timeout = db.value("PRAGMA busy_timeout")
             if self._busy_timeout:
@@ -83,6 +87,18 @@ class BorrowedStore(SqliteStore):
 
     def _errors(self) -> type[Exception]:
         return self._db.Error
+
+    def _outage(self, error: Exception) -> Exception:
+        outage = super()._outage(error)
+        if self._was_in_transaction and not self._db.in_transaction:
+            return type(outage)(f"{outage}. SQLite rolled back the connection's open transaction.")
+        return outage
+
+    def _open(self) -> None:
+        with suppress(OSError):  # a VFS of the caller's may keep no such file
+            if self._file and os.path.getsize(self._file) < 2:
+                has_commits = opening.wal_holds_data(self._file)
+                opening.refuse_false_emptiness(os.path.getsize(self._file), has_commits)
 
     def _release(self) -> None:
         if self._text_factory:

@@ -64,7 +64,9 @@ def absolute(path: str) -> str:
 
 def connect(path: str, mode: str, options: Options, **keywords: Any) -> sqlite3.Connection:
     target = MEMORY if path == MEMORY else uri(path, mode)
-    connection: sqlite3.Connection = sqlite3.connect(target, options.timeout, uri=True, **keywords)
+    connection: sqlite3.Connection = sqlite3.connect(
+        target, timeout=options.timeout, uri=True, **keywords
+    )
     try:
         if options.setup:
             options.setup(connection)
@@ -87,14 +89,11 @@ def choose_access(path: str, label: str, recover: bool) -> Access:
     except OSError as error:
         raise unavailable(label, f"{error.strerror}") from None
     has_commits = wal is not None and wal.st_size > 0
-    if status is None or status.st_size == 0:
+    if status is None:
         if has_commits:
-            state = "missing" if status is None else "empty"
-            raise UnfitStoreError("damaged", f"the file is {state}, but its -wal file holds data")
-        if status is None:
-            return Access(None)
-    elif status.st_size == 1:
-        raise UnfitStoreError("not-a-database", "it is not a SQLite database")
+            raise UnfitStoreError("damaged", "the file is missing, but its -wal file holds data")
+        return Access(None)
+    refuse_false_emptiness(status.st_size, has_commits)
     if may_write(path):
         if has_commits or (journal and not recover):
             return Access(READ_ONLY, status)
@@ -108,6 +107,21 @@ def choose_access(path: str, label: str, recover: bool) -> Access:
     return Access(UNLOCKED if not journal and _is_wal(path) else READ_ONLY, status)
 
 
+def refuse_false_emptiness(size: int, has_commits: bool) -> None:
+    """SQLite would take either of these for an empty store, and destroy what is there."""
+    if size == 1:
+        raise UnfitStoreError("not-a-database", "it is not a SQLite database")
+    if size == 0 and has_commits:
+        raise UnfitStoreError("damaged", "the file is empty, but its -wal file holds data")
+
+
+def wal_holds_data(path: str) -> bool:
+    try:
+        return os.path.getsize(os.path.realpath(path) + "-wal") > 0
+    except FileNotFoundError:
+        return False
+
+
 def may_write(path: str) -> bool:
     return os.access(path, os.W_OK, effective_ids=_EFFECTIVE_IDS)
 
@@ -115,10 +129,7 @@ def may_write(path: str) -> bool:
 def is_undisturbed(path: str, before: os.stat_result) -> bool:
     """Whether a file that was read without locks can be trusted to have stood still."""
     try:
-        after = os.stat(path)
-        has_commits = os.path.exists(wal := os.path.realpath(path) + "-wal") and os.path.getsize(
-            wal
-        )
+        has_commits, after = wal_holds_data(path), os.stat(path)
     except OSError:
         return False
     facts = ("st_ino", "st_size", "st_mtime_ns")

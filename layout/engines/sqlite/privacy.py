@@ -63,7 +63,11 @@ def tighten(file: str) -> None:
 
 
 def _folder(file: str) -> str:
-    return os.path.dirname(os.path.normpath(absolute(file)))
+    """Not normpath, which would resolve `link/..` to the wrong folder."""
+    folder = os.path.dirname(absolute(file))
+    while os.path.basename(folder) == os.curdir:  # lstat follows the link in `link/.`
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def _files(file: str) -> list[str]:

@@ -51,7 +51,10 @@ class SqliteStore:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._release()
         if isinstance(error, sqlite3.Error | self._errors()):
-            raise diagnosis.outage(error, self.label, self._options.timeout) from error
+            raise self._outage(error) from error
+
+    def _outage(self, error: Exception) -> Exception:
+        return diagnosis.outage(error, self.label, self._options.timeout)
 
     def _errors(self) -> type[Exception]:
         return sqlite3.Error
@@ -77,9 +80,10 @@ class SqliteStore:
             self._open()
             db = self._db
             # Unlike ROLLBACK, RELEASE cannot cost the caller an unfinished statement.
-            if outermost := not db.in_transaction:
-                db.run("SAVEPOINT _layout_reading")
+            outermost = not db.in_transaction
             try:
+                if outermost:
+                    db.run("SAVEPOINT _layout_reading")
                 db.patiently(self._read_schema)
                 yield
                 self._after_reading()
@@ -88,7 +92,7 @@ class SqliteStore:
                     db.quietly("RELEASE _layout_reading")
                     if db.in_transaction:  # RELEASE fails once SQLite has met damage
                         db.quietly("ROLLBACK")
-        except self._errors() as error:
+        except (self._errors(), UnicodeDecodeError) as error:
             raise diagnosis.unfit(error, db, self.label) or error from None
 
     def _read_schema(self) -> None:

@@ -18,6 +18,7 @@ _PINNED = (
     "ignore_check_constraints",
     "writable_schema",
     "count_changes",
+    "reverse_unordered_selects",
 )
 
 
@@ -57,7 +58,8 @@ def pinned(db: Driver) -> Iterator[None]:
     saved = {name: rows[0][0] for name in _PINNED if (rows := db.run(f"PRAGMA {name}"))}
     journal = db.patiently(lambda: db.value("PRAGMA main.journal_mode"))
     safe_journal = "delete" if db.file else "memory"
-    lacks_journal = journal in ("off", "memory") and journal != safe_journal
+    # Inside a transaction the mode could be changed, but not changed back after a write.
+    lacks_journal = journal in ("off", "memory") and not db.in_transaction
     if journal == "off" and db.in_transaction:
         raise InvalidLayoutError(
             "the connection has journal_mode=OFF and an open transaction, so a failure could not "
