@@ -73,7 +73,7 @@ class Scope:
 
     def _parse_program(self, item: Object) -> Object:
         read = objects.view if item.type == "view" else objects.trigger
-        tokens = tokenize(item.sql)
+        tokens = objects.mark_unmatched_windows(tokenize(item.sql))
         doubtful: dict[Token, bool] = {}
         clauses = tuple(read(tokens, lambda word: doubtful.setdefault(word, False)))
         if doubtful and (texts := texts_among(list(doubtful), item, tokens, self._context(item))):

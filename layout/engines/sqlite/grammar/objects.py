@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from layout.catalog import Clause, Object
@@ -66,6 +67,20 @@ def view(tokens: list[Token], is_text: IsText) -> Iterator[Clause]:
         kind = {"GROUP": "GROUP BY", "ORDER": "ORDER BY"}.get(word, word)
         kind += f" {arm}" if arm > 1 else ""
         yield Clause(kind, meaning_of(part, is_text, ctes=ctes), text_of(part))
+
+
+def mark_unmatched_windows(tokens: list[Token]) -> list[Token]:
+    """SQLite matches a window's name quotes and all, so `OVER w` does not find `WINDOW "w"`."""
+    if not any(token.word == "WINDOW" for token in tokens):
+        return tokens
+    defined = [name for name, following in pairwise(tokens) if following.word == "AS"]
+    keys, spellings = {name.key for name in defined}, {fold(name.raw) for name in defined}
+    marked = tokens[:2]
+    for first, second, name in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        refers = (first.word, second.word) in ((")", "OVER"), ("OVER", "("), ("AS", "("))
+        unmatched = refers and name.key in keys and fold(name.raw) not in spellings
+        marked.append(replace(name, key=f"no window {name.key}") if unmatched else name)
+    return marked
 
 
 def _ctes(tokens: list[Token]) -> set[str]:

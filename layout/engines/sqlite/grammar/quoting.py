@@ -13,8 +13,9 @@ from contextlib import closing, suppress
 from layout.catalog import Catalog, Object
 from layout.engines.sqlite import lexical
 from layout.engines.sqlite.grammar.objects import TriggerEvent
-from layout.engines.sqlite.grammar.tokens import NAME, Cursor, Token, tokenize
+from layout.engines.sqlite.grammar.tokens import NAME, Cursor, Token
 from layout.engines.sqlite.standins import StandIns
+from layout.text import fold
 
 
 def texts_among(
@@ -44,10 +45,17 @@ def texts_among(
             return set()
         if compiles(()):
             return {word for word in words if not compiles([word])}
-    # It does not compile here at all: take for a name whatever is one nearby.
-    nearby = set(tokens).difference(words).union(*(tokenize(other.sql) for other in context))
-    names = {token.key for token in nearby if token.kind == NAME}
+        # It does not compile here at all: take for a name whatever is one nearby.
+        names = {token.key for token in set(tokens).difference(words) if token.kind == NAME}
+        names.update(*(_column_names(other, scratch) for other in context))
     return {word for word in words if word.key not in names}
+
+
+def _column_names(item: Object, scratch: sqlite3.Connection) -> set[str]:
+    with suppress(sqlite3.Error, ValueError):
+        if columns := scratch.execute(f"PRAGMA table_xinfo({lexical.quote(item.name)})").fetchall():
+            return {fold(column[1]) for column in columns}
+    return lexical.mentions(item.sql)
 
 
 def _make_writable(view: Object, scratch: sqlite3.Connection) -> None:

@@ -1,0 +1,67 @@
+"""Named pairs of scripts, each either the same or told apart by SQLite itself."""
+
+import logging
+
+import pytest
+
+from tests.comparison.harness import CASES, differences, full_differences, parsed, witnessed
+
+
+def cases(*expected):
+    chosen = [case for case in CASES if case["expect"] in expected]
+    return pytest.mark.parametrize("case", chosen, ids=[case["id"] for case in chosen])
+
+
+@cases("same")
+def test_a_spelling_is_not_a_difference(case):
+    assert differences(case["layout"], case["store"]) == []
+    assert full_differences(case["store"], case["layout"]) == ()
+
+
+@cases("different")
+def test_what_sqlite_tells_apart_is_a_difference(case):
+    layout, store = case["layout"], case["store"]
+    assert witnessed(layout, case["witness"]) != witnessed(store, case["witness"])
+    for found in differences(layout, store), full_differences(layout, store):
+        assert case["object"] in {difference.name.lower() for difference in found}
+
+
+def test_every_case_is_taken_apart_in_silence(caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    objects = [item for case in CASES for item in parsed(case["layout"]) + parsed(case["store"])]
+    assert [item.sql for item in objects if not (item.columns or item.clauses)] == []
+    assert [item.sql for item in objects if "definition" in {c.kind for c in item.clauses}] == []
+    assert not caplog.records
+    assert capfd.readouterr() == ("", "")
+
+
+DEEP = {
+    "parentheses": "(" * 80 + "a + 1" + ")" * 80,
+    "a long sum": "1" + " + a" * 900,
+    "collations": "(a + 1)" + " COLLATE NOCASE" * 2000,
+}
+HOMES = {
+    "check": "CREATE TABLE t(a CHECK ({}))",
+    "index": "CREATE TABLE t(a); CREATE INDEX i ON t({})",
+    "view": "CREATE TABLE t(a); CREATE VIEW v AS SELECT {} FROM t",
+    "trigger": "CREATE TABLE t(a); CREATE TRIGGER g INSERT ON t BEGIN SELECT {} FROM t; END",
+}
+
+
+@pytest.mark.parametrize("home", HOMES)
+@pytest.mark.parametrize("shape", DEEP)
+def test_deep_nesting_is_still_compared(home, shape):
+    sql = HOMES[home].format(DEEP[shape])
+    assert differences(sql, sql.lower().replace(" ", "/**/ ")) == []
+    assert len(differences(sql, sql.replace("1", "2"))) == 1
+
+
+def test_a_difference_names_its_column_and_shows_both_sides():
+    (found,) = differences("CREATE TABLE t(a, B TEXT\n NOT NULL)", "CREATE TABLE t(a, b text)")
+    assert found[:6] == ("changed", "table", "t", "column B", "TEXT NOT NULL", "text")
+
+
+def test_a_missing_table_does_not_implicate_what_mentions_it():
+    rest = 'CREATE TABLE t(a REFERENCES p); CREATE VIEW v AS SELECT "id" FROM p;'
+    found = differences("CREATE TABLE p(id PRIMARY KEY);" + rest, rest.lower())
+    assert [(difference.kind, difference.name) for difference in found] == [("missing", "p")]
