@@ -1,0 +1,102 @@
+"""Keeps a script inside the database in which it runs, which may be a scratch one."""
+
+from layout.engines.mysql import qualifiers
+from layout.engines.mysql.lexical import at
+from layout.engines.mysql.statement import KINDS, WRITES, Statement
+
+_VERBS = {*WRITES, *"SET TRUNCATE ANALYZE OPTIMIZE SHOW EXPLAIN SAVEPOINT RELEASE (".split()}
+_DYNAMIC = {"PREPARE", "EXECUTE"}
+_CATALOGS = {"information_schema", "performance_schema"}
+# A dump sets these, but they are for whoever runs the transaction and the replication.
+_NOT_THE_SCRIPTS = {"@@autocommit", "@@sql_log_bin", "@@global.gtid_purged"}
+
+
+def is_absorbed(statement: Statement) -> bool:
+    """Whether it only manages transactions, locks or replication, and is left out."""
+    if statement.verb == "SET":
+        system = {name for name in statement.variables if name.startswith("@@")}
+        return bool(system) and system <= _NOT_THE_SCRIPTS
+    if statement.verb in ("BEGIN", "START"):
+        return at(statement.tokens, 1).word in ("", "WORK", "TRANSACTION")
+    return statement.verb in ("COMMIT", "LOCK", "UNLOCK")
+
+
+class Confinement:
+    """Admits a script's statements in turn. `own` has the names that mean "this database"."""
+
+    def __init__(self, database: str) -> None:
+        self.own = {database}
+        self._reaching_out: Statement | None = None
+
+    def admit(self, statement: Statement) -> Statement:
+        sql = qualifiers.unqualified(statement.sql, statement.tokens, self.own)
+        statement = statement.respelled(sql)
+        _require_local_effect(statement)
+        other = _other_database(statement)
+        if statement.has_body and statement.kind != "event" and not _is_misplaced(statement):
+            if other or statement.words & _DYNAMIC:
+                self._reaching_out = statement
+        elif other:
+            raise statement.invalid(
+                f"it names the database {other}, and a layout covers only the one in which it "
+                "runs. Remove the qualifier."
+            )
+        elif statement.kind == "event" and statement.words & _DYNAMIC:
+            raise statement.invalid("an event with dynamic SQL could change any database")
+        if (body := self._reaching_out) and _may_run(statement, body):
+            raise statement.invalid(
+                f"it may run {body.kind} {body.name} ({body.location}), which can change other "
+                f"databases. Move it above that {body.kind}."
+            )
+        return statement
+
+
+def _require_local_effect(statement: Statement) -> None:
+    verb, tokens = statement.verb, statement.tokens
+    opening = " ".join(token.text.upper() for token in tokens[:2])
+    if verb in _DYNAMIC:
+        raise statement.invalid(f"{verb} hides what it changes: write the statement itself")
+    if verb == "ROLLBACK":
+        if "TO" not in statement.words:
+            raise statement.invalid("ROLLBACK cannot undo DDL on this engine")
+    elif verb not in _VERBS and statement.kind not in KINDS:
+        raise statement.invalid(f"{opening} is not a statement about this database's objects")
+    if verb == "SET":
+        for name in statement.variables:
+            is_plain = name[2:].isidentifier() and name not in {*_NOT_THE_SCRIPTS, "@@password"}
+            if name.startswith("@@") and not is_plain:
+                raise statement.invalid(f"{opening}: only the session's own settings may be set")
+    if not statement.has_body and any(
+        token.word == "INTO" and at(tokens, index + 1).word in ("OUTFILE", "DUMPFILE")
+        for index, token in enumerate(tokens)
+    ):
+        raise statement.invalid("it would write a file on the server")
+
+
+def _other_database(statement: Statement) -> str | None:
+    """One that it could change. A view and a foreign key only refer to theirs."""
+    tokens = statement.tokens
+    for index in qualifiers.databases(tokens):
+        only_refers = (
+            (statement.kind == "view" and statement.verb != "DROP" and index > statement.name_at)
+            or at(tokens, index - 1).word == "REFERENCES"
+            or tokens[index].name.lower() in _CATALOGS
+        )
+        if not only_refers:
+            return tokens[index].name
+    return None
+
+
+def _is_misplaced(statement: Statement) -> bool:
+    """Whether the object itself, or a trigger's table, is in another database."""
+    tokens = statement.tokens
+    on = next((i for i, token in enumerate(tokens) if token.word == "ON"), len(tokens))
+    is_on_other = statement.kind == "trigger" and at(tokens, on + 2).word == "."
+    return is_on_other or at(tokens, statement.name_at + 1).word == "."
+
+
+def _may_run(statement: Statement, body: Statement) -> bool:
+    if statement.verb in WRITES or statement.kind == "event":
+        return True
+    is_evaluated = statement.verb == "SET" or statement.kind == "table"
+    return is_evaluated and body.kind == "function" and body.name.upper() in statement.words

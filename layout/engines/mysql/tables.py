@@ -1,0 +1,223 @@
+"""SHOW CREATE TABLE, taken apart. The server has already settled most questions of spelling."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from layout.catalog import Clause, Column, Object
+from layout.engines.mysql import lexical
+from layout.engines.mysql.lexical import Token, at, find, listed, outermost, quote
+from layout.engines.mysql.meaning import meaning
+
+Tokens = Sequence[Token]
+
+_TEXTS = set("CHAR VARCHAR TINYTEXT TEXT MEDIUMTEXT LONGTEXT ENUM SET".split())
+_INTEGERS = {"TINYINT", "SMALLINT", "MEDIUMINT", "INT", "BIGINT"}
+_ATTRIBUTES = {
+    **{word: word for word in "DEFAULT AUTO_INCREMENT GENERATED CHECK INVISIBLE".split()},
+    **{word: word for word in "COMMENT COLLATE CHARACTER NULL SRID".split()},
+    "NOT": "NOT NULL",
+    "ON": "ON UPDATE",
+}
+# How rows are kept and counted, not what they may be.
+_STORAGE = set(
+    """COMMENT ROW_FORMAT KEY_BLOCK_SIZE PACK_KEYS MAX_ROWS MIN_ROWS AVG_ROW_LENGTH CHECKSUM
+    DELAY_KEY_WRITE PAGE_CHECKSUM COMPRESSION TABLESPACE AUTOEXTEND_SIZE PAGE_COMPRESSED
+    PAGE_COMPRESSION_LEVEL STATS_PERSISTENT STATS_AUTO_RECALC STATS_SAMPLE_PAGES""".split()
+)
+# MySQL leaves out a collation that is its character set's default. The rest are "general".
+_DEFAULT_COLLATIONS = {
+    **dict.fromkeys(("latin1", "dec8", "swe7"), "swedish"),
+    **dict.fromkeys(("big5", "gb2312", "gbk", "gb18030"), "chinese"),
+    **dict.fromkeys(("sjis", "ujis", "cp932", "eucjpms"), "japanese"),
+    "euckr": "korean",
+    "hp8": "english",
+    "latin5": "turkish",
+    "tis620": "thai",
+}
+# The server numbers what has no name, in the order in which it was declared.
+_NUMBERED = re.compile(r"(.+_(ibfk|chk)_|constraint_)?[0-9]+")
+
+
+def parse(table: Object, key: Callable[[str], str]) -> list[Object]:
+    """The table with its columns and constraints, then its plain indexes."""
+    return _Table(table, key).objects()
+
+
+class _Table:
+    def __init__(self, table: Object, key: Callable[[str], str]) -> None:
+        self._table, self._key = table, key
+        tokens = lexical.code(table.sql)
+        opening, closing = find(tokens, "("), find(tokens, ")")
+        self._items, rest = listed(tokens[opening + 1 : closing]), tokens[closing + 1 :]
+        split = find(rest, "PARTITION")
+        self._options, self._partitions = rest[:split], rest[split:]
+        self._collation = _collation(self._options) or ""
+
+    def objects(self) -> list[Object]:
+        columns, clauses, indexes = [], list(self._settings()), []
+        for item in self._items:
+            if item[0].kind == "name":
+                columns.append(self._column(item))
+            elif item[0].word in ("KEY", "FULLTEXT", "SPATIAL", "VECTOR"):
+                indexes.append(self._index(item))
+            else:
+                clauses.append(self._constraint(item))
+        table = self._table._replace(columns=tuple(columns), clauses=tuple(clauses), harmless=True)
+        return [table, *_told_apart(indexes)]
+
+    def _text(self, tokens: Tokens) -> str:
+        text = self._table.sql[tokens[0].start : tokens[-1].end] if tokens else ""
+        return text + " */" * (text.count("/*!") > text.count("*/"))
+
+    def _settings(self) -> Iterator[Clause]:
+        yield Clause("COLLATE", self._collation, f"COLLATE={self._collation}")
+        options, others = list(self._options), []
+        while options:
+            name = options[0].name.upper()
+            length = 3 if at(options, 1).word == "=" else 2 if name == "TABLESPACE" else 1
+            option, options = options[:length], options[length:]
+            if name == "ENGINE":
+                yield Clause(name, meaning(option), self._text(option))
+            elif name not in {*_STORAGE, "DEFAULT", "CHARSET", "COLLATE"}:
+                others += option
+        if others:
+            yield Clause("options", meaning(others), " ".join(token.text for token in others))
+        if self._partitions:
+            text = " ".join(self._text(self._partitions).split())
+            yield Clause("PARTITION BY", meaning(self._partitions), text)
+
+    def _column(self, item: Tokens) -> Column:
+        name, definition = item[0].name, item[1:]
+        starts = [
+            index
+            for index, word in outermost(definition)
+            if index
+            and word in _ATTRIBUTES
+            and definition[index - 1].word not in ("NOT", "DEFAULT")
+        ]
+        kind = _type(definition[: starts[0]] if starts else definition)
+        clauses = []
+        for start, end in zip(starts, [*starts[1:], len(definition)], strict=False):
+            part = definition[start:end]
+            said, label = _attribute(part), _ATTRIBUTES[part[0].word]
+            if said:
+                clauses.append(Clause(label, said, self._text(part)))
+        text = self._text(definition)
+        if definition[0].word in _TEXTS:
+            collation = _collation(definition) or self._collation
+            clauses.append(Clause("COLLATE", collation, f"COLLATE {collation}"))
+        said_by_kind = {clause.kind: clause.meaning for clause in clauses}
+        default = said_by_kind.get("DEFAULT", "")
+        harmless = (
+            ("NOT NULL" not in said_by_kind or bool(default))
+            and not said_by_kind.keys() & {"GENERATED", "CHECK", "AUTO_INCREMENT"}
+            and ("(" not in default or default.startswith(("DEFAULT '", "DEFAULT CURRENT_TIME")))
+        )
+        return Column(name, name.lower(), kind, kind, text, tuple(clauses), harmless)
+
+    def _constraint(self, item: Tokens) -> Clause:
+        text, name = self._text(item), ""
+        if item[0].word == "CONSTRAINT":
+            name, item = item[1].name.lower(), item[2:]
+            name = "" if _NUMBERED.fullmatch(name) else name
+        if item[0].word == "FOREIGN":
+            return self._foreign_key(item, name, text)
+        if item[0].word in ("PRIMARY", "UNIQUE"):
+            kind = "UNIQUE" if item[0].word == "UNIQUE" else "PRIMARY KEY"
+            return Clause(kind, _key_meaning(item), text, _key_name(item), _columns(item))
+        return Clause(item[0].word, meaning(item), text, name)
+
+    def _foreign_key(self, item: Tokens, name: str, text: str) -> Clause:
+        parent = item[find(item, "REFERENCES") + 1 :]
+        target = ".".join(self._key(t.name) for t in parent[: find(parent, "(")] if t.name)
+        # InnoDB checks at once, so RESTRICT, NO ACTION and saying nothing are all one.
+        actions = meaning(parent[find(parent, ")") + 1 :])
+        actions = re.sub(r"ON (DELETE|UPDATE) (RESTRICT|NO ACTION)", "", actions).strip()
+        said = f"{_columns(item)} {target} {_columns(parent)} {actions}"
+        return Clause("FOREIGN KEY", said, text, name, _columns(item), target)
+
+    def _index(self, item: Tokens) -> Object:
+        table, name = self._table, item[find(item, "(") - 1].name
+        prefix = "" if item[0].word == "KEY" else f"{item[0].word} "
+        parts = self._text(item[find(item, "(") :])
+        said = prefix + _key_meaning(item)
+        return Object(
+            "index",
+            name,
+            f"{table.key}.{_key_name(item) or said}",
+            table.key,
+            f"CREATE {prefix}INDEX {quote(name)} ON {quote(table.name)} {parts}",
+            clauses=(Clause("definition", said, prefix + parts),),
+            harmless=all(_columns(item)) and prefix in ("", "FULLTEXT "),
+        )
+
+
+def referenced_columns(foreign_key: Clause) -> tuple[list[str], tuple[str, ...]]:
+    """The parent's name, with its database's if it is in another, and its columns."""
+    tokens = lexical.code(foreign_key.text)
+    parent = tokens[find(tokens, "REFERENCES") + 1 :]
+    return [token.name for token in parent[: find(parent, "(")] if token.name], _columns(parent)
+
+
+def _type(tokens: Tokens) -> str:
+    words = [token.word for token in tokens]
+    # A display width does nothing, and MySQL 8 stopped showing it. Drivers read (1) as a boolean.
+    is_boolean = words[0] == "TINYINT" and at(tokens, 2).text == "1"
+    if words[0] in _INTEGERS and "(" in words and "ZEROFILL" not in words and not is_boolean:
+        tokens = [tokens[0], *tokens[4:]]
+    spelled = (token.word.lower() or token.text for token in tokens)
+    return "".join(f" {word}" if word[0].isalpha() else word for word in spelled).strip()
+
+
+def _attribute(tokens: Tokens) -> str:
+    """Its meaning, or nothing if it says nothing or is accounted for elsewhere."""
+    said = meaning(tokens)
+    if tokens[0].word in ("COMMENT", "COLLATE", "CHARACTER", "NULL"):
+        return meaning(tokens[{"NULL": 1, "CHARACTER": 3}.get(tokens[0].word, 2) :])
+    return "" if said == "DEFAULT NULL" else said
+
+
+def _collation(tokens: Tokens) -> str | None:
+    named = {}
+    for index, word in outermost(tokens):
+        if word in ("COLLATE", "CHARSET", "CHARACTER"):
+            value = at(tokens, index + 1)
+            named[word] = (at(tokens, index + 2) if value.word in ("=", "SET") else value).name
+    if charset := named.get("CHARSET") or named.get("CHARACTER"):
+        named.setdefault("COLLATE", f"{charset}_{_DEFAULT_COLLATIONS.get(charset, 'general')}_ci")
+    return re.sub("^utf8_", "utf8mb3_", named["COLLATE"]) if named else None
+
+
+def _columns(tokens: Tokens) -> tuple[str, ...]:
+    """The keys of the columns in the first parentheses; "" for an expression."""
+    parts = listed(tokens[find(tokens, "(") + 1 : find(tokens, ")")])
+    return tuple(part[0].name.lower() for part in parts)
+
+
+def _key_name(tokens: Tokens) -> str:
+    """Nothing if the server chose it, since its choice depends on the order of declaration."""
+    token = tokens[find(tokens, "(") - 1]
+    name = token.name.lower() if token.kind == "name" else ""
+    stem = re.escape(_columns(tokens)[0] or "functional_index")
+    return "" if re.fullmatch(rf"{stem}(_[0-9]+)?|.+_ibfk_[0-9]+", name) else name
+
+
+def _key_meaning(tokens: Tokens) -> str:
+    closing = find(tokens, ")") + 1
+    options = re.sub(
+        r"""USING BTREE|KEY_BLOCK_SIZE = [0-9]+|COMMENT ('([^'\\]|\\.)*'|"[^"]*")""",
+        "",
+        meaning(tokens[closing:]),
+    )
+    return " ".join([meaning(tokens[find(tokens, "(") : closing]), *options.split()])
+
+
+def _told_apart(indexes: list[Object]) -> Iterator[Object]:
+    """Two indexes without names can be the same."""
+    seen: Counter[str] = Counter()
+    for index in indexes:
+        yield index._replace(key=index.key + "'" * seen[index.key])
+        seen[index.key] += 1
