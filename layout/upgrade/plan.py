@@ -41,7 +41,7 @@ def draft_step(layout: Layout, snapshots: dict[int, Layout], setup: Setup | None
             f"{start.version}. Set `version` to {start.version + 1}."
         )
     changes = changes_between(start, layout, setup)
-    doubts = [doubt for change in changes for doubt in change.doubts]
+    doubts = list(dict.fromkeys(doubt for change in changes for doubt in change.doubts))
     if start.record_format != layout.record_format:
         doubts.append(f"rewrite the records from {start.record_format} to {layout.record_format}")
     title = f"Version {start.version} to {layout.version}."

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from layout import advice
-from layout.engines.protocol import Store, UnfitStoreError
+from layout.engines.protocol import EscapedStepError, Store, UnfitStoreError
 from layout.errors import LayoutError, UpgradeError
 from layout.gate import awaits_initialisation, initialise, stamp
 from layout.header import UPGRADING, Header
@@ -86,9 +86,10 @@ class Upgrade:
         after = before
         with suppress(LayoutError):
             after = judge(self._db, self._layout)
+        changed = (after.header, after.differences) != (before.header, before.differences)
         if after.header and after.header.state == UPGRADING:
             state = _how_to_resume(after.header, self._layout)
-        elif (after.header, after.differences) != (before.header, before.differences):
+        elif changed or isinstance(error, EscapedStepError):
             state = "Part of the upgrade may have been committed: check the store."
         else:
             state = advice.UNCHANGED

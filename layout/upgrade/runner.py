@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 
-from layout.engines.protocol import Store
+from layout.engines.protocol import EscapedStepError, Store
 from layout.errors import LayoutError, StoreUnavailableError, UpgradeError
 from layout.gate import new_header, stamp
 from layout.header import UPGRADING
@@ -118,7 +118,16 @@ class Runner:
             if lines := [frame.lineno for frame in frames if frame.filename == location]:
                 location += f":{lines[-1]}"
             kind = "" if isinstance(error, LayoutError) else f"{type(error).__name__}: "
-            raise UpgradeError(f"{location}: {kind}{error}") from error
+            failure = EscapedStepError if self._has_escaped() else UpgradeError
+            raise failure(f"{location}: {kind}{error}") from error
+
+    def _has_escaped(self) -> bool:
+        with suppress(Exception):  # a server refuses every statement after one that failed
+            try:
+                self._editor.execute("SELECT 1").close()
+            except EscapedStepError:
+                return True
+        return False
 
     def _verify(self) -> None:
         if problems := list(self._audit.problems()):

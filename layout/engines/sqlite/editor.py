@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakSet
 
 from layout.catalog import Object
-from layout.engines.protocol import Cursor, Parameters, Row
+from layout.engines.protocol import Cursor, EscapedStepError, Parameters, Row
 from layout.engines.sqlite import lexical, markers
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of, is_statements_fault
 from layout.engines.sqlite.script import TRANSACTION_VERBS, WRITES, is_rollback, statements_of
@@ -55,6 +55,7 @@ class SqliteEditor:
         self._reading: WeakSet[_Result] = WeakSet()
         self._allowed: dict[str, str] = {}  # the verb of each statement that was let through
         self._savepoints: list[str] = []  # the steps' own
+        self._rolled_back = False  # by a statement that failed here
 
     def quote(self, name: str) -> str:
         return lexical.quote(name)
@@ -71,12 +72,15 @@ class SqliteEditor:
 
     def execute(self, sql: str, parameters: Parameters = ()) -> Cursor:
         verb = self._admit(sql)
-        cursor = self._db.cursor().execute(sql, parameters)
+        try:
+            cursor = self._db.cursor().execute(sql, parameters)
+            # With RETURNING, a write is unfinished until its last row is fetched.
+            rows = list(islice(cursor, _READ_AHEAD if verb == "SELECT" else None))
+        finally:
+            self._rolled_back = not self._db.in_transaction
         if verb == "SELECT":
-            result = _Result(cursor, list(islice(cursor, _READ_AHEAD)))
-            self._reading.add(result)
+            self._reading.add(result := _Result(cursor, rows))
             return result
-        rows = cursor.fetchall()  # with RETURNING, a write is unfinished until then
         return _Result(None, rows, self._db.value("SELECT changes()") if verb in WRITES else -1)
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> int:
@@ -89,8 +93,12 @@ class SqliteEditor:
                 yield row
 
         before = self._db.total_changes
-        cursor = self._db.cursor().executemany(sql, guarded())
-        cursor.fetchall()
+        try:
+            cursor = self._db.cursor().executemany(sql, guarded())
+            cursor.fetchall()
+        except self._db.Error:
+            self._rolled_back = not self._db.in_transaction
+            raise
         counted: int = getattr(cursor, "rowcount", -1)
         return counted if counted >= 0 else self._db.total_changes - before
 
@@ -126,8 +134,10 @@ class SqliteEditor:
             del own[innermost + (verb == "ROLLBACK") :]
 
     def _require_transaction(self) -> None:
-        if not self._db.in_transaction:
+        if self._rolled_back:
             raise UpgradeError("the upgrade's transaction has ended, so the step cannot go on")
+        if not self._db.in_transaction:
+            raise EscapedStepError("the step ended the transaction through the connection itself")
 
     def query(self, sql: str, parameters: Parameters = ()) -> list[Row]:
         return self._db.run(sql, parameters)
@@ -188,7 +198,10 @@ class SqliteEditor:
 
         self._require_transaction()
         self._stop_reading()
-        return rebuild(self._db, create_table, columns)
+        try:
+            return rebuild(self._db, create_table, columns)
+        finally:
+            self._rolled_back = not self._db.in_transaction
 
     def backup(self, target: str, version: int | None) -> str:
         from layout.engines.sqlite.backup import back_up

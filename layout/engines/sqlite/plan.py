@@ -15,6 +15,7 @@ from layout.engines.sqlite.blueprint import blueprint_of
 from layout.engines.sqlite.grammar import Scope, parse_all
 from layout.engines.sqlite.grammar.meaning import CLOCKS
 from layout.engines.sqlite.grammar.tokens import RESERVED
+from layout.engines.sqlite.script import WRITES, Statement
 from layout.engines.sqlite.standins import StandIns
 from layout.engines.sqlite.virtual import FULL_TEXT, VirtualTable
 from layout.source import Layout
@@ -31,20 +32,14 @@ class Change(NamedTuple):
 
 
 def changes_between(old: Layout, new: Layout, setup: Setup | None) -> list[Change]:
-    blueprint = blueprint_of(new, setup)
-    plan = _Plan(parse_all(blueprint_of(old, setup).objects), parse_all(blueprint.objects))
-    made = {item.key for item in plan.created if item.type == "table"}
-    seeds = [
-        Change(statement.sql)
-        for statement in blueprint.program.statements
-        if statement.head.verb in ("INSERT", "REPLACE") and statement.head.key in made
-    ]
+    before, after = blueprint_of(old, setup), blueprint_of(new, setup)
+    plan = _Plan(parse_all(before.objects), parse_all(after.objects))
     marks = [
         Change(f"PRAGMA {name} = {value}")
-        for name, value in blueprint.program.settings.items()
-        if name in ("user_version", "application_id")
-        and value != blueprint_of(old, setup).program.settings.get(name)
+        for name, value in after.program.settings.items()
+        if name in ("user_version", "application_id") and value != before.program.settings.get(name)
     ]
+    seeds = plan.seeds(before.program.statements, after.program.statements)
     return [*plan.drops(), *plan.tables(), *plan.dependents(), *seeds, *marks]
 
 
@@ -94,6 +89,18 @@ class _Plan:
                 if _indexed_table(item):
                     name = _name(item.name)
                     yield Change(f"INSERT INTO {name} ({name}) VALUES ('rebuild')")
+
+    def seeds(self, old: list[Statement], new: list[Statement]) -> Iterator[Change]:
+        """A new table gets its seed rows. In an old one they may meet the application's."""
+        made = {item.key for item in self.created if item.type == "table"}
+        kept = {item.key for item in self._new if item.type == "table"} - made
+        known = {tuple(lexical.lexemes(s.sql)) for s in old if s.head.verb in WRITES}
+        for seed in (statement for statement in new if statement.head.verb in WRITES):
+            if seed.head.key in made:
+                yield Change(seed.sql)
+            elif seed.head.key in kept and tuple(lexical.lexemes(seed.sql)) not in known:
+                doubt = f"the seed rows of {seed.head.name} have changed, and may meet stored rows"
+                yield Change(seed.sql, doubts=(doubt,))
 
     def _additions(self, old: Object, new: Object) -> list[Change]:
         """ADD COLUMN statements, if trying them out gives just the new table."""

@@ -62,6 +62,8 @@ def _replace(db: Driver, table: str, definition: str, columns: Mapping[str, str]
     texts = [(index, _digest(db, index)) for index in _indexes_at_risk(db, table, verbatim)]
 
     rows = _copy(db, table, sources)
+    if columns:
+        _require_all(db, table, rows)
     db.run(f"DROP TABLE main.{quote(table)}")
     db.run(f"ALTER TABLE main.{_DRAFT} RENAME TO {quote(table)}")
 
@@ -116,12 +118,15 @@ def _copy(db: Driver, table: str, sources: dict[str, str]) -> int:
         error.args = (f"rebuild of {table}: {str(error).replace(_DRAFT, table)}",)
         raise
     copied: int = db.value("SELECT changes()")
+    return copied
+
+
+def _require_all(db: Driver, table: str, copied: int) -> None:
     if copied != (rows := db.value(f"SELECT count(*) FROM main.{quote(table)}")):
         raise UpgradeError(
             f"rebuild of {table}: `columns` turns {plural(rows, 'row')} into {copied:,}. "
             "Put an aggregate in a subquery."
         )
-    return copied
 
 
 def _columns(db: Driver, table: str) -> dict[str, _Column]:
@@ -214,7 +219,8 @@ def _with_backticks(expression: str) -> str:
 
 def _unqualified(definition: str, table: str) -> str:
     """CHECK (t.a > 0) would not compile under the draft's name, and means the same without it."""
+    qualifiers = fold(table), "main"
     for name, dot in reversed(list(pairwise(lexical.scan(definition)))):
-        if dot[0] == "." and fold(lexical.unquote(name[0])) == fold(table):
+        if dot[0] == "." and fold(lexical.unquote(name[0])) in qualifiers:
             definition = definition[: name.start()] + definition[dot.end() :]
     return definition
