@@ -7,11 +7,11 @@ import re
 
 GAPS = [" "] * 12 + ["\n", "\t ", "\r\n", "/**/", " /* it's; \" */", " -- ) ;'\n", "\f"]
 WORD = re.compile(r"[\w$]+")
-SPARE_WORDS = (
-    """NOT NULL DESC ASC UNIQUE DISTINCT ALL LEFT INNER OUTER STORED DEFERRABLE AS ISNULL
-    + - , * main. 0 '1'""".split()
-    + ["NULLS FIRST", "NULLS LAST", "COLLATE NOCASE", "COLLATE BINARY"]
-)
+SPARE_WORDS = [
+    *"NOT NULL DESC ASC UNIQUE DISTINCT ALL LEFT INNER OUTER STORED DEFERRABLE AS ISNULL".split(),
+    *("+", "-", ",", "*", "main.", "0", "'1'"),
+    *("NULLS FIRST", "NULLS LAST", "COLLATE NOCASE", "COLLATE BINARY"),
+]
 
 
 def either(*nodes):

@@ -68,7 +68,7 @@ INSIDE = {
     "extra-view": [
         extra("CREATE VIEW v AS SELECT a FROM t;"),
         extra(
-            "CREATE VIEW v AS SELECT 1; CREATE TRIGGER h INSTEAD OF DELETE ON v BEGIN SELECT 1; END;"
+            "CREATE VIEW v AS SELECT 1;CREATE TRIGGER h INSTEAD OF DELETE ON v BEGIN SELECT 1; END;"
         ),
     ],
     "extra-index": [
@@ -94,7 +94,8 @@ REJECTING = {
     "extra-table": [
         (
             *extra(
-                "CREATE TABLE x(a REFERENCES T); INSERT INTO t VALUES (1, 1); INSERT INTO x VALUES (1);"
+                "CREATE TABLE x(a REFERENCES T);"
+                "INSERT INTO t VALUES (1, 1); INSERT INTO x VALUES (1);"
             ),
             "PRAGMA foreign_keys = ON; DELETE FROM t",
         ),

@@ -62,6 +62,13 @@ def meaning_of(
     return word_for_word(tokens, is_text)
 
 
+def is_expression(tokens: Sequence[Token]) -> bool:
+    try:
+        return len(_Reader(tokens, lambda _: False, "", ()).sequence("")) == 1
+    except (UnreadableError, RecursionError):
+        return False
+
+
 def word_for_word(tokens: Sequence[Token], is_text: IsText) -> str:
     return " ".join(_spell(token, is_text) for token in tokens)
 
@@ -118,11 +125,15 @@ class _Reader(Cursor):
         if word == "REPLACE" and not items and self.accept("REPLACE", "INTO"):
             items += "INSERT", "OR", quote("replace"), "INTO"
             return "INTO"
-        if word == "WITH" and (not items or items[-2:-1] == ["INTO"]) and self.peek(1).can_name:
+        if word == "WITH" and (not items or items[-2:-1] == ["INTO"]) and self._at_cte():
             items.append(self.take().word)
             self.accept("RECURSIVE")  # SQLite sees for itself whether it is
             return word
         return None
+
+    def _at_cte(self) -> bool:
+        name = self.peek(1)
+        return name.word == "RECURSIVE" or (name.can_name and self.peek(2).word in ("AS", "("))
 
     def _keyword(self, items: list[str], clause: str) -> str:
         """Step over a reserved word or a mark, and return the clause that follows it."""

@@ -8,9 +8,9 @@ from itertools import combinations
 from typing import NamedTuple
 
 from layout.catalog import Clause, Column
-from layout.engines.sqlite.grammar.meaning import CLOCKS, meaning_of
+from layout.engines.sqlite.grammar.meaning import CLOCKS, is_expression, meaning_of
 from layout.engines.sqlite.grammar.outline import ColumnOutline, Constraint, Outline
-from layout.engines.sqlite.grammar.tokens import NAME, SYNTAX, Cursor, Token, split, text_of
+from layout.engines.sqlite.grammar.tokens import NAME, Cursor, Token, split, text_of
 from layout.engines.sqlite.lexical import literal, quote
 from layout.text import fold
 
@@ -66,10 +66,7 @@ class Table:
 
     def _term(self, tokens: list[Token]) -> Term:
         direction = ""
-        ends_operand = len(tokens) > 1 and (
-            tokens[-2].kind != SYNTAX or tokens[-2].word in (")", "NULL", "ISNULL", "NOTNULL")
-        )
-        if ends_operand and tokens[-1].word in ("ASC", "DESC"):
+        if tokens[-1].word in ("ASC", "DESC") and is_expression(tokens[:-1]):  # or it is a name
             tokens, direction = tokens[:-1], " DESC" * (tokens[-1].word == "DESC")
         core, collation = _peel(tokens)
         column = (
