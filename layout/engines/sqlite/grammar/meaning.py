@@ -270,7 +270,9 @@ class _Reader(Cursor):
     def _column(self) -> str:
         names = self._chain()
         if len(names) == 3 and names[0] == _MAIN:
-            del names[0]
+            table = self.peek(-3).key
+            if table not in self._ctes and table not in ("new", "old", "excluded"):
+                del names[0]
         if self._table and names[0] == quote(self._table):
             del names[0]
         return ".".join(names)

@@ -168,7 +168,7 @@ def _argument(table: VirtualTable, argument: list[str]) -> list[str]:
         table.module in ("fts3", "fts4") and fold(argument[0]) == "tokenize"
     )
     if for_tokenizer:  # its arguments may list characters, so their case counts
-        return [fold(word) if word.isalnum() else lexical.unquote(word) for word in argument]
+        return ["=", *(fold(w) if w.isalnum() else lexical.unquote(w) for w in argument)]
     if table.is_known:
         return [fold(lexical.unquote(lexeme)) for lexeme in argument]
     value = argument.index("=") if "=" in argument else len(argument)

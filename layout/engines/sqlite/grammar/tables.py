@@ -10,7 +10,7 @@ from typing import NamedTuple
 from layout.catalog import Clause, Column
 from layout.engines.sqlite.grammar.meaning import CLOCKS, is_expression, meaning_of
 from layout.engines.sqlite.grammar.outline import ColumnOutline, Constraint, Outline
-from layout.engines.sqlite.grammar.tokens import NAME, Cursor, Token, split, text_of
+from layout.engines.sqlite.grammar.tokens import NAME, STRING, Cursor, Token, split, text_of
 from layout.engines.sqlite.lexical import literal, quote
 from layout.text import fold
 
@@ -69,10 +69,8 @@ class Table:
         if tokens[-1].word in ("ASC", "DESC") and is_expression(tokens[:-1]):  # or it is a name
             tokens, direction = tokens[:-1], " DESC" * (tokens[-1].word == "DESC")
         core, collation = _peel(tokens)
-        column = (
-            self.outline.columns.get(core[0].key) if len(core) == 1 and core[0].can_name else None
-        )
-        if column is None or core[0].word in CLOCKS:
+        column = self.outline.columns.get(core[0].key) if _names_a_column(core, tokens) else None
+        if column is None:
             plain = collation == "binary" and not any(token.word == "COLLATE" for token in core)
             return Term(self.expression(core if plain else tokens) + direction, None, "")
         spelled = "" if collation in ("", column.collation) else f" COLLATE {quote(collation)}"
@@ -220,6 +218,13 @@ def _race_to_delete(a: Constraint, b: Constraint) -> bool:
 
 def _actions(key: Constraint) -> list[tuple[str, str]]:
     return sorted((option, value) for option, value in key.options.items() if value)
+
+
+def _names_a_column(core: list[Token], term: list[Token]) -> bool:
+    """Even 'x' does, unless it is under more than one COLLATE."""
+    if core[0].kind == STRING:
+        return len(core) == 1 and sum(token.word == "COLLATE" for token in term) < 2
+    return len(core) == 1 and core[0].kind == NAME and core[0].word not in CLOCKS
 
 
 def _peel(tokens: list[Token]) -> tuple[list[Token], str]:
