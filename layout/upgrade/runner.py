@@ -41,7 +41,7 @@ class Runner:
             (source, editor.statements(source.script) if source.is_sql else source.function())
             for source in route.steps
         ]
-        db.declared(layout, None)  # without a scratch area the result could not be verified
+        db.catalog(layout)  # without a scratch area the result could not be verified
         self._header = before.header or new_header(layout, UPGRADING)
         earlier = self._header.details if self._header.state == UPGRADING else {}
         self._version, self._statements_done = route.start, earlier.get("step", 0)
