@@ -111,10 +111,10 @@ def test_a_failed_initialisation_undoes_only_itself(connection):
 
 
 def test_the_error_says_so_if_sqlite_rolled_back_the_callers_transaction(plain):
-    bulky = Layout(SQL + MANY_NOTES.replace("INSERT", "INSERT OR ROLLBACK"), owns=SHARING.owns)
+    bulky = Layout("CREATE TABLE t (x); INSERT INTO t VALUES (x'" + "00" * 99999 + "')", owns=["t"])
     plain.executescript("CREATE TABLE mine (x); PRAGMA max_page_count = 10")
     begin_work(plain)
-    with pytest.raises(StoreUnavailableError, match="disk is full. SQLite rolled back"):
+    with pytest.raises(StoreUnavailableError, match=r"disk is full\. SQLite rolled back"):
         ensure_layout(plain, bulky)
     assert not plain.in_transaction
 

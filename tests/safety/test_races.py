@@ -67,9 +67,27 @@ def test_all_first_openers_succeed_and_one_creates(store, race, script):
     assert settings(store) == settings_alone(store, layout)
 
 
-def test_a_script_s_storage_settings_take_effect(store):
-    ensure_layout(store, notes(STORAGE + WAL))
-    assert settings(store) == [[(8192,)], [("UTF-16le",)], [(1,)], [("wal",)]]
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+@pytest.mark.parametrize("vacuum", [1, 2])
+def test_a_script_s_storage_settings_take_effect(store, journal, vacuum):
+    pragmas = f"{STORAGE} PRAGMA auto_vacuum = {vacuum}; PRAGMA journal_mode = {journal};"
+    ensure_layout(store, notes(pragmas))
+    assert settings(store) == [[(8192,)], [("UTF-16le",)], [(vacuum,)], [(journal,)]]
+
+
+def test_a_loser_s_storage_settings_never_reach_the_winner_s_store(store):
+    winner = Layout("PRAGMA auto_vacuum = INCREMENTAL; CREATE TABLE other (x)", name="other")
+
+    def overtake(action, name, *_):
+        if action == sqlite3.SQLITE_PRAGMA and name == "page_size":
+            ensure_layout(store, winner)
+        return sqlite3.SQLITE_OK
+
+    with closing(sqlite3.connect(store)) as connection:
+        connection.set_authorizer(overtake)
+        with pytest.raises(IncompatibleStoreError):
+            ensure_layout(connection, notes(STORAGE + WAL))
+    assert settings(store) == settings_alone(store, winner)
 
 
 @pytest.mark.parametrize("script", SCRIPTS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 
 from layout import advice
 from layout.engines.protocol import Setup
@@ -25,7 +26,9 @@ def prepare_file(db: Driver, settings: Mapping[str, str]) -> None:
         return
     if db.patiently(lambda: _is_empty(db)):
         for name in early:
-            db.patiently(lambda: db.run(f"PRAGMA main.{name} = {settings[name]}"))  # noqa: B023
+            # Compiling these prepares the first page. Running auto_vacuum would also rewrite
+            # that of a store which a racer has made meanwhile.
+            db.patiently(partial(db.run, f"EXPLAIN PRAGMA main.{name} = {settings[name]}"))
         if "journal_mode" in settings and db.file:
             db.patiently(lambda: _switch_to_wal_if_empty(db))
 
