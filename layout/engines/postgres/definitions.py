@@ -1,0 +1,83 @@
+"""The statements that create an object, put together from its facts."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from layout.engines.postgres.facts import Fact
+from layout.engines.postgres.lexical import quote
+
+_CONSTRAINTS = ("PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "CHECK", "EXCLUDE", "NOT NULL")
+# The words that cannot be a bare column name in some version of PostgreSQL.
+_RESERVED = frozenset(
+    """all analyse analyze and any array as asc asymmetric authorization binary both case cast
+    check collate collation column concurrently constraint create cross current_catalog
+    current_date current_role current_schema current_time current_timestamp current_user default
+    deferrable desc distinct do else end except exclude false fetch for foreign freeze from full
+    grant group having ilike in initially inner intersect into is isnull join lateral leading left
+    like limit localtime localtimestamp natural not notnull null offset on only or order outer
+    overlaps placing primary references returning right select session_user similar some symmetric
+    system_user table tablesample then to trailing true union unique user using variadic verbose
+    when where window with""".split()
+)
+
+
+def creation(facts: list[Fact]) -> str:
+    said = {fact.kind: fact.text for fact in facts if not fact.column}
+    if "form" not in said:
+        return said["definition"]
+    head = f"CREATE {said['form']} {_name(facts[0].name)}"
+    if "query" in said:
+        options = f" WITH ({said['options']})" if "options" in said else ""
+        return f"{head}{options} AS\n{said['query']}"
+    lines = [" ".join([_name(c[0].column), *(fact.text for fact in c)]) for c in columns(facts)]
+    lines += (constraint(fact) for fact in facts if is_constraint(fact) and not _must_wait(fact))
+    body = ",".join(f"\n    {line}" for line in lines)
+    tail = "".join(f" {said[kind]}" for kind in ("PARTITION BY", "SERVER") if kind in said)
+    return f"{head}{' AS' * (said['form'] == 'TYPE')} ({body}\n){tail}"
+
+
+def alterations(facts: list[Fact]) -> Iterator[str]:
+    """What CREATE cannot say, or must not until other objects exist."""
+    bound = next((fact.text for fact in facts if fact.kind == "partition bound"), None)
+    for fact in facts:
+        name = _name(fact.name)
+        if is_constraint(fact) and _must_wait(fact):
+            yield f"ALTER {fact.type.upper()} {name} ADD {constraint(fact)}"
+        elif fact.kind == "parent" and bound:
+            yield f"ALTER TABLE {fact.text} ATTACH PARTITION {name} {bound}"
+        elif fact.kind == "parent":
+            yield f"ALTER TABLE {name} INHERIT {fact.text}"
+        elif fact.kind.endswith("row security"):
+            yield f"ALTER TABLE {name} {fact.text}"
+        elif fact.kind == "OWNED BY":
+            yield f"ALTER SEQUENCE {name} {fact.text}"
+        elif fact.kind == "state":
+            yield f"ALTER TABLE {_name(fact.table)} {fact.text} {fact.type.upper()} {name}"
+        elif fact.kind == "DEFAULT" and fact.type == "view":
+            yield f"ALTER VIEW {name} ALTER COLUMN {_name(fact.column)} SET {fact.text}"
+
+
+def columns(facts: list[Fact]) -> list[list[Fact]]:
+    """Each column's facts, its type first."""
+    order = ("type", "COLLATE", "NOT NULL", "DEFAULT", "GENERATED", "IDENTITY")
+    runs = groupby((fact for fact in facts if fact.column), lambda fact: fact.column)
+    return [sorted(run, key=lambda fact: order.index(fact.kind)) for _, run in runs]
+
+
+def is_constraint(fact: Fact) -> bool:
+    return not fact.column and fact.kind in _CONSTRAINTS
+
+
+def constraint(fact: Fact) -> str:
+    return f"CONSTRAINT {_name(fact.label)} {fact.text}"
+
+
+def _must_wait(fact: Fact) -> bool:
+    """CREATE TABLE would mark a NOT VALID constraint as valid."""
+    return fact.kind == "FOREIGN KEY" or fact.type == "domain" or fact.text.endswith(" NOT VALID")
+
+
+def _name(name: str) -> str:
+    is_plain = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _RESERVED
+    return name if is_plain else quote(name)
