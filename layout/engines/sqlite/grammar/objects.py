@@ -73,10 +73,11 @@ def mark_unmatched_windows(tokens: list[Token]) -> list[Token]:
     """SQLite matches a window's name quotes and all, so `OVER w` does not find `WINDOW "w"`."""
     if not any(token.word == "WINDOW" for token in tokens):
         return tokens
-    defined = [name for name, following in pairwise(tokens) if following.word == "AS"]
+    triples = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
+    defined = [name for name, second, third in triples if (second.word, third.word) == ("AS", "(")]
     keys, spellings = {name.key for name in defined}, {fold(name.raw) for name in defined}
     marked = tokens[:2]
-    for first, second, name in zip(tokens, tokens[1:], tokens[2:], strict=False):
+    for first, second, name in triples:
         refers = (first.word, second.word) in ((")", "OVER"), ("OVER", "("), ("AS", "("))
         unmatched = refers and name.key in keys and fold(name.raw) not in spellings
         marked.append(replace(name, key=f"no window {name.key}") if unmatched else name)
