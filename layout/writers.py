@@ -61,7 +61,8 @@ class write_transaction(Generic[Connection]):  # noqa: N801 (used like a functio
     """A write transaction that begins only while the layout still fits the store.
 
     It commits when the block ends, and rolls back if the block raises. Inside a transaction that
-    is already open it is a savepoint, and the commit is left to that transaction's owner.
+    is already open it is a savepoint, and the commit is left to that transaction's owner. The
+    one that sqlite3's autocommit=False keeps open counts only once it has written something.
     """
 
     __slots__ = ("_connection", "_layout", "_scratch", "_writer")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache, lru_cache
 from typing import Any, cast
 
@@ -33,6 +33,9 @@ _SQLALCHEMY_CONNECTION = "sqlalchemy.engine.base.Connection"
 _NOT_PATHS = ("file:", "host=", "dbname=", "user=", "password=", "jdbc:")
 _LONGEST_TIMEOUT = 2_000_000  # engines count milliseconds in 32 bits
 
+# write_transaction is timed in microseconds: this is by connection class and the layout's engine.
+_writing_engines: dict[tuple[type, object], Engine] = {}
+
 
 def connect(store: Any, layout: Layout | None, options: Options) -> AbstractContextManager[Store]:
     """Open a path, a URL or the caller's connection."""
@@ -53,15 +56,16 @@ def scratch(layout: Layout, options: Options) -> Store:
 
 
 def writer(connection: Any, layout: Layout) -> Writer:
-    name = _DRIVERS.get(_kind(connection))
-    if name is None:
-        if _kind(connection) != _SQLALCHEMY_CONNECTION:
+    route = type(connection), getattr(layout, "engine", False)
+    if (engine := _writing_engines.get(route)) is None:
+        if _kind(connection) == _SQLALCHEMY_CONNECTION:
+            return writer(_driver_connection(connection), layout)
+        if _kind(connection) not in _DRIVERS:
             raise InvalidLayoutError(
                 f"write_transaction takes an open connection, not {type(connection).__name__}"
             )
-        connection = _driver_connection(connection)
-        name = name_of(connection)
-    return _engine(name, layout).writer(connection, layout)
+        engine = _writing_engines[route] = _engine(name_of(connection), _required(layout))
+    return engine.writer(connection, layout)
 
 
 def name_of(store: object) -> str:
@@ -95,14 +99,17 @@ def checked(options: Options) -> Options:
     return options if timeout < _LONGEST_TIMEOUT else options._replace(timeout=_LONGEST_TIMEOUT)
 
 
+def _required(layout: object) -> Layout:
+    if not isinstance(layout, Layout):
+        raise InvalidLayoutError(
+            f"expected a Layout, not {type(layout).__name__}: make one with Layout.load(path)"
+        )
+    return layout
+
+
 def _engine(name: str, layout: Layout | None) -> Engine:
-    if layout is not None:
-        if not isinstance(layout, Layout):
-            raise InvalidLayoutError(
-                f"expected a Layout, not {type(layout).__name__}: make one with Layout.load(path)"
-            )
-        if layout.engine is not None and layout.engine != name:
-            raise WrongStoreError(f"{layout} is for {layout.engine}, but the store is {name}")
+    if layout is not None and _required(layout).engine not in (None, name):
+        raise WrongStoreError(f"{layout} is for {layout.engine}, but the store is {name}")
     return _load(name)
 
 
@@ -138,11 +145,5 @@ def _pooled(engine: Any, layout: Layout | None, options: Options) -> Iterator[St
         pooled = engine.raw_connection()
     except engine.dialect.loaded_dbapi.Error as error:
         raise StoreUnavailableError(f"{engine.url!r}: unavailable: {error}") from None
-    with ExitStack() as stack:
-        stack.callback(pooled.close)
-        driver = pooled.driver_connection
-        # Under sqlite3's autocommit=False a transaction is always open, and the pool rolls it back.
-        if _kind(driver) == "sqlite3.Connection" and getattr(driver, "autocommit", None) is False:
-            driver.autocommit = True
-            stack.callback(setattr, driver, "autocommit", False)
-        yield stack.enter_context(connect(driver, layout, options))
+    with closing(pooled), connect(pooled.driver_connection, layout, options) as store:
+        yield store

@@ -80,8 +80,6 @@ def test_a_connection_is_initialised_and_keeps_its_mode(connection, store):
     assert ensure_layout(connection, SHARING).created
     assert not ensure_layout(connection, SHARING).created
     assert state(connection) == before
-    if getattr(connection, "autocommit", None) is False:
-        connection.commit()
     assert check_layout(store, SHARING).verdict == "compatible"
 
 
@@ -128,8 +126,6 @@ def test_write_transaction_commits_or_rolls_back_in_every_mode(connection, store
         connection.execute(ADD_NOTE)
         raise KeyError
     assert state(connection) == before
-    if getattr(connection, "autocommit", None) is False:
-        connection.commit()
     assert query(store, "SELECT body FROM notes") == [("kept",)]
 
 

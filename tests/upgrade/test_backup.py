@@ -6,6 +6,7 @@ import pytest
 
 from layout import (
     InvalidLayoutError,
+    StoreUnavailableError,
     UpgradeError,
     check_layout,
     ensure_layout,
@@ -82,3 +83,11 @@ def test_a_store_in_memory_has_no_backup(connect, tmp_path):
     ensure_layout(connection := connect(":memory:"), V1)
     with pytest.raises(InvalidLayoutError, match="in memory"):
         upgrade_layout(connection, SHOUT, backup=tmp_path)
+
+
+def test_a_lock_that_shuts_out_the_copy_is_an_outage_and_not_a_hang(old, connect, tmp_path):
+    connection = connect(old)
+    connection.execute("BEGIN EXCLUSIVE")
+    with pytest.raises(StoreUnavailableError, match="locked"):
+        upgrade_layout(connection, SHOUT, backup=tmp_path, timeout=0.01)
+    assert list(tmp_path.iterdir()) == [old]

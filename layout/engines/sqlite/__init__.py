@@ -1,5 +1,6 @@
 """The SQLite engine. Its modules are imported as they are needed: the usual open needs few."""
 
+from collections.abc import Callable
 from typing import Any
 
 from layout.engines.protocol import Options, Store, Writer
@@ -17,5 +18,4 @@ def scratch(options: Options) -> Store:
     return FileStore(MEMORY, options)
 
 
-def writer(connection: Any, layout: Layout) -> Writer:
-    return FencedWriter(connection, layout)
+writer: Callable[[Any, Layout], Writer] = FencedWriter

@@ -50,13 +50,14 @@ class Driver:
 
     Error: type[Exception] = sqlite3.Error
     version = sqlite3.sqlite_version
+    cursor_on: Callable[[Any], Any] = sqlite3.Cursor  # takes no factory from the connection
 
     def __init__(self, connection: Any, timeout: float = 0) -> None:
         self.connection = connection
         self.timeout = timeout
 
     def cursor(self) -> Any:
-        return sqlite3.Cursor(self.connection)  # takes no factory from the connection
+        return self.cursor_on(self.connection)
 
     def run(self, sql: str, parameters: Parameters = ()) -> list[Row]:
         rows: list[Row] = self.cursor().execute(sql, parameters).fetchall()
@@ -103,6 +104,32 @@ class Driver:
             for sql in statements:
                 self.run(sql)
 
+    def leave_idle_transaction(self) -> bool:
+        """Under autocommit=False a transaction is always open. End it if it has written nothing,
+        so that ours can take the lock and commit; whoever gets True must BEGIN another."""
+        if getattr(self.connection, "autocommit", None) is not False or not self.in_transaction:
+            return False
+        if any(self._is_writing(name) for _, name, _ in self.run("PRAGMA database_list")):
+            return False
+        self.run("COMMIT")
+        return True
+
+    def _is_writing(self, database: str | bytes) -> bool:
+        """sqlite3 cannot ask this, but a backup declines a source that is being written."""
+
+        def stop(status: int, remaining: int, total: int) -> None:
+            raise StopIteration(status not in (sqlite3.SQLITE_OK, sqlite3.SQLITE_DONE))
+
+        name = os.fsdecode(database)
+        # With the read lock in hand, no other connection can be the reason.
+        self.run('PRAGMA "{}".schema_version'.format(name.replace('"', '""')))
+        with closing(sqlite3.connect("")) as nowhere:
+            try:
+                self.connection.backup(nowhere, pages=1, progress=stop, name=name)
+            except StopIteration as answer:
+                return bool(answer.value)
+        return True
+
     def keep_alive(self, name: str, anchor: Callable[[], None]) -> None:
         """Tie an object's life to the connection's, which takes no weak reference."""
         self.connection.create_function(name, 0, anchor)
@@ -111,6 +138,8 @@ class Driver:
         """Copy a file through this driver: another copy of SQLite would drop this one's locks."""
         reader = sqlite3.connect(source, uri=True, timeout=self.timeout)
         with closing(reader), closing(sqlite3.connect(target)) as writer:
+            # A backup would wait for a lock for ever; a read gives up at the timeout.
+            reader.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
             reader.backup(writer)
 
 
@@ -121,8 +150,9 @@ class ApswDriver(Driver):
         self.Error = self._apsw.Error
         self.version = self._apsw.sqlite_lib_version()
 
-    def cursor(self) -> Any:
-        cursor = self._apsw.Cursor(self.connection)
+    @staticmethod
+    def cursor_on(connection: Any) -> Any:
+        cursor = sys.modules["apsw"].Cursor(connection)
         cursor.row_trace = lambda _, row: row
         return cursor
 

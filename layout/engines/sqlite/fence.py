@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 from weakref import ref
 
@@ -16,22 +17,33 @@ from layout.errors import InvalidLayoutError
 from layout.source import Layout
 
 _SAVEPOINT = "_layout_write"
-_HEADERS = f"SELECT * FROM main.{header.TABLE}"
+# One column, because the driver spends longer on describing a column than SQLite on reading it.
+_HEADERS = "SELECT {} FROM main.{}".format(
+    " || ' ' || ".join(f"ifnull({column}, '')" for column in header.Header._fields), header.TABLE
+)
 _MOST_LAYOUTS = 32
 _FOR_THE_CHECK = (SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, 0)  # 0: text that is not UTF-8
+_A_WAIT = 0.0005  # seconds; SQLite's shortest sleep for a lock is longer
 
 
 class Fence:
     """What is known of one connection's store. It must not refer to the connection."""
 
-    def __init__(self, file: str) -> None:
-        self.file = file
-        self.identity = _identity(file) if file and _is_open_here(file) else None
+    def __init__(self, db: Driver) -> None:
+        self.file = db.file
+        self.identity = _identity(self.file) if self.file and _is_open_here(self.file) else None
+        self.new_cursor = db.cursor_on
         self.verified: dict[Layout, object] = {}
 
     def require_same_file(self) -> None:
-        if self.file and (self.identity is None or _identity(self.file) != self.identity):
-            raise unavailable(self.file, "the file was replaced or removed. Open it again.")
+        try:
+            status = os.stat(self.file)
+            if (status.st_dev, status.st_ino) == self.identity:
+                return
+        except OSError:
+            if not self.file:
+                return
+        raise unavailable(self.file, "the file was replaced or removed. Open it again.")
 
     def __call__(self) -> None:
         """Callable, so that the connection can hold it as an SQL function."""
@@ -40,37 +52,44 @@ class Fence:
 _fences: dict[int, ref[Fence]] = {}
 
 
-def fence_of(db: Driver) -> Fence:
-    key = id(db.connection)
+def fence_of(connection: Any) -> Fence:
+    key = id(connection)
     fence = known() if (known := _fences.get(key)) else None
     if fence is None:
-        fence = Fence(db.file)
+        fence = Fence(db := wrap(connection, 0))
         db.keep_alive("_layout_fence", fence)
         _fences[key] = ref(fence, lambda _: _fences.pop(key, None))
     return fence
 
 
 class FencedWriter:
-    __slots__ = ("_begun", "_cursor", "_db", "_fence", "_layout", "_nested", "_state")
+    """The usual transaction is timed in microseconds, so it runs on a bare cursor."""
+
+    _begun = _nested = _owes_begin = False
 
     def __init__(self, connection: Any, layout: Layout) -> None:
-        self._db, self._layout, self._begun = wrap(connection, 0), layout, False
+        self._connection, self._layout = connection, layout
+
+    @property
+    def _db(self) -> Driver:
+        return wrap(self._connection, 0)
 
     def begin(self) -> bool:
-        db = self._db
+        connection = self._connection
         try:
-            self._fence = fence = fence_of(db)
-            self._cursor = cursor = db.cursor()
-            self._nested = db.connection.in_transaction
+            self._fence = fence = fence_of(connection)
+            self._cursor = cursor = fence.new_cursor(connection)
             # Locking a replaced file would take its successor's journal for hot, and delete it.
             fence.require_same_file()
-            if self._nested:
-                self._begin_nested()
+            asked = monotonic()
+            if connection.in_transaction:
+                self._begin_inside()
             else:
-                self._begun = True
+                self._begun, self._nested = True, False
                 cursor.execute("BEGIN IMMEDIATE")
-            fence.require_same_file()  # it may have gone during the wait for the lock
-        except db.Error as error:
+            if monotonic() - asked > _A_WAIT:
+                fence.require_same_file()
+        except self._db.Error as error:
             raise self._outage(error) from error
         try:
             self._state: object = (
@@ -78,7 +97,7 @@ class FencedWriter:
                 cursor.execute(_HEADERS).fetchall(),
                 (query := self._layout.version_query) and self._marker(query),
             )
-        except (db.Error, UnicodeDecodeError) as error:
+        except (self._db.Error, UnicodeDecodeError) as error:
             if code_of(error) not in _FOR_THE_CHECK:
                 raise self._outage(error) from error
             self._state = None  # the check will say what is wrong
@@ -90,12 +109,15 @@ class FencedWriter:
 
         return read_marker(self._db, query)
 
-    def _begin_nested(self) -> None:
+    def _begin_inside(self) -> None:
         from layout.engines.sqlite.transactions import lock_for_writing
 
-        self._cursor.execute(f"SAVEPOINT {_SAVEPOINT}")
+        self._owes_begin = self._db.leave_idle_transaction()
+        self._nested = not self._owes_begin
+        self._cursor.execute(f"SAVEPOINT {_SAVEPOINT}" if self._nested else "BEGIN IMMEDIATE")
         self._begun = True
-        lock_for_writing(self._db)
+        if self._nested:
+            lock_for_writing(self._db)
 
     def remember(self) -> None:
         if self._db.value("PRAGMA main.journal_mode") in ("off", b"off"):
@@ -110,19 +132,27 @@ class FencedWriter:
 
     def commit(self) -> None:
         try:
-            if self._db.connection.in_transaction:
+            if self._connection.in_transaction:
                 self._cursor.execute(f"RELEASE {_SAVEPOINT}" if self._nested else "COMMIT")
         except self._db.Error as error:
             if is_statements_fault(error):  # such as a deferred foreign key
                 raise
             raise self._outage(error) from error
         self._begun = False
+        if self._owes_begin:
+            self._hand_back()
 
     def rollback(self) -> None:
         if self._begun:
             self._begun = False
             nested = f"ROLLBACK TO {_SAVEPOINT}", f"RELEASE {_SAVEPOINT}"
             self._db.quietly(*nested if self._nested else ["ROLLBACK"])
+        if self._owes_begin:
+            self._hand_back()
+
+    def _hand_back(self) -> None:
+        self._owes_begin = False
+        self._db.quietly("BEGIN")
 
     def _outage(self, error: Exception) -> Exception:
         label = "the connection"

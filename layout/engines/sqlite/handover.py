@@ -48,4 +48,4 @@ def configure(
     if wal:
         db.patiently(lambda: db.run("PRAGMA journal_mode = WAL"))
     db.run(f"PRAGMA foreign_keys = {'ON' if foreign_keys else 'OFF'}")
-    fence_of(db)
+    fence_of(connection)

@@ -72,6 +72,7 @@ class BorrowedStore(SqliteStore):
     def __init__(self, connection: Any, options: Options) -> None:
         super().__init__(options)
         self._db = db = wrap(connection, options.timeout)
+        self._owes_begin = False
         self._text_factory = getattr(connection, "text_factory", None)
         try:
             self._file, self._was_in_transaction = db.file, db.in_transaction
@@ -100,7 +101,12 @@ class BorrowedStore(SqliteStore):
                 has_commits = opening.wal_holds_data(self._file)
                 opening.refuse_false_emptiness(os.path.getsize(self._file), has_commits)
 
+    def _open_for_writing(self, *, create: bool) -> None:
+        self._owes_begin |= self._db.patiently(self._db.leave_idle_transaction)
+
     def _release(self) -> None:
+        if self._owes_begin:
+            self._db.quietly("BEGIN")
         if self._text_factory:
             self._db.connection.text_factory = self._text_factory
         if self._busy_timeout:

@@ -6,13 +6,13 @@ import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from layout.catalog import Catalog
 from layout.claims import Claim
+from layout.digests import digest
 from layout.engines.protocol import Editor, Options, Row
-from layout.engines.sqlite import diagnosis, headers, inventory
+from layout.engines.sqlite import diagnosis, headers
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of
 from layout.errors import InvalidLayoutError
 from layout.header import Header
@@ -22,6 +22,7 @@ from layout.text import plural
 
 if TYPE_CHECKING:
     from layout.engines.sqlite.blueprint import Blueprint
+    from layout.engines.sqlite.inventory import Inventory
 
 # All of sqlite_master as a few values, which costs less than fetching its rows.
 _SCHEMA = "SELECT {}, count(*), count(sql) FROM main.sqlite_master".format(
@@ -44,6 +45,7 @@ class SqliteStore:
         self._options = options
         self._fingerprint = ""
         self._has_header = False
+        self._inventory: Inventory | None = None
 
     def __enter__(self) -> SqliteStore:
         return self
@@ -97,11 +99,7 @@ class SqliteStore:
 
     def _read_schema(self) -> None:
         *texts, rows, statements = self._db.run(_SCHEMA)[0]
-        digest = sha256(b"%d %d" % (rows, statements))
-        for text in texts:
-            digest.update(b"\0")
-            digest.update(text or b"")
-        self._fingerprint = digest.hexdigest()
+        self._fingerprint = digest([b"%d %d" % (rows, statements), *(t or b"" for t in texts)])
         self._has_header = headers.AS_STORED in (texts[0] or b"")
         if not rows:
             diagnosis.check_emptiness(self._db)
@@ -117,24 +115,35 @@ class SqliteStore:
         if self._fingerprint in layout.cache.get("sqlite.matching", ()):
             return True
         if sealed_for_layout and "objects" in details:
-            owned = Claim.of_header(header, layout.ignore).select(self.inventory())
-            if details["objects"] == inventory.digest_of(owned):
+            claim = Claim.of_header(header, layout.ignore)
+            if details["objects"] == self._digest_of_objects(claim):
                 _remember(layout, "sqlite.matching", self._fingerprint, True)
                 return True
         return False
 
+    def _digest_of_objects(self, claim: Claim) -> str:
+        """The same in any order, so that VACUUM and other layouts' objects do not change it."""
+        owned = sorted(claim.select(self.inventory()))
+        texts = ("\0".join((*item[:5], *item.parts)) for item in owned)
+        return digest(text.encode("utf-8", "surrogateescape") for text in texts)
+
     def inventory(self) -> Catalog:
+        from layout.engines.sqlite import inventory
+
+        if self._inventory is None or self._inventory.fingerprint != self._fingerprint:
+            self._inventory = inventory.objects_of(self._rows(inventory.QUERY))
+            self._inventory.fingerprint = self._fingerprint
+        return self._inventory
+
+    def _rows(self, query: str) -> list[Row]:
         try:
-            rows = self._db.run(inventory.QUERY)
+            return self._db.run(query)
         except (sqlite3.OperationalError, UnicodeDecodeError) as error:
             if "decode" not in str(error):
                 raise
-            # SQLite keeps whatever bytes a statement had, such as a comment in Latin-1.
-            raw = self._db.run(inventory.QUERY.replace("AS TEXT", "AS BLOB"))
-            rows = [tuple(v.decode("utf-8", "surrogateescape") for v in row) for row in raw]
-        found = inventory.objects_of(rows)
-        found.fingerprint = self._fingerprint
-        return found
+        # SQLite keeps whatever bytes a statement had, such as a comment in Latin-1.
+        raw = self._db.run(query.replace("AS TEXT", "AS BLOB"))
+        return [tuple(value.decode("utf-8", "surrogateescape") for value in row) for row in raw]
 
     def holds(self, name: str) -> bool:
         from layout.engines.sqlite import markers
@@ -253,10 +262,10 @@ class SqliteStore:
     def seal(self, layout: Layout, claim: Claim, *, exact: bool) -> dict[str, Any]:
         details = {"engine_version": self._db.version}
         if exact:
+            details["objects"] = self._digest_of_objects(claim)
             headers.create(self._db)
             self._read_schema()
             details["schema"] = self._fingerprint
-            details["objects"] = inventory.digest_of(claim.select(self.inventory()))
         return details
 
     def write_header(self, header: Header) -> None:
