@@ -92,7 +92,7 @@ def _programs(flavour):
 
 @contextmanager
 def _unstarted(programs):
-    with tempfile.TemporaryDirectory(prefix="layout-pg-") as folder:
+    with tempfile.TemporaryDirectory(prefix="layout-pg-", dir=_memory_folder()) as folder:
         if os.geteuid() == 0:
             try:
                 shutil.chown(folder, "postgres")
@@ -104,6 +104,12 @@ def _unstarted(programs):
         except RuntimeError as error:
             absent(f"the server's user cannot run the programs in {programs}: {error}")
         yield server
+
+
+def _memory_folder():
+    """A database is hundreds of files, and deleting them from a disk can outlast the tests."""
+    roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4 * 2**30
+    return "/dev/shm" if roomy else None
 
 
 def _output(command, **keywords):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
@@ -14,14 +15,15 @@ from psycopg.errors import (
 )
 
 from layout.engines.postgres import settings
+from layout.engines.postgres.bystanders import Bystanders
 from layout.engines.postgres.facts import Fact, read_facts
 from layout.engines.postgres.lexical import quote
-from layout.engines.postgres.objects import grouped
 from layout.engines.postgres.script import Statement, program_of
 from layout.engines.postgres.session import Session, explain, is_outage, search_path
 from layout.errors import InvalidLayoutError
 from layout.source import Layout
 
+_NEEDS_SETTLED_ROWS = re.compile(r"alter table |create (?:unique )?index |drop |truncate ")
 _DEFERRED = """
 SELECT string_agg(DISTINCT format('%s.%I', connamespace::regnamespace, conname), ', ')
 FROM pg_catalog.pg_constraint WHERE condeferred AND has_schema_privilege(connamespace, 'USAGE')
@@ -31,29 +33,38 @@ FROM pg_catalog.pg_constraint WHERE condeferred AND has_schema_privilege(conname
 def build(session: Session, layout: Layout) -> list[Fact]:
     """Initialise a store. Return the facts of the objects that are new in it."""
     _require_schema(session, layout)
-    before, rows = grouped(read_facts(session)), _rows_changed(session)
+    bystanders = Bystanders(session)
     with settings.restored(session):
-        for statement in _for_schema(session, layout):
-            with _blamed(statement):
-                (_run_if_possible if statement.is_about_privileges else _run)(session, statement)
-    _settle(session, layout)
-    after, changed = grouped(read_facts(session)), _rows_changed(session)
-    for (kind, key), facts in before.items():
-        if after.pop((kind, key), None) != facts or (key in rows and changed.get(key) != rows[key]):
-            raise InvalidLayoutError(
-                f"{layout.source}: the statements change or drop {kind} {key}, "
-                "which was in the store before and is not theirs"
-            )
-    return _require_objects([fact for facts in after.values() for fact in facts], session, layout)
+        _run_all(session, layout, privileges=_run_if_possible)
+    created = bystanders.newcomers()
+    if harmed := bystanders.harmed():
+        raise InvalidLayoutError(
+            f"{layout.source}: the statements change or drop {harmed}, "
+            "which was there before and is not theirs"
+        )
+    return _require_objects(created, session, layout)
 
 
 def rehearse(session: Session, layout: Layout) -> list[Fact]:
-    """The same in a scratch area, where the roles that the statements name may not exist."""
-    for statement in _for_schema(session, layout):
-        if not statement.is_about_privileges:
-            with _blamed(statement):
-                _run(session, statement)
+    """The same in a scratch area, where privileges are beside the point."""
+    _run_all(session, layout, privileges=lambda *_: None)
     return _require_objects(read_facts(session), session, layout)
+
+
+def _run_all(
+    session: Session, layout: Layout, privileges: Callable[[Session, Statement], None]
+) -> None:
+    seeded = None
+    for statement in _for_schema(session, layout):
+        if seeded and _NEEDS_SETTLED_ROWS.match(statement.words):
+            _settle(session, seeded)
+            seeded = None
+        with _blamed(statement):
+            (privileges if statement.is_about_privileges else _run)(session, statement)
+        if statement.runs_code:
+            seeded = statement
+    if seeded:
+        _settle(session, seeded)
 
 
 def _for_schema(session: Session, layout: Layout) -> Iterator[Statement]:
@@ -83,6 +94,12 @@ def _run(session: Session, statement: Statement) -> None:
         # A database has an extension only once, so whoever installed it, it serves.
         with suppress(DuplicateObject), session.transaction(keep=True):
             _dispatch(session, statement)
+    elif statement.verb == "drop" and len(session.path) > 1:
+        # DROP ... IF EXISTS would go on to find another store's object, later on the path.
+        path = session.value("SHOW search_path")
+        session.configure({"search_path": search_path(session.schema)})
+        _dispatch(session, statement)
+        session.configure({"search_path": path})
     else:
         _dispatch(session, statement)
 
@@ -124,24 +141,12 @@ def _blamed(statement: Statement) -> Iterator[None]:
         raise statement.invalid(f"the connection's encoding is {error.encoding}") from None
 
 
-def _settle(session: Session, layout: Layout) -> None:
-    """Check the seed rows now: a table with deferred checks pending cannot be altered."""
+def _settle(session: Session, last_write: Statement) -> None:
+    """Make the deferred checks on seed rows: until then, their tables cannot be altered."""
     if deferred := session.value(_DEFERRED):
-        try:
+        with _blamed(last_write):
             session.run(f"SET CONSTRAINTS {deferred} IMMEDIATE")
-        except psycopg.IntegrityError as error:
-            raise InvalidLayoutError(f"{layout.source}: {explain(error)}") from None
         session.run(f"SET CONSTRAINTS {deferred} DEFERRED")
-
-
-def _rows_changed(session: Session) -> dict[str, tuple[int, int]]:
-    """Each table's file, which TRUNCATE replaces, and the rows updated or deleted so far."""
-    query = """
-        SELECT relname::text, relfilenode::bigint,
-               pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid)
-        FROM pg_catalog.pg_class
-        WHERE relnamespace = to_regnamespace(quote_ident(%s)) AND relkind = 'r'"""
-    return {name: (file, count) for name, file, count in session.run(query, [session.schema])}
 
 
 def _require_schema(session: Session, layout: Layout) -> None:

@@ -44,7 +44,6 @@ _LOOKS_AROUND = re.compile(
     r"(?i)\b(?:information_schema|search_path|dblink\w*|pg_(?:class|type|proc|namespace|constraint"
     r"|attribute|trigger|enum|index|indexes|tables|views|matviews|sequences|policies|policy))\b"
 )
-_RUNS_CODE = "do call select with insert update delete merge copy refresh".split()
 
 
 @contextmanager
@@ -77,7 +76,7 @@ class Guest:
 
     def admit(self, program: list[Statement]) -> None:
         self._provided -= {statement.subject()[2] for statement in program}
-        runs_code = any(_runs_code(statement) for statement in program)
+        runs_code = any(statement.runs_code for statement in program)
         for statement in program:
             if statement.is_about_privileges or statement.search_path is not None:
                 continue
@@ -156,9 +155,3 @@ class Guest:
 def _qualifier(schema: str) -> re.Pattern[str]:
     name = re.escape(schema)
     return re.compile(rf'(?P<schema>(?<![\w$"])(?i:{name})|"{name}")(?=\s*\.\s*"?(?P<name>\w*))')
-
-
-def _runs_code(statement: Statement) -> bool:
-    is_setting = statement.search_path is not None
-    is_counter = re.match(r"select (?:pg_catalog \. )?setval \(", statement.words)
-    return statement.verb in _RUNS_CODE and not (is_setting or is_counter)

@@ -14,6 +14,7 @@ from layout.errors import InvalidLayoutError
 from layout.source import Layout
 from layout.source.files import MAX_OBJECTS, Script
 
+_RUNS_CODE = "do call select with insert update delete merge copy refresh".split()
 _HARMLESS_COMMANDS = re.compile(r"\\(?:restrict|unrestrict|echo|set ON_ERROR_STOP)\b")
 _BOUNDARY = re.compile(
     r"(?:begin|start transaction|commit|end)(?: (?:work|transaction|isolation|level|serializable"
@@ -59,6 +60,12 @@ class Statement(NamedTuple):
     @property
     def is_about_privileges(self) -> bool:
         return bool(_PRIVILEGES.match(self.words))
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether it may call a routine or fire a trigger."""
+        is_counter = re.match(r"select (?:pg_catalog \. )?setval \(", self.words)
+        return self.verb in _RUNS_CODE and not is_counter and self.search_path is None
 
     @property
     def search_path(self) -> list[str] | None:
@@ -128,7 +135,10 @@ def runnable(script: Script) -> Iterator[Statement]:
 def program_of(layout: Layout) -> list[Statement]:
     program: list[Statement] | None = layout.cache.get("postgres.program")
     if program is None:
-        program = layout.cache["postgres.program"] = list(_read_program(layout))
+        program = list(_read_program(layout))
+        if not any(statement.verb == "create" or statement.runs_code for statement in program):
+            raise InvalidLayoutError(f"{layout.source}: the layout has no objects")
+        layout.cache["postgres.program"] = program
     return program
 
 
@@ -156,12 +166,6 @@ def _read_program(layout: Layout) -> Iterator[Statement]:
             if objects > MAX_OBJECTS:
                 raise statement.invalid(f"the layout passes the limit of {MAX_OBJECTS:,} objects")
             yield _without_concurrently(statement)
-    if not any(s.verb in ("create", "do", "select", "call") for s in _all_statements(layout)):
-        raise InvalidLayoutError(f"{layout.source}: the layout has no objects")
-
-
-def _all_statements(layout: Layout) -> Iterator[Statement]:
-    return (statement for script in layout.scripts for statement in statements_of(script))
 
 
 def _with_local_effect(statement: Statement) -> Statement:

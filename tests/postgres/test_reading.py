@@ -1,0 +1,146 @@
+"""The usual check only reads, and nothing but a real change alarms it."""
+
+from base64 import b64encode
+
+import psycopg
+import pytest
+
+from layout import Layout, check_layout, ensure_layout, upgrade_layout
+from tests.postgres.shop import SHOP, shop
+
+ODD_SETTINGS = """
+SET DateStyle = 'German, DMY'; SET IntervalStyle = iso_8601; SET TimeZone = 'Asia/Tokyo';
+SET quote_all_identifiers = on; SET extra_float_digits = -5; SET bytea_output = escape;
+SET standard_conforming_strings = off; SET default_transaction_read_only = on;
+SET client_encoding = LATIN1; CREATE TEMP TABLE customers (x int)
+"""
+# Each changes one catalog only, or changes it in a way of its own.
+DRIFTS = [
+    "ALTER TABLE customers ALTER age SET NOT NULL",
+    "ALTER TABLE customers ALTER state SET DEFAULT 'old'",
+    "ALTER TABLE customers ALTER id SET INCREMENT 3",
+    "ALTER TABLE customers FORCE ROW LEVEL SECURITY",
+    "ALTER TABLE gift_lines VALIDATE CONSTRAINT short",
+    "ALTER TABLE gift_lines NO INHERIT lines",
+    "ALTER TABLE orders_old DISABLE TRIGGER touched",
+    "ALTER TABLE visits DISABLE RULE keep",
+    "ALTER TABLE visits SET LOGGED",
+    "ALTER INDEX live RENAME TO alive",
+    "ALTER VIEW adults RESET (security_barrier)",
+    "ALTER SEQUENCE tickets OWNED BY customers.age",
+    "ALTER TYPE mood RENAME VALUE 'calm' TO 'still'",
+    "ALTER TYPE pair ADD ATTRIBUTE high integer",
+    "ALTER DOMAIN code DROP NOT NULL",
+    "ALTER DOMAIN code DROP CONSTRAINT code_check",
+    "ALTER FUNCTION touch SECURITY DEFINER",
+    "ALTER POLICY own ON customers WITH CHECK (true)",
+    "CREATE TYPE other AS ENUM ()",
+    "DROP PROCEDURE forget",
+]
+
+
+@pytest.mark.parametrize("flavour", ["postgres", "postgres18"])
+def test_no_change_slips_past_the_shortcuts(new_schema, flavour):
+    schema, layout, missed = new_schema(flavour), shop(), []
+    ensure_layout(schema.url, layout)
+    with schema.connect() as connection:
+        for drift in DRIFTS:
+            connection.execute(drift)
+            if check_layout(connection, layout).reason != "drift":
+                missed.append(drift)
+            connection.rollback()
+        assert (missed, check_layout(connection, layout).verdict) == ([], "compatible")
+
+
+def test_a_role_without_privileges_gets_verdicts_and_differences(site, as_new_role):
+    ensure_layout(site.url, shop())
+    reader = as_new_role(site)
+    assert ensure_layout(reader.url, shop()).verdict == "compatible"
+    assert check_layout(reader.url, shop("-- an edited comment")).verdict == "compatible"
+    site.run("DROP INDEX live")
+    assert [d.name for d in check_layout(reader.url, shop()).differences] == ["live"]
+
+
+def test_a_standby_gives_verdicts_and_differences(server):
+    sound, drifted = server.new_site(), server.new_site()
+    for site in sound, drifted:
+        ensure_layout(site.url, shop())
+    drifted.run("DROP INDEX live")
+    with server.standby() as standby:
+        urls = [s.url.replace(str(server.folder), str(standby.folder)) for s in (sound, drifted)]
+        assert standby.site("postgres").run("SELECT pg_is_in_recovery()") == [(True,)]
+        assert ensure_layout(urls[0], shop()).verdict == "compatible"
+        assert [d.name for d in check_layout(urls[1], shop()).differences] == ["live"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("postgres", "postgres"), ("postgres", "postgres18"), ("postgres18", "postgres18")],
+)
+def test_a_dump_and_restore_raises_no_alarm(servers, old, new):
+    source, target = servers(old).new_site(), servers(new).new_site()
+    ensure_layout(source.url, shop())
+    dumped = servers(new).client("pg_dump", source.url)
+    servers(new).client("psql", "-X", "-v", "ON_ERROR_STOP=1", target.url, stdin=dumped)
+    read_only = f"{target.url}&options=-cdefault_transaction_read_only%3Don"
+    assert check_layout(read_only, shop()).differences == ()
+    target.run("CREATE OR REPLACE VIEW adults AS SELECT id, state FROM customers WHERE age > 17")
+    assert {d.name for d in check_layout(read_only, shop()).differences} == {"adults"}
+
+
+def test_session_settings_raise_no_alarm(schema):
+    ensure_layout(schema.url, shop())
+    schema.run("GRANT SELECT (age) ON customers TO PUBLIC")  # so that all is rendered again
+    with schema.connect(autocommit=True) as connection:
+        connection.execute(ODD_SETTINGS)
+        assert check_layout(connection, shop()).differences == ()
+
+
+def test_the_number_of_queries_does_not_grow_with_the_tables(new_schema, monkeypatch):
+    def queries_for(tables):
+        url = new_schema().url
+        layout = Layout([f"CREATE TABLE t{n} (a int PRIMARY KEY)" for n in range(tables)])
+        ensure_layout(url, layout)
+        sent.clear()
+        assert check_layout(url, layout).verdict == "compatible"
+        return len(sent)
+
+    def counted(cursor, query, *arguments, **keywords):
+        sent.append(query)
+        return execute(cursor, query, *arguments, **keywords)
+
+    sent, execute = [], psycopg.Cursor.execute
+    monkeypatch.setattr(psycopg.Cursor, "execute", counted)
+    assert 0 < queries_for(1) == queries_for(60) <= 8
+
+
+def test_the_usual_check_does_not_wait_for_a_locked_table(schema):
+    ensure_layout(schema.url, shop())
+    with schema.connect() as other:
+        other.execute("LOCK TABLE customers")
+        assert check_layout(schema.url, shop(), timeout=0).verdict == "compatible"
+
+
+def test_an_older_build_needs_no_scratch_area_after_a_compatible_upgrade(site, as_new_role):
+    first, addition = "CREATE TABLE t (a int);", "ALTER TABLE t ADD b int"
+    ensure_layout(site.url, Layout(first))
+    newer = Layout(first + addition, version=2, compatible_from=1, upgrades={2: addition})
+    upgrade_layout(site.url, newer)
+    assert check_layout(as_new_role(site).url, Layout(first)).verdict == "compatible"
+
+
+@pytest.mark.parametrize("facts", ["?", b64encode(b"not zlib").decode()])
+def test_unreadable_evidence_only_means_running_the_statements(schema, facts):
+    ensure_layout(schema.url, Layout("CREATE TABLE t (a int)"))
+    change = f"""jsonb_set(details::jsonb, '{{postgres,expected,0,facts}}', '"{facts}"')"""
+    schema.run(f"UPDATE _layout_header SET details = {change}", "ALTER TABLE t ADD b int")
+    report = check_layout(schema.url, Layout("CREATE TABLE t (a int)"))
+    assert [difference.detail for difference in report.differences] == ["column b"]
+
+
+@pytest.mark.parametrize("flavour", ["postgres", "postgres18"])
+def test_a_dump_makes_a_twin_in_another_schema(new_schema, cli, flavour):
+    original, twin = new_schema(flavour), new_schema(flavour)
+    original.run(SHOP)
+    ensure_layout(twin.url, Layout(cli("dump", original.url).stdout))
+    assert check_layout(twin.url, shop()).differences == ()

@@ -1,0 +1,104 @@
+"""Scripts as applications ship them."""
+
+import pytest
+
+from layout import InvalidLayoutError, Layout, StoreUnavailableError, check_layout, ensure_layout
+from tests.postgres.shop import shop
+
+T = "CREATE TABLE t (a text);\n"
+
+
+@pytest.mark.parametrize(
+    ("flavour", "flags"),
+    [("postgres", ["--schema-only", "--clean", "--if-exists"]), ("postgres18", [])],
+)
+def test_the_output_of_pg_dump_is_a_layout(servers, server, flavour, flags):
+    source, target = servers(flavour).new_site(), server.new_site()
+    ensure_layout(source.url, shop())
+    role = server.new_name("only_there")
+    source.run(f"CREATE ROLE {role}", f"GRANT SELECT ON lines TO {role}")
+    source.run(f"ALTER TABLE visits OWNER TO {role}")
+    dumped = Layout(servers(flavour).client("pg_dump", *flags, source.url))
+    assert check_layout(source.url, dumped).differences == ()
+    assert ensure_layout(target.url, dumped).created
+    assert target.run("SELECT count(*) FROM customers") == [(0 if flags else 1,)]
+    assert check_layout(target.url, shop()).differences == ()
+
+
+def test_semicolons_in_quotes_and_comments_end_nothing(schema):
+    script = r"""
+        BEGIN; CREATE TABLE "a;b" (v text); /* one; /* nested; */ it's; */
+        INSERT INTO "a;b" VALUES (E'\';'), ('\'), ($x$ $$; $x$), ('100%s'); -- it's;
+        CREATE INDEX CONCURRENTLY ON "a;b" (v); VACUUM; COMMIT;
+    """
+    ensure_layout(schema.url, Layout(script))
+    assert schema.run('TABLE "a;b"') == [("';",), ("\\",), (" $$; ",), ("100%s",)]
+
+
+@pytest.mark.parametrize(
+    ("statement", "complaint"),
+    [
+        ("\\i other.sql", "is a command of psql"),
+        ("ROLLBACK", "ROLLBACK cannot be part of the one transaction"),
+        ("COMMIT CREATE TABLE u ()", "COMMIT cannot be part"),
+        ("SELECT $a$ never", "never closed"),
+        ("/* never", "never closed"),
+        ("SELECT '\0'", "NUL"),
+        ("COPY t TO STDOUT", "COPY reaches outside"),
+        ("SET standard_conforming_strings = off", "must stay on"),
+        ("CREATE TABLE public.u ()", 'for schema "public"'),
+        ("SET search_path = public", 'for schema "public"'),
+        ("CREATE TABLE u (a no_such_type)", "no_such_type"),
+        ("DO $$ BEGIN COMMIT; END $$", "invalid transaction termination"),
+        ("CREATE TABLE", "syntax error"),
+    ],
+)
+def test_a_wrong_statement_is_named_and_leaves_the_store_fresh(schema, statement, complaint):
+    with pytest.raises(InvalidLayoutError, match=f"<statements>:2: .*{complaint}"):
+        ensure_layout(schema.url, Layout(T + statement))
+    assert check_layout(schema.url, Layout(T)).verdict == "fresh"
+
+
+def test_a_layout_without_objects_is_invalid(schema):
+    with pytest.raises(InvalidLayoutError, match="no objects"):
+        ensure_layout(schema.url, Layout("SET work_mem = '1MB'; -- nothing"))
+
+
+def test_a_seed_row_that_breaks_a_deferred_key_is_the_layouts_fault(schema):
+    script = "CREATE TABLE t (a int PRIMARY KEY, b int REFERENCES t INITIALLY DEFERRED);"
+    with pytest.raises(InvalidLayoutError, match="violates foreign key"):
+        ensure_layout(schema.url, Layout(script + "INSERT INTO t VALUES (1, 2)"))
+
+
+def test_a_missing_schema_is_created_only_by_statements_that_say_so(site):
+    url = f"{site.url}&options=-csearch_path%3Dapp"
+    with pytest.raises(StoreUnavailableError, match='no schema "app"'):
+        ensure_layout(url, Layout(T))
+    assert ensure_layout(url, Layout("CREATE SCHEMA app; CREATE TABLE app.t (a text)")).created
+    assert check_layout(url, Layout(T)).verdict == "compatible"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DROP TABLE IF EXISTS theirs",
+        "DROP TABLE IF EXISTS public.theirs CASCADE",
+        "DO $$ BEGIN DELETE FROM theirs; EXCEPTION WHEN undefined_table THEN END $$",
+    ],
+)
+def test_initialising_never_harms_what_another_owner_has(site, statement):
+    site.run("CREATE TABLE theirs AS SELECT 1 AS a")
+    with pytest.raises(InvalidLayoutError, match=r"change or drop table (public\.)?theirs"):
+        ensure_layout(site.url, Layout(T + statement, owns=["t"]))
+    assert site.run("TABLE theirs") == [(1,)]
+
+
+def test_initialising_never_drops_from_a_schema_later_on_the_path(site):
+    site.run("CREATE SCHEMA app", "CREATE TABLE public.t AS SELECT 1 AS a")
+    url = f"{site.url}&options=-csearch_path%3Dapp,public"
+    assert ensure_layout(url, Layout("DROP TABLE IF EXISTS t;" + T)).created
+    assert site.run("TABLE public.t") == [(1,)]
+    with pytest.raises(InvalidLayoutError, match=r"change or drop table public\.t"):
+        ensure_layout(
+            url.replace("app,public", "two"), Layout(f"CREATE SCHEMA two; {T} TRUNCATE public.t")
+        )
