@@ -5,6 +5,7 @@ import logging
 import pytest
 
 from tests.comparison.harness import CASES, differences, full_differences, parsed, witnessed
+from tests.support.generated import generated_statements
 
 
 def cases(*expected):
@@ -65,3 +66,9 @@ def test_a_missing_table_does_not_implicate_what_mentions_it():
     rest = 'CREATE TABLE t(a REFERENCES p); CREATE VIEW v AS SELECT "id" FROM p;'
     found = differences("CREATE TABLE p(id PRIMARY KEY);" + rest, rest.lower())
     assert [(difference.kind, difference.name) for difference in found] == [("missing", "p")]
+
+
+def test_one_change_is_found_among_hundreds_of_respelled_objects():
+    sql = generated_statements(600)
+    store = sql.lower().replace("owners_7 (region, name)", "owners_7 (name, region)")
+    assert [difference.name for difference in differences(sql, store)] == ["owners_7_by_region"]

@@ -23,9 +23,8 @@ def find_differences(
     if suspects := _suspects(expected, actual, with_extras=bool(tolerate)):
         from layout.engines.sqlite.grammar import Scope
 
-        ours, theirs = Scope(declared, found), Scope(found, declared)
-        expected = [ours.parse(item) if item.identity in suspects else item for item in expected]
-        actual = [theirs.parse(item) if item.identity in suspects else item for item in actual]
+        expected = Scope(declared, found).parse_among(expected, suspects)
+        actual = Scope(found, declared).parse_among(actual, suspects)
     return compare(expected, actual, tolerate)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property
 
 from sqlglot.errors import TokenError
@@ -17,9 +18,11 @@ from layout.engines.sqlite.grammar.tables import Table
 from layout.engines.sqlite.grammar.tokens import Token, UnreadableError, tokenize
 from layout.engines.sqlite.virtual import VirtualTable
 
+_MOST_TABLES = 64  # kept at a time: the tokens of thousands would keep the collector busy
+
 
 def parse_all(catalog: Catalog) -> Catalog:
-    return list(map(Scope(catalog).parse, catalog))
+    return Scope(catalog).parse_among(catalog, {item.identity for item in catalog})
 
 
 class Scope:
@@ -34,6 +37,12 @@ class Scope:
         self._relations = {o.key: o for o in (*fallback, *catalog) if o.type in ("table", "view")}
         self._tables: dict[str, Table] = {}
         self._reliance = Reliance(catalog)
+
+    def parse_among(self, items: Catalog, chosen: Collection[tuple[str, str]]) -> list[Object]:
+        """The items in their order, the chosen ones parsed."""
+        by_table = sorted(items, key=lambda item: item.table or item.key)
+        parsed = {item.identity: self.parse(item) for item in by_table if item.identity in chosen}
+        return [parsed.get(item.identity, item) for item in items]
 
     def parse(self, item: Object) -> Object:
         try:
@@ -50,6 +59,8 @@ class Scope:
             item = self._relations.get(key)
             if item is None or item.type != "table" or VirtualTable.read(item.sql):
                 raise UnreadableError
+            if len(self._tables) == _MOST_TABLES:
+                self._tables.clear()
             self._tables[key] = Table(key, Outline(item.sql))
         return self._tables[key]
 
