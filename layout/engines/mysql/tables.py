@@ -16,7 +16,7 @@ Tokens = Sequence[Token]
 _TEXTS = set("CHAR VARCHAR TINYTEXT TEXT MEDIUMTEXT LONGTEXT ENUM SET".split())
 _INTEGERS = {"TINYINT", "SMALLINT", "MEDIUMINT", "INT", "BIGINT"}
 _ATTRIBUTES = {
-    **{word: word for word in "DEFAULT AUTO_INCREMENT GENERATED CHECK INVISIBLE".split()},
+    **{word: word for word in "DEFAULT AUTO_INCREMENT GENERATED INVISIBLE".split()},
     **{word: word for word in "COMMENT COLLATE CHARACTER NULL SRID".split()},
     "NOT": "NOT NULL",
     "ON": "ON UPDATE",
@@ -60,7 +60,11 @@ class _Table:
         columns, clauses, indexes = [], list(self._settings()), []
         for item in self._items:
             if item[0].kind == "name":
-                columns.append(self._column(item))
+                # MariaDB shows a CHECK where it was declared; MySQL, always on the table.
+                check = find(item, "CHECK")
+                columns.append(self._column(item[:check]))
+                if check < len(item):
+                    clauses.append(self._constraint(item[check:]))
             elif item[0].word in ("KEY", "FULLTEXT", "SPATIAL", "VECTOR"):
                 indexes.append(self._index(item))
             else:
@@ -113,7 +117,7 @@ class _Table:
         default = said_by_kind.get("DEFAULT", "")
         harmless = (
             ("NOT NULL" not in said_by_kind or bool(default))
-            and not said_by_kind.keys() & {"GENERATED", "CHECK", "AUTO_INCREMENT"}
+            and not said_by_kind.keys() & {"GENERATED", "AUTO_INCREMENT"}
             and ("(" not in default or default.startswith(("DEFAULT '", "DEFAULT CURRENT_TIME")))
         )
         return Column(name, name.lower(), kind, kind, text, tuple(clauses), harmless)
