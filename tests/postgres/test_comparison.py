@@ -244,3 +244,18 @@ def test_the_integrity_check_finds_rows_without_a_parent(schema):
     assert check_layout(schema.url, layout, integrity=True).verdict == "compatible"
     schema.run("SET session_replication_role = replica", "INSERT INTO t VALUES (1), (2)")
     assert "(2 rows)" in check_layout(schema.url, layout, integrity=True).summary
+
+
+def test_another_schema_that_the_statements_create_is_named_as_unchecked(site):
+    layout = Layout(T + "CREATE SCHEMA audit; CREATE TABLE audit.log (a int)")
+    ensure_layout(site.url, layout)
+    assert check_layout(site.url, layout).unchecked == ("schema audit",)
+
+
+@pytest.mark.parametrize("source", ["t", "other.t"])
+def test_a_view_of_another_schemas_table_is_not_taken_for_a_respelling(site, source):
+    tables = T + "CREATE SCHEMA other; CREATE TABLE other.t (a integer);"
+    layout = Layout(f"{tables} CREATE VIEW v AS SELECT a FROM {source}")
+    ensure_layout(site.url, layout)
+    site.run(f"CREATE OR REPLACE VIEW v AS SELECT a FROM {'other.t' if source == 't' else 't'}")
+    assert [d.detail for d in check_layout(site.url, layout).differences] == ["query"]

@@ -16,6 +16,7 @@ from layout import (
     check_layout,
     diff_layout,
     ensure_layout,
+    write_transaction,
 )
 
 LAYOUT = Layout(
@@ -133,3 +134,19 @@ def test_a_missing_driver_gets_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(InvalidLayoutError, match=r"pip install 'ensure-layout\[postgres\]'"):
         check_layout(f"postgresql:///app?host={tmp_path}", LAYOUT)
+
+
+def test_a_connection_without_an_encoding_is_a_wrong_call(schema):
+    refusal = pytest.raises(InvalidLayoutError, match="client_encoding")
+    with schema.connect(client_encoding="SQL_ASCII") as connection, refusal:
+        check_layout(connection, LAYOUT)
+
+
+def test_names_that_need_quoting_work_throughout(site):
+    site.run('CREATE SCHEMA "50% Off"')
+    layout = Layout('CREATE TABLE "é %s ""x""" ("select" serial PRIMARY KEY)')
+    with site.connect() as connection:
+        connection.execute('SET search_path = "50% Off"')
+        assert ensure_layout(connection, layout).created
+        with write_transaction(connection, layout):
+            assert diff_layout(connection, Layout(f"{layout.scripts[0].text}; SELECT 1")) == []

@@ -144,3 +144,15 @@ def test_a_dump_makes_a_twin_in_another_schema(new_schema, cli, flavour):
     original.run(SHOP)
     ensure_layout(twin.url, Layout(cli("dump", original.url).stdout))
     assert check_layout(twin.url, shop()).differences == ()
+
+
+def test_a_dump_untangles_a_table_and_a_function_that_need_each_other(new_schema, cli):
+    original, twin = new_schema(), new_schema()
+    original.run(
+        "CREATE TABLE t (a bigint)",
+        "CREATE FUNCTION n() RETURNS bigint RETURN (SELECT count(*) FROM t)",
+        "ALTER TABLE t ALTER a SET DEFAULT n(), ADD CHECK (a <= n())",
+    )
+    dumped = Layout(cli("dump", original.url).stdout)
+    assert ensure_layout(twin.url, dumped).created
+    assert check_layout(original.url, dumped).differences == ()

@@ -103,3 +103,14 @@ def test_steps_are_proved_in_a_schema_if_no_database_may_be_created(
     write_files(tmp_path / "statements", files)
     assert [cli("snapshot", *more, *flags).exit_code for more in ([], ["--check"])] == [0, 0]
     assert site.run(LEFTOVERS) == []
+
+
+def test_statements_may_create_the_schema_of_an_extension_that_the_store_has(site):
+    script = "CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext; CREATE TABLE t (a ext.citext)"
+    site.run(script)
+    assert diff_layout(site.url, Layout(script), scratch=site.scratch) == []
+
+
+def test_a_scratch_server_of_another_engine_is_a_wrong_call(site, tmp_path):
+    with pytest.raises(InvalidLayoutError, match="must be PostgreSQL too"):
+        diff_layout(site.url, Layout(T), scratch=f"sqlite:///{tmp_path}/a.db")

@@ -2,7 +2,14 @@
 
 import pytest
 
-from layout import InvalidLayoutError, Layout, StoreUnavailableError, check_layout, ensure_layout
+from layout import (
+    InvalidLayoutError,
+    Layout,
+    StoreUnavailableError,
+    check_layout,
+    ensure_layout,
+    upgrade_layout,
+)
 from tests.postgres.shop import shop
 
 T = "CREATE TABLE t (a text);\n"
@@ -102,3 +109,34 @@ def test_initialising_never_drops_from_a_schema_later_on_the_path(site):
         ensure_layout(
             url.replace("app,public", "two"), Layout(f"CREATE SCHEMA two; {T} TRUNCATE public.t")
         )
+
+
+def test_a_databases_owner_needs_no_superuser(server, site, as_new_role):
+    source = server.new_site()
+    ensure_layout(source.url, shop())
+    dumped = server.client("pg_dump", "--schema-only", source.url)
+    owner = as_new_role(site)
+    ((database, role),) = owner.run("SELECT current_database(), current_user")
+    site.run(f"ALTER DATABASE {database} OWNER TO {role}")
+    assert ensure_layout(owner.url, Layout(dumped)).created
+    step = "CREATE TABLE public.more (a int)"
+    second = Layout(dumped + step, version=2, upgrades={2: step})
+    assert upgrade_layout(owner.url, second).action == "upgraded"
+
+
+def test_the_stores_own_schema_is_never_dropped(site):
+    site.run("CREATE TABLE theirs AS SELECT 1 AS a")
+    layout = Layout("DROP SCHEMA IF EXISTS public CASCADE; CREATE SCHEMA public;" + T, owns=["t"])
+    assert ensure_layout(site.url, layout).created
+    assert site.run("TABLE theirs") == [(1,)]
+
+
+def test_a_column_named_owner_is_renamed_like_any_other(schema):
+    schema.run(T)
+    renamed = Layout("CREATE TABLE t (owner text); ALTER TABLE t RENAME COLUMN owner TO a")
+    assert check_layout(schema.url, renamed).differences == ()
+
+
+def test_a_missing_role_never_cancels_what_is_revoked_from_others(schema):
+    with pytest.raises(InvalidLayoutError, match='role "nobody_here" does not exist'):
+        ensure_layout(schema.url, Layout(T + "REVOKE ALL ON t FROM PUBLIC, nobody_here"))

@@ -7,18 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
-from psycopg.errors import (
-    DuplicateObject,
-    InsufficientPrivilege,
-    InvalidParameterValue,
-    UndefinedObject,
-)
+from psycopg import errors
 
 from layout.engines.postgres import settings
 from layout.engines.postgres.bystanders import Bystanders
 from layout.engines.postgres.facts import Fact, read_facts
 from layout.engines.postgres.lexical import quote
-from layout.engines.postgres.script import Statement, program_of
+from layout.engines.postgres.script import Statement, program_of, schemas_of
 from layout.engines.postgres.session import Session, explain, is_outage, search_path
 from layout.errors import InvalidLayoutError
 from layout.source import Layout
@@ -68,14 +63,14 @@ def _run_all(
 
 
 def _for_schema(session: Session, layout: Layout) -> Iterator[Statement]:
-    home = session.guest.home if session.guest else session.schema
+    home = session.home
     program = program_of(layout)
     if session.guest:
         session.guest.admit(program)
-    made = {name for kind, _, name in map(Statement.subject, program) if kind == "schema"}
+    made = schemas_of(layout)
     session.configure({"search_path": search_path(*session.path)})
     for statement in program:
-        kind, schema, name = statement.subject()
+        kind, schema, _ = statement.subject()
         if (path := statement.search_path) is not None:
             schema = next((entry for entry in path if entry != "pg_catalog"), "")
         if (kind or path) and schema not in ("", home, "pg_temp", *(() if path else made)):
@@ -83,16 +78,19 @@ def _for_schema(session: Session, layout: Layout) -> Iterator[Statement]:
                 f'this is for schema "{schema}", but the store is schema "{home}". Leave the '
                 f"schema out, or connect with ?options=-csearch_path%3D{schema}"
             )
-        if path is None and (kind, name) != ("schema", home):
+        if path is None and not statement.is_about_schema(home):
             yield statement
         elif path and not session.guest:
             session.configure({"search_path": search_path(home, *path)})
 
 
 def _run(session: Session, statement: Statement) -> None:
-    if statement.words.startswith("create extension "):
-        # A database has an extension only once, so whoever installed it, it serves.
-        with suppress(DuplicateObject), session.transaction(keep=True):
+    if re.fullmatch(r"create (?:extension|schema) (?!.* create ).*", statement.words):
+        # A database has each of these only once, and it serves whoever made it.
+        with (
+            suppress(errors.DuplicateObject, errors.DuplicateSchema),
+            session.transaction(keep=True),
+        ):
             _dispatch(session, statement)
     elif statement.verb == "drop" and len(session.path) > 1:
         # DROP ... IF EXISTS would go on to find another store's object, later on the path.
@@ -121,9 +119,11 @@ def _send(session: Session, sql: str, rows: str | None) -> None:
 
 def _run_if_possible(session: Session, statement: Statement) -> None:
     """pg_dump names the roles of the server that it read, which this one need not have."""
-    excused: list[type[Exception]] = [UndefinedObject, InvalidParameterValue]
+    excused: list[type[Exception]] = [errors.UndefinedObject, errors.InvalidParameterValue]
     if statement.verb not in ("grant", "revoke"):
-        excused.append(InsufficientPrivilege)
+        excused.append(errors.InsufficientPrivilege)
+    if re.search(r" (?:to|from) .* , ", statement.words):  # the other roles would miss it too
+        excused.clear()
     if not session.guest:
         with suppress(*excused), session.transaction(keep=True):
             session.run(statement.sql)
@@ -151,13 +151,14 @@ def _settle(session: Session, last_write: Statement) -> None:
 
 def _require_schema(session: Session, layout: Layout) -> None:
     if session.value("SELECT to_regnamespace(quote_ident(%s)) IS NULL", [session.schema]):
-        if ("schema", "", session.schema) not in map(Statement.subject, program_of(layout)):
+        if session.schema not in schemas_of(layout):
             raise session.unavailable(f'it has no schema "{session.schema}"')
         session.run(f"CREATE SCHEMA {quote(session.schema)}")
 
 
 def _require_objects(facts: list[Fact], session: Session, layout: Layout) -> list[Fact]:
     if not facts:
-        home = session.guest.home if session.guest else session.schema
-        raise InvalidLayoutError(f'{layout.source}: the layout has no objects in schema "{home}"')
+        raise InvalidLayoutError(
+            f'{layout.source}: the layout has no objects in schema "{session.home}"'
+        )
     return facts

@@ -31,7 +31,7 @@ def creation(facts: list[Fact]) -> str:
         options = f" WITH ({said['options']})" if "options" in said else ""
         return f"{head}{options} AS\n{said['query']}"
     lines = [" ".join([_name(c[0].column), *(fact.text for fact in c)]) for c in columns(facts)]
-    lines += (constraint(fact) for fact in facts if is_constraint(fact) and not _must_wait(fact))
+    lines += (constraint(fact) for fact in facts if is_constraint(fact) and not must_wait(fact))
     body = ",".join(f"\n    {line}" for line in lines)
     tail = "".join(f" {said[kind]}" for kind in ("PARTITION BY", "SERVER") if kind in said)
     return f"{head}{' AS' * (said['form'] == 'TYPE')} ({body}\n){tail}"
@@ -42,8 +42,8 @@ def alterations(facts: list[Fact]) -> Iterator[str]:
     bound = next((fact.text for fact in facts if fact.kind == "partition bound"), None)
     for fact in facts:
         name = _name(fact.name)
-        if is_constraint(fact) and _must_wait(fact):
-            yield f"ALTER {fact.type.upper()} {name} ADD {constraint(fact)}"
+        if must_wait(fact):
+            yield addition(fact)
         elif fact.kind == "parent" and bound:
             yield f"ALTER TABLE {fact.text} ATTACH PARTITION {name} {bound}"
         elif fact.kind == "parent":
@@ -54,8 +54,14 @@ def alterations(facts: list[Fact]) -> Iterator[str]:
             yield f"ALTER SEQUENCE {name} {fact.text}"
         elif fact.kind == "state":
             yield f"ALTER TABLE {_name(fact.table)} {fact.text} {fact.type.upper()} {name}"
-        elif fact.kind == "DEFAULT" and fact.type == "view":
-            yield f"ALTER VIEW {name} ALTER COLUMN {_name(fact.column)} SET {fact.text}"
+
+
+def addition(fact: Fact) -> str:
+    """Add a constraint or a default to an object that exists."""
+    head = f"ALTER {fact.type.upper()} {_name(fact.name)}"
+    if fact.column:
+        return f"{head} ALTER COLUMN {_name(fact.column)} SET {fact.text}"
+    return f"{head} ADD {constraint(fact)}"
 
 
 def columns(facts: list[Fact]) -> list[list[Fact]]:
@@ -73,8 +79,10 @@ def constraint(fact: Fact) -> str:
     return f"CONSTRAINT {_name(fact.label)} {fact.text}"
 
 
-def _must_wait(fact: Fact) -> bool:
+def must_wait(fact: Fact) -> bool:
     """CREATE TABLE would mark a NOT VALID constraint as valid."""
+    if not is_constraint(fact):
+        return fact.kind == "DEFAULT" and fact.type == "view"
     return fact.kind == "FOREIGN KEY" or fact.type == "domain" or fact.text.endswith(" NOT VALID")
 
 

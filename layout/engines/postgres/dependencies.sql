@@ -1,4 +1,4 @@
--- Pairs of keys: the first object cannot be created before the second.
+-- Pairs of keys: the first object needs the second. True if only a default or a CHECK does.
 WITH home AS (SELECT oid FROM pg_namespace WHERE nspname = %(schema)s),
 part (classid, objid, key) AS (
     SELECT tableoid, oid, relname::text FROM pg_class
@@ -20,8 +20,10 @@ part (classid, objid, key) AS (
     SELECT w.tableoid, w.oid, relname::text FROM pg_rewrite w JOIN pg_class c ON c.oid = ev_class
     WHERE relnamespace = (TABLE home) AND rulename = '_RETURN'
 )
-SELECT DISTINCT later.key, earlier.key
+SELECT later.key, earlier.key, bool_and(
+    d.classid IN ('pg_attrdef'::regclass, 'pg_constraint'::regclass))
 FROM pg_depend d
 JOIN part later USING (classid, objid)
 JOIN part earlier ON (earlier.classid, earlier.objid) = (refclassid, refobjid)
 WHERE deptype = 'n' AND later.key <> earlier.key
+GROUP BY 1, 2

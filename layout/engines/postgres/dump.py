@@ -7,7 +7,7 @@ from layout.engines.postgres import definitions
 from layout.engines.postgres.facts import Fact, rendered
 from layout.engines.postgres.objects import grouped
 from layout.engines.postgres.session import Session
-from layout.engines.protocol import WrongStoreError
+from layout.engines.protocol import Row, WrongStoreError
 
 _ATTACHED = ("index", "trigger", "rule", "policy")
 _EXTENSIONS = """
@@ -23,7 +23,7 @@ def dump(session: Session, facts: list[Fact], unchecked: tuple[str, ...]) -> str
     statements = [sql for (sql,) in session.run(_EXTENSIONS, [session.schema])]
     if any(fact.type in ("function", "procedure") for fact in facts):
         statements.append("SET check_function_bodies = off")  # bodies may name later objects
-    statements += (definitions.creation(free[key]) for key in _in_order(session, list(free)))
+    statements += _creations(session, free)
     later = [sql for group in free.values() for sql in definitions.alterations(group)]
     keys = [sql for sql in later if " FOREIGN KEY (" in sql]  # these may need a unique index
     statements += (sql for sql in later if " FOREIGN KEY (" not in sql)
@@ -34,19 +34,40 @@ def dump(session: Session, facts: list[Fact], unchecked: tuple[str, ...]) -> str
     return "\n\n".join([*notes, *(f"{sql};" for sql in [*statements, *keys])]) + "\n"
 
 
-def _in_order(session: Session, keys: list[str]) -> Iterator[str]:
+def _creations(session: Session, groups: dict[str, list[Fact]]) -> Iterator[str]:
+    """A default or a CHECK may call a function that needs its table, and is then added later."""
+    needs = [n for n in rendered(session, "dependencies.sql") if {*n[:2]} <= groups.keys()]
+    split: set[str] = set()
+    while True:
+        try:
+            order = _in_order(list(groups), [n for n in needs if not (n[2] and n[0] in split)])
+            break
+        except CycleError as error:
+            cycle = set(error.args[1])
+        if not (tables := {n[0] for n in needs if n[2] and {*n[:2]} <= cycle} - split):
+            raise WrongStoreError(
+                f"{session.label}: {' and '.join(sorted(cycle))} each need the other to exist "
+                "first. Start the layout from the output of `pg_dump --schema-only` instead."
+            )
+        split |= tables
+    postponed = [fact for key in sorted(split) for fact in groups[key] if _can_wait(fact)]
+    for key in order:
+        yield definitions.creation([fact for fact in groups[key] if fact not in postponed])
+    yield from map(definitions.addition, postponed)
+
+
+def _can_wait(fact: Fact) -> bool:
+    return fact.kind in ("DEFAULT", "CHECK") and not definitions.must_wait(fact)
+
+
+def _in_order(keys: list[str], needs: list[Row]) -> list[str]:
     place = {key: index for index, key in enumerate(keys)}
     sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(keys, ()))
-    for later, earlier in rendered(session, "dependencies.sql"):
-        if later in place and earlier in place:
-            sorter.add(later, earlier)
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        raise WrongStoreError(
-            f"{session.label}: {' and '.join(sorted(set(error.args[1])))} each need the other to "
-            "exist first. Start the layout from the output of `pg_dump --schema-only` instead."
-        ) from None
+    for later, earlier, _ in needs:
+        sorter.add(later, earlier)
+    sorter.prepare()
+    order = []
     while ready := sorted(sorter.get_ready(), key=place.__getitem__):
-        yield from ready
+        order += ready
         sorter.done(*ready)
+    return order

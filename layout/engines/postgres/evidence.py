@@ -4,6 +4,7 @@ details["postgres"] = {
     "format": 1,        evidence in any other format is left unread
     "revision": "...",  of the catalog rows; present only if there was no difference at all
     "objects": "...",   a digest of the owned objects' facts, on the same condition
+    "elsewhere": [...], the other schemas that the statements create, which are not compared
     "expected": [       this version's, then those of earlier ones that may still use the store
         {"version": 2, "statements": a digest of their tokens, "facts": base64 of zlib of JSON}
     ]
@@ -63,6 +64,11 @@ def expected_facts(layout: Layout, header: Header | None) -> list[Fact] | None:
             except (LookupError, TypeError, ValueError, zlib.error):
                 return None  # the statements can still be run
     return None
+
+
+def schemas_elsewhere(header: Header | None) -> list[str]:
+    names = evidence_of(header).get("elsewhere")
+    return list(map(str, names)) if isinstance(names, list) else []
 
 
 def _entries(header: Header | None) -> list[dict[str, Any]]:

@@ -52,9 +52,9 @@ def facts_from(rows: Iterable[list[Any]]) -> list[Fact]:
 
 def rendered(session: Session, file: str) -> list[tuple[Any, ...]]:
     """Run one of this package's queries, so that no setting of the session shows in its rows."""
-    visible = [session.schema, *([session.guest.home] if session.guest else [])]
+    path = search_path(session.schema, session.home)
     with session.transaction(keep=False):
-        session.configure({**_RENDERING, "search_path": search_path(*visible)})
+        session.configure({**_RENDERING, "search_path": path})
         return session.run(_query(file), {"schema": session.schema})
 
 

@@ -103,7 +103,7 @@ FROM relation r
 JOIN pg_trigger t ON tgrelid = r.oid AND (tgisinternal OR tgparentid <> 0)
 JOIN firing ON state = tgenabled
 LEFT JOIN pg_constraint c ON c.oid = tgconstraint
-WHERE t.tgenabled IS DISTINCT FROM
+WHERE t.tgenabled <> 'O' AND t.tgenabled IS DISTINCT FROM
       (SELECT tgenabled FROM pg_trigger WHERE oid = t.tgparentid AND NOT tgisinternal)
 
 -- Indexes. One that a constraint or a parent's index accounts for only counts if it is invalid.

@@ -80,7 +80,7 @@ class Guest:
         for statement in program:
             if statement.is_about_privileges or statement.search_path is not None:
                 continue
-            if statement.subject() == ("schema", "", self.home):
+            if statement.is_about_schema(self.home):
                 continue
             if _OF_THE_DATABASE.match(statement.words):
                 raise self.refusal(f"{statement.location} acts on more than one schema")
@@ -122,7 +122,7 @@ class Guest:
 
     def restore(self, text: str) -> str:
         """Undo `translate` where the server has kept text as it was written."""
-        for stand_in, original in self._spellings.items():
+        for stand_in, original in sorted(self._spellings.items()):  # the quoted one first
             text = text.replace(stand_in, original)
         return text
 
@@ -143,8 +143,7 @@ class Guest:
         else:
             cases = zip(self.schema[1:], written.ljust(len(self.schema)), strict=False)
             stand_in = "_" + "".join(c.upper() if like.isupper() else c for c, like in cases)
-        self._spellings = {stand_in: written, **self._spellings}
-        self._spellings = dict(sorted(self._spellings.items()))  # the quoted one first
+        self._spellings[stand_in] = written
         return stand_in
 
     def _may_find_store(self, sql: str) -> bool:

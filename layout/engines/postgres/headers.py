@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 import psycopg
+from psycopg import sql
 
 from layout import header
 from layout.engines.postgres.lexical import quote
@@ -58,7 +59,7 @@ def lock_for_writing(session: Session) -> None:
 
 def require_current_snapshot(session: Session) -> None:
     """The caller's REPEATABLE READ transaction may be older than the last upgrade."""
-    literal = psycopg.sql.quote(table(session), session.connection)
+    literal = sql.quote(table(session), session.connection)
     if session.value(_IS_STALE.format(table=table(session), literal=literal)):
         raise session.unavailable(
             "its header changed after this transaction took its snapshot. Begin another."

@@ -91,7 +91,7 @@ def _clause(fact: Fact) -> Clause:
 
 
 def _constraint_name(fact: Fact) -> str:
-    """None for a name that the server makes up: its number only tells which came first."""
+    """Empty for a name that the server makes up: its number only tells which came first."""
     stem = re.escape(fact.name)
     columns = re.escape("_".join(fact.columns))
     made_up = rf"{stem}_(?:pkey|check|{columns}_(?:key|fkey|check|excl))\d*"

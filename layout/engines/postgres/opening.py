@@ -55,6 +55,8 @@ def require_usable(connection: psycopg.Connection[Any]) -> None:
         raise InvalidLayoutError("the connection's transaction has failed: roll it back first")
     if status == TransactionStatus.ACTIVE or connection.pgconn.pipeline_status:
         raise InvalidLayoutError("the connection is busy with a query, a COPY or a pipeline")
+    if connection.info.encoding == "ascii":  # the driver would give bytes for every name
+        raise InvalidLayoutError("the connection's encoding is SQL_ASCII: set client_encoding")
 
 
 def label_of(connection: psycopg.Connection[Any]) -> str:

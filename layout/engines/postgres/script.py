@@ -27,7 +27,7 @@ _NOT_THE_SCRIPTS = re.compile(
     r"|(?:vacuum|analyze)\b(?!.* (?:create|alter|insert) )"
 )
 _PRIVILEGES = re.compile(
-    r"grant |revoke |alter default privileges |alter .* owner to \S+$"
+    r"grant |revoke |alter default privileges |alter (?!.* rename ).*[^,] owner to \S+$"
     r"|comment on (?:extension|schema) |(?:re)?set (?:role|session authorization)\b"
 )
 _SEARCH_PATH = re.compile(
@@ -78,6 +78,14 @@ class Statement(NamedTuple):
             syntax = ("session", "local", "search_path", "schema", "to", "=", "default")
             listed = [token for token in self.tokens[1:] if token.spelling not in syntax]
         return [token.value for token in listed if token.value not in ("", ",", "$user")]
+
+    def is_about_schema(self, name: str) -> bool:
+        """Whether it creates or drops this schema, and does no more."""
+        match = re.fullmatch(
+            r"(?:create|drop) schema (?:if (?:not )?exists )?(.+?)(?: authorization \S+| cascade)?",
+            self.words,
+        )
+        return match is not None and match[1] in (name, lexical.quote(name))
 
     def subject(self) -> tuple[str, str, str]:
         """The type that it creates, if any, and the schema and name of what it is about."""
@@ -152,6 +160,11 @@ def locations_of(layout: Layout) -> dict[tuple[str, str], str]:
     """Where each type and name is created."""
     subjects = ((statement.subject(), statement.location) for statement in program_of(layout))
     return {(kind, name): location for (kind, _, name), location in subjects if kind}
+
+
+def schemas_of(layout: Layout) -> set[str]:
+    """The schemas that the statements create."""
+    return {name for kind, name in locations_of(layout) if kind == "schema"}
 
 
 def _read_program(layout: Layout) -> Iterator[Statement]:

@@ -44,6 +44,11 @@ class Session:
         return self.path[0]
 
     @property
+    def home(self) -> str:
+        """The schema as the statements know it."""
+        return self.guest.home if self.guest else self.schema
+
+    @property
     def in_transaction(self) -> bool:
         return self.connection.info.transaction_status != TransactionStatus.IDLE
 

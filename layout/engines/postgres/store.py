@@ -91,7 +91,8 @@ class PostgresStore:
         return None
 
     def unchecked(self, layout: Layout) -> tuple[str, ...]:
-        return inspection.uncompared(self._session)
+        elsewhere = evidence.schemas_elsewhere(self._header_of(layout))
+        return (*inspection.uncompared(self._session), *(f"schema {name}" for name in elsewhere))
 
     def damage(self) -> list[str]:
         from layout.engines.postgres.integrity import orphans
@@ -174,10 +175,13 @@ class PostgresStore:
         self._expected.setdefault(layout.digest, created)
 
     def seal(self, layout: Layout, claim: Claim, *, exact: bool) -> dict[str, Any]:
+        from layout.engines.postgres.script import schemas_of
+
         session, facts = self._session, self._expected_facts(layout)
         expected = evidence.expectations(layout, facts, self._header_of(layout))
         known: dict[str, Any] = {"format": evidence.FORMAT, "expected": expected}
-        if exact and self._facts is not None:
+        known["elsewhere"] = sorted(schemas_of(layout) - {session.home})
+        if exact and self._facts is not None:  # the facts in which no difference was found
             known["objects"] = evidence.digest_of(self._facts, claim)
             known["revision"] = read_revision(session)
             if read_facts(session) != self._facts:  # someone else's DDL takes no advisory lock
