@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 
 from layout.catalog import Clause, Object
-from layout.engines.mysql import failures, lexical, qualifiers
+from layout.engines.mysql import failures, lexical, literals, qualifiers
 from layout.engines.mysql.lexical import quote
 from layout.engines.mysql.session import Session
 from layout.errors import InvalidLayoutError
@@ -98,7 +98,10 @@ def _defined(session: Session, kind: str, name: str, table: str = "") -> Object 
         raise InvalidLayoutError(
             f"the connection's temporary table {name} hides the store's. Drop it, or pass a URL."
         )
-    sql = without_counter(sql) if kind == "table" else _DEFINER.sub("", sql, count=1)
+    if kind == "table":
+        sql = without_counter(literals.mended(session, name, sql))
+    elif kind != "trigger":
+        sql = _DEFINER.sub("", sql, count=1)
     if f"{session.database}`." in sql or f"{session.database}." in sql:
         tokens = lexical.code(sql, "NO_BACKSLASH_ESCAPES" not in mode)
         sql = qualifiers.unqualified(sql, tokens, [session.database])

@@ -20,6 +20,8 @@ RESERVED = frozenset(
     TINYINT TRIGGER TRUE UNION UNIQUE UNSIGNED UPDATE USING UTC_DATE UTC_TIME UTC_TIMESTAMP VALUES
     VARBINARY VARCHAR WHEN WHERE WITH""".split()
 )
+_ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a"}
+_ESCAPES |= {"%": "\\%", "_": "\\_"}
 
 
 class Token(NamedTuple):
@@ -117,6 +119,12 @@ def listed(tokens: Sequence[Token]) -> list[Sequence[Token]]:
 def cut(text: str, spans: Sequence[tuple[int, int]]) -> str:
     edges = [0, *(edge for span in spans for edge in span), len(text)]
     return "".join(text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+
+
+def value_of(literal: str, escapes: bool = True) -> str:
+    mark = literal[0]
+    pattern = rf"(?s){mark}({mark})" + (r"|\\(.)" if escapes else "")
+    return re.sub(pattern, lambda m: m[1] or _ESCAPES.get(m[2], m[2]), literal[1:-1])
 
 
 def quote(name: str) -> str:

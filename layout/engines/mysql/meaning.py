@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from layout.engines.mysql.lexical import RESERVED, Token, at
+from layout.engines.mysql.lexical import RESERVED, Token, at, value_of
 
 _SYNONYMS = {
     "!=": "<>",
@@ -12,8 +12,6 @@ _SYNONYMS = {
     "UTF8": "UTF8MB3",
     "NOW": "CURRENT_TIMESTAMP",
 }
-_ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a"}
-_ESCAPES |= {"%": "\\%", "_": "\\_"}
 # MySQL writes the creating connection's character set before each literal of an expression.
 _INTRODUCER = re.compile(
     r"_(UTF8(MB[34])?|ASCII|LATIN[0-9]|CP[0-9]+|GB(K|[0-9]+)|BIG5|[SU]JIS|EUC\w+|KOI8[RU]|GREEK)"
@@ -43,15 +41,9 @@ def meaning(tokens: Sequence[Token], tables: Collection[str] = (), modes: str = 
                 is_expression = before.word == "AS" and re.search(r"[^\w ]", word)
                 spelled.append(f"`{''.join(word.split()) if is_expression else word}`")
         elif token.kind == "string" and token.text[0] in "'\"":
-            spelled.append(repr(_value(token.text, "NO_BACKSLASH_ESCAPES" not in modes)))
+            spelled.append(repr(value_of(token.text, "NO_BACKSLASH_ESCAPES" not in modes)))
         elif token.kind == "string":
             spelled.append(token.text[0].upper() + token.text[1:])
         else:
             spelled.append(_SYNONYMS.get(token.text, token.text.upper()))
     return " ".join(spelled)
-
-
-def _value(literal: str, escapes: bool) -> str:
-    mark = literal[0]
-    pattern = rf"(?s){mark}({mark})" + (r"|\\(.)" if escapes else "")
-    return re.sub(pattern, lambda m: m[1] or _ESCAPES.get(m[2], m[2]), literal[1:-1])

@@ -188,7 +188,7 @@ class Session:
         return self.scope(_FOR_READING)
 
     def writing(self) -> AbstractContextManager[None]:
-        return self.scope(_FOR_WRITING, also=[*UNICODE, "@@collation_connection"])
+        return self.scope(_FOR_WRITING, also=["@@collation_connection", "@@last_insert_id"])
 
     @contextmanager
     def scope(self, settings: Mapping[str, str], also: Iterable[str] = ()) -> Iterator[None]:
