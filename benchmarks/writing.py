@@ -23,18 +23,21 @@ TRANSACTIONS = 1000
 
 
 def initialising(folder: Path) -> Rows:
-    def anew(make: Callable[[Path, str], object], sql: str) -> None:
-        make(store := folder / "initialised.db", sql)
+    def anew(make: Callable[..., object], statements: object) -> None:
+        make(store := folder / "initialised.db", statements)
         store.unlink()
 
     for objects in SIZES:
         sql = generated_statements(objects)
-        times = interleaved(
+        layout = Layout(sql)
+        first, later, bare = interleaved(
             partial(anew, lambda store, sql: ensure_layout(store, Layout(sql)), sql),
+            partial(anew, ensure_layout, layout),
             partial(anew, run_sql, f"BEGIN; {sql} COMMIT"),
             least=3,
         )
-        yield at_most(f"initialising, {objects} objects / the same DDL", *times, limit=2.5)
+        yield at_most(f"initialising, {objects} objects / the same DDL", first, bare, 2.5)
+        yield at_most("the same, for a layout's later stores", later, bare, 2.5)
 
 
 def write_transactions(folder: Path) -> Rows:

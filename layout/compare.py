@@ -46,8 +46,10 @@ def _extras(extras: Catalog, expected: Catalog, tolerate: Collection[str]) -> It
 
 
 def _findings(expected: Object, actual: Object) -> Iterator[_Finding]:
-    yield from _columns(expected, actual)
-    yield from _clauses(expected.clauses, actual.clauses)
+    if expected.columns != actual.columns:
+        yield from _columns(expected, actual)
+    if expected.clauses != actual.clauses:
+        yield from _clauses(expected.clauses, actual.clauses)
     for part in expected.parts:
         if part not in actual.parts:
             yield part, part, None, None
@@ -77,6 +79,8 @@ def _column_changes(expected: Column, actual: Column) -> set[str] | None:
     if expected.storage != actual.storage:
         return None
     kinds = set() if expected.type == actual.type else {"type-name"}
+    if expected.clauses == actual.clauses:
+        return kinds
     for *_, needed in _clauses(expected.clauses, actual.clauses):
         if needed is None:
             return None
@@ -85,8 +89,6 @@ def _column_changes(expected: Column, actual: Column) -> set[str] | None:
 
 
 def _clauses(expected: Sequence[Clause], actual: Sequence[Clause]) -> Iterator[_Finding]:
-    if expected == actual:
-        return
     _, expected, actual = _pair(expected, actual, lambda c: (c.kind, c.meaning, c.name))
     renamed, expected, actual = _pair(expected, actual, lambda c: (c.kind, c.meaning))
     for wanted, got in renamed:

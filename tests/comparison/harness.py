@@ -38,7 +38,7 @@ def differences(layout, store, **keys):
 
 def parsed(script):
     with built(script) as connection:
-        return parse_all(inventory.objects_of(connection.execute(inventory.QUERY)))
+        return parse_all(inventory.objects_of(connection.execute(inventory.QUERY).fetchall(), {}))
 
 
 def full_differences(layout, store, tolerate=()):

@@ -10,7 +10,7 @@ import apsw.shell
 import pytest
 
 from layout import InvalidLayoutError, Layout, check_layout, diff_layout, ensure_layout
-from layout.engines.sqlite import blueprint
+from layout.engines.sqlite import blueprint, lexical
 from tests.servers import find_program
 from tests.support.stores import files_in, query, run_sql, write_files
 
@@ -153,6 +153,16 @@ def test_a_wrong_script_is_named_and_has_no_effect(tmp_path, monkeypatch, script
     with pytest.raises(InvalidLayoutError, match=complaint):
         ensure_layout("app.db", Layout.load("a.sql"))
     assert list(files_in(tmp_path)) == ["a.sql"]
+
+
+@pytest.mark.parametrize("kind", ["TABLE", "UNIQUE INDEX", "VIEW", "TRIGGER"])
+@pytest.mark.parametrize(
+    "name", ["t", "IF NOT EXISTS t", "if not exists t", "main.t", "main . t", "té", "t$1"]
+)
+@pytest.mark.parametrize("rest", ["(a)", " (a)", " ON u (a)", "\nAS SELECT 1"])
+def test_the_quick_reading_of_a_statements_head_agrees_with_the_full_one(kind, name, rest):
+    sql = f"CREATE {kind} {name}{rest}"
+    assert lexical.head(sql) == lexical.head(sql.replace("CREATE", "create"))
 
 
 def test_a_pragma_cannot_reach_the_process(store):

@@ -137,15 +137,11 @@ class _Rehearsal:
         return statement.invalid(problem)
 
     def _objects(self) -> Catalog:
-        rows = [self._as_declared(row) for row in self._db.run(inventory.QUERY)]
-        objects = inventory.without_foreign_shadows(inventory.objects_of(rows), self._origins)
-        origins = self._origins
-        return [
-            item._replace(location=origin.location)
-            if (origin := origins.get((item.type, item.key)))
-            else item
-            for item in objects
-        ]
+        rows = self._db.run(inventory.QUERY)
+        if self._stand_ins.tables:
+            rows = list(map(self._as_declared, rows))
+        locations = {identity: origin.location for identity, origin in self._origins.items()}
+        return inventory.without_foreign_shadows(inventory.objects_of(rows, locations), locations)
 
     def _as_declared(self, row: Row) -> Row:
         kind, name, table, sql = row

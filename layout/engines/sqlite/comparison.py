@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from itertools import pairwise
 
 from layout.catalog import Catalog, Object
 from layout.claims import Claim
@@ -20,6 +21,8 @@ def find_differences(
 ) -> tuple[Difference, ...]:
     found = without_foreign_shadows(found, (item.identity for item in declared))
     expected, actual = claim.select(declared), claim.select(found)
+    if [item[:6] for item in expected] == [item[:6] for item in actual]:  # the same text
+        return ()
     if suspects := _suspects(expected, actual, with_extras=bool(tolerate)):
         from layout.engines.sqlite.grammar import Scope
 
@@ -64,11 +67,9 @@ def _read_alike(ours: Object, theirs: Object) -> bool:
 
 def _may_hide_affinity(sql: str) -> bool:
     """A comment can be inside a type name only after a word or within a type's parentheses."""
-    previous = None
-    for match in lexical.scan(sql):
-        gap = sql[previous.end() : match.start()].lower() if previous else ""
-        starts_column = previous and previous[0] in ",(" and match[0][0] not in "0123456789+-."
-        if not starts_column and any(word in gap for word in _AFFINITY_WORDS):
+    for previous, match in pairwise(lexical.scan(sql)):
+        gap = sql[previous.end() : match.start()].strip().lower()
+        starts_column = previous[0] in ",(" and match[0][0] not in "0123456789+-."
+        if gap and not starts_column and any(word in gap for word in _AFFINITY_WORDS):
             return True
-        previous = match
     return False

@@ -6,8 +6,8 @@ import os
 import sqlite3
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 from layout.engines.protocol import Parameters, Row
@@ -77,11 +77,19 @@ class Driver:
     @property
     def file(self) -> str:
         """The main database's path; empty if it is in memory."""
-        factory, self.connection.text_factory = self.connection.text_factory, os.fsdecode
-        try:
+        with self.plain_text(os.fsdecode):
             return str(self.run("PRAGMA database_list")[0][2])
+
+    @contextmanager
+    def plain_text(self, decode: Callable[[bytes], str] = str) -> Iterator[None]:
+        """Read text past the caller's text factory, which only sqlite3 has."""
+        if (factory := getattr(self.connection, "text_factory", None)) is not None:
+            self.connection.text_factory = decode
+        try:
+            yield
         finally:
-            self.connection.text_factory = factory
+            if factory is not None:
+                self.connection.text_factory = factory
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Retry until the timeout. SQLite's own waiting does not cover every lock."""

@@ -6,24 +6,30 @@ import os
 import sqlite3
 from contextlib import suppress
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import ref
 
-from layout import header
-from layout.engines.sqlite import diagnosis
+from layout.engines.sqlite import diagnosis, headers
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of, is_statements_fault, wrap
 from layout.engines.sqlite.opening import MEMORY, unavailable
 from layout.errors import InvalidLayoutError
 from layout.source import Layout
 
 _SAVEPOINT = "_layout_write"
-# One column, because the driver spends longer on describing a column than SQLite on reading it.
-_HEADERS = "SELECT {} FROM main.{}".format(
-    " || ' ' || ".join(f"ifnull({column}, '')" for column in header.Header._fields), header.TABLE
-)
+_VERSION = "PRAGMA main.schema_version"
+_INODE_AND_DEVICE = slice(1, 3)
 _MOST_LAYOUTS = 32
 _FOR_THE_CHECK = (SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, 0)  # 0: text that is not UTF-8
 _A_WAIT = 0.0005  # seconds; SQLite's shortest sleep for a lock is longer
+
+
+class Sighting(NamedTuple):
+    """The store as it was when a layout fitted it."""
+
+    version: object
+    header_query: str
+    header_rows: object
+    marker: object
 
 
 class Fence:
@@ -33,12 +39,11 @@ class Fence:
         self.file = db.file
         self.identity = _identity(self.file) if self.file and _is_open_here(self.file) else None
         self.new_cursor = db.cursor_on
-        self.verified: dict[Layout, object] = {}
+        self.verified: dict[Layout, Sighting] = {}
 
     def require_same_file(self) -> None:
         try:
-            status = os.stat(self.file)
-            if (status.st_dev, status.st_ino) == self.identity:
+            if os.stat(self.file)[_INODE_AND_DEVICE] == self.identity:
                 return
         except OSError:
             if not self.file:
@@ -91,23 +96,25 @@ class FencedWriter:
                 fence.require_same_file()
         except self._db.Error as error:
             raise self._outage(error) from error
+        if (known := fence.verified.get(self._layout)) is None:
+            return False
+        version, header_query, header_rows, marker = known
         try:
-            self._state: object = (
-                cursor.execute("PRAGMA main.schema_version").fetchall(),
-                cursor.execute(_HEADERS).fetchall(),
-                (query := self._layout.version_query) and self._marker(query),
+            return bool(
+                cursor.execute(_VERSION).fetchone() == version
+                and cursor.execute(header_query).fetchall() == header_rows
+                and (self._layout.version_query is None or self._marker() == marker)
             )
         except (self._db.Error, UnicodeDecodeError) as error:
             if code_of(error) not in _FOR_THE_CHECK:
                 raise self._outage(error) from error
-            self._state = None  # the check will say what is wrong
-            return False
-        return self._state == fence.verified.get(self._layout)
+            return False  # the check will say what is wrong
 
-    def _marker(self, query: str) -> object:
+    def _marker(self) -> object:
         from layout.engines.sqlite.markers import read_marker
 
-        return read_marker(self._db, query)
+        query = self._layout.version_query
+        return query and read_marker(self._db, query)
 
     def _begin_inside(self) -> None:
         from layout.engines.sqlite.transactions import lock_for_writing
@@ -120,15 +127,18 @@ class FencedWriter:
             lock_for_writing(self._db)
 
     def remember(self) -> None:
-        if self._db.value("PRAGMA main.journal_mode") in ("off", b"off"):
-            raise InvalidLayoutError(
-                "the connection has journal_mode=OFF, so a transaction could not be rolled back"
-            )
+        db, verified = self._db, self._fence.verified
+        with db.plain_text():
+            if db.value("PRAGMA main.journal_mode") == "off":
+                raise InvalidLayoutError(
+                    "the connection has journal_mode=OFF, so a transaction could not be rolled back"
+                )
+            query = headers.unchanged_query(db)
         # The caller's transaction may hold DDL and roll back, and its number is then used again.
-        if not self._nested:
-            if len(self._fence.verified) >= _MOST_LAYOUTS:
-                self._fence.verified.clear()
-            self._fence.verified[self._layout] = self._state
+        if not self._nested and set(rows := db.run(query)) == {(1,)}:
+            if len(verified) >= _MOST_LAYOUTS:
+                verified.clear()
+            verified[self._layout] = Sighting(db.run(_VERSION)[0], query, rows, self._marker())
 
     def commit(self) -> None:
         try:
@@ -161,12 +171,11 @@ class FencedWriter:
         return diagnosis.outage(error, label)
 
 
-def _identity(file: str | int) -> tuple[int, int] | None:
+def _identity(file: str | int) -> object:
     try:
-        status = os.stat(file)
+        return os.stat(file)[_INODE_AND_DEVICE]
     except OSError:
         return None
-    return status.st_dev, status.st_ino
 
 
 def _is_open_here(file: str) -> bool:

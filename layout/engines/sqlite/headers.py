@@ -40,6 +40,14 @@ def read_rows(db: Driver, *, known_to_exist: bool) -> list[Row]:
         raise UnfitStoreError("bad-header", f"{TABLE} has the wrong shape: {error}") from None
 
 
+def unchanged_query(db: Driver) -> str:
+    """A query that gives 1 for each row that is as it is now, at half the cost of fetching it."""
+    columns, quoted = ", ".join(Header._fields), ", ".join(f"quote({c})" for c in Header._fields)
+    rows = db.run(f"SELECT {quoted} FROM main.{TABLE}")
+    tests = " OR ".join(f"({columns}) IS ({', '.join(row)})" for row in rows)
+    return f"SELECT {tests} FROM main.{TABLE}"
+
+
 def create(db: Driver) -> None:
     db.run(f"CREATE TABLE IF NOT EXISTS main.{_DEFINITION}")
 

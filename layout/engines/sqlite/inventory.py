@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
-from hashlib import sha256
+from collections.abc import Iterable, Mapping, Sequence
 
 from layout import header
 from layout.catalog import Catalog, Object
@@ -29,18 +28,14 @@ def is_hosts(table: str) -> bool:
     return table == "android_metadata" or table.startswith(_HOSTS)
 
 
-def objects_of(rows: Iterable[Row]) -> Inventory:
-    entries = [(kind.lower(), name, fold(name), fold(on), sql) for kind, name, on, sql in rows]
-    virtual = [
-        table
-        for kind, _, _, _, sql in entries
-        if kind == "table" and (table := VirtualTable.read(sql))
-    ]
+def objects_of(rows: Sequence[Row], locations: Mapping[tuple[str, str], str]) -> Inventory:
+    virtual = [t for row in rows if row[0].lower() == "table" and (t := VirtualTable.read(row[3]))]
     keepers = {shadow: fold(table.name) for table in virtual for shadow in table.shadows()}
     foreign = [table for table in virtual if not table.is_known]
     parts: defaultdict[str, list[str]] = defaultdict(list)
     listed = []
-    for kind, name, key, on, sql in entries:
+    for kind, name, on, sql in rows:
+        kind, key = kind.lower(), fold(name)
         if kind == "table":
             if key in keepers:
                 parts[keepers[key]].append(f"shadow table {key}")
@@ -49,15 +44,24 @@ def objects_of(rows: Iterable[Row]) -> Inventory:
                 if keeper:
                     parts[keeper].append(f"shadow table {key}")
                 listed.append((kind, name, key, keeper, sql))
-        elif kind == "index" and not sql:
-            parts[on].append(f"automatic index {len(parts[on]) + 1}")
         elif kind == "view":
             listed.append((kind, name, key, "", sql))
-        elif not is_hosts(on):
-            listed.append((kind, name, key, keepers.get(on, on), sql))
+        elif not is_hosts(on := fold(on)):
+            if sql:
+                listed.append((kind, name, key, keepers.get(on, on), sql))
+            else:
+                parts[on].append(f"automatic index {len(parts[on]) + 1}")
     return Inventory(
-        Object(*entry, tuple(sorted(parts.get(entry[2], ()))) if entry[0] == "table" else ())
-        for entry in listed
+        Object(
+            kind,
+            name,
+            key,
+            on,
+            sql,
+            tuple(sorted(parts[key])) if kind == "table" and key in parts else (),
+            locations.get((kind, key), ""),
+        )
+        for kind, name, key, on, sql in listed
     )
 
 
@@ -74,8 +78,3 @@ def without_foreign_shadows(catalog: Catalog, declared: Iterable[tuple[str, str]
         for item in catalog
         if (item.key if item.type == "table" else item.table) not in shadows
     ]
-
-
-def digest_of(catalog: Catalog) -> str:
-    """The same whatever the order, so that VACUUM and other layouts' objects do not change it."""
-    return sha256(ascii(sorted(item[:6] for item in catalog)).encode()).hexdigest()

@@ -16,8 +16,11 @@ _QUOTED = r"""(?:'[^']*'?)+|(?:"[^"]*"?)+|(?:`[^`]*`?)+|\[[^\]]*\]?"""
 _WORD = r"[^\x00-#%-/:-@\[-^`{-\x7f]+"  # letters, digits, $, _ and all beyond ASCII
 _LEXEME = re.compile(rf"{_COMMENT}|({_QUOTED}|{_WORD}|[^ \t\n\f\r])", re.DOTALL)
 _RUN = rf"""(?:[^\t-\r (),;'"`\[/-]+|{_QUOTED}|-(?!-)|/(?!\*))+"""
-_PIECE = re.compile(rf"{_COMMENT}|\ufeff|([(),;]|{_RUN})", re.DOTALL)
-_SEMICOLON = re.compile(rf"{_COMMENT}|{_QUOTED}|(;)", re.DOTALL)
+_PIECE = rf"(?s){_COMMENT}|\ufeff|([(),;]|{_RUN})"  # compiled only if something is parsed
+_SEMICOLON = re.compile(rf"""[^;'"`\[/-]*(?:{_COMMENT}|{_QUOTED}|(;)|.|\Z)""", re.DOTALL)
+_PLAIN_CREATE = re.compile(
+    r"CREATE (TABLE|(?:UNIQUE )?INDEX|VIEW|TRIGGER) (?!IF)(\w+)(?= ?\(| [A-Z])", re.ASCII
+)
 
 QUOTES = "'\"`["
 OBJECT_TYPES = ("TABLE", "INDEX", "VIEW", "TRIGGER")
@@ -39,7 +42,10 @@ class Head(NamedTuple):
 
     @property
     def type(self) -> str:
-        return next((word.lower() for word in self.words if word in OBJECT_TYPES), "table")
+        for word in self.words:
+            if word in OBJECT_TYPES:
+                return word.lower()
+        return "table"
 
 
 def scan(sql: str, start: int = 0) -> Iterator[re.Match[str]]:
@@ -53,7 +59,7 @@ def lexemes(sql: str, start: int = 0) -> list[str]:
 
 def pieces(sql: str) -> list[tuple[int, str]]:
     """The text cut wherever a token is sure to end, with each piece's start, without comments."""
-    return [(match.start(), match[0]) for match in _PIECE.finditer(sql) if match.lastindex]
+    return [(match.start(), match[0]) for match in re.finditer(_PIECE, sql) if match.lastindex]
 
 
 def mentions(sql: str) -> set[str]:
@@ -84,10 +90,11 @@ def split(script: str) -> Iterator[tuple[int, str]]:
         if not match.lastindex:
             continue
         # Asking about every semicolon of a trigger that never ends would take quadratic time.
-        may_end = previous == start or "END" in script[previous : match.start()].upper()
+        may_end = previous == start or "END" in script[previous : match.end()].upper()
         previous = match.end()
-        if may_end and sqlite3.complete_statement(script[start:previous]):
-            yield from _statement(script, start, match.start())
+        # The parser skips a byte-order mark, which joined files have, but this check does not.
+        if may_end and sqlite3.complete_statement(script[start:previous].replace("\ufeff", " ")):
+            yield from _statement(script, start, previous - 1)
             start = previous
     yield from _statement(script, start, len(script))
 
@@ -101,6 +108,8 @@ def _statement(script: str, start: int, end: int) -> Iterator[tuple[int, str]]:
 
 
 def head(sql: str) -> Head:
+    if plain := _PLAIN_CREATE.match(sql):  # most statements, at a fraction of the cost
+        return Head("CREATE", tuple(plain[1].split()), "", plain[2], *plain.span(2))
     found = list(islice(scan(sql), 10))
     words = [*(match[0].upper() for match in found), *[""] * 4]
     verb, at = words[0], 1

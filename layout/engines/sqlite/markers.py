@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from layout.engines.protocol import Row
 from layout.engines.sqlite import lexical
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of
@@ -20,6 +22,7 @@ def read_marker(db: Driver, query: str) -> Row | None:
     return rows[0] if rows else None
 
 
+@lru_cache  # the fence asks at each transaction
 def _read_only(query: str) -> str:
     statements = [sql for _, sql in lexical.split(query)]
     head = lexical.head(statements[0]) if len(statements) == 1 else None

@@ -98,6 +98,9 @@ def read_program(scripts: Iterable[Script]) -> Program:
 
 def _reduce(statement: Statement) -> Statement | None:
     head = statement.head
+    # What the shell prints of SQLite's own tables, and of the header, is no part of a layout.
+    if head.verb in ("CREATE", *WRITES) and head.key.startswith(("sqlite_", header.TABLE)):
+        return _of_internal_table(statement)
     if head.verb in ("ATTACH", "DETACH") or (head.verb == "VACUUM" and "INTO" in head.words):
         verb = "VACUUM INTO" if head.verb == "VACUUM" else head.verb
         raise statement.invalid(f"{verb} reaches outside the store, so a layout cannot use it")
@@ -108,14 +111,16 @@ def _reduce(statement: Statement) -> Statement | None:
     if head.verb in TRANSACTION_VERBS + _WITHOUT_LASTING_EFFECT:
         _require_alone(statement)
         return None
+    return statement
+
+
+def _of_internal_table(statement: Statement) -> Statement | None:
+    head = statement.head
     if head.verb == "INSERT" and head.key in _SCHEMA_TABLES:
         return _dumped_virtual_table(statement)
-    # What the shell prints of SQLite's own tables, and of the header, is no part of a layout.
-    if head.type == "table" and head.verb in ("CREATE", *WRITES):
-        internal = head.key == header.TABLE or head.key.startswith("sqlite_stat")
-        if internal or (head.key == "sqlite_sequence" and head.verb == "CREATE"):
-            return None
-    return statement
+    printed = head.key == header.TABLE or head.key.startswith("sqlite_stat")
+    printed |= head.key == "sqlite_sequence" and head.verb == "CREATE"
+    return None if printed and head.type == "table" else statement
 
 
 def _require_alone(statement: Statement) -> None:

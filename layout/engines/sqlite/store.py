@@ -131,7 +131,7 @@ class SqliteStore:
         from layout.engines.sqlite import inventory
 
         if self._inventory is None or self._inventory.fingerprint != self._fingerprint:
-            self._inventory = inventory.objects_of(self._rows(inventory.QUERY))
+            self._inventory = inventory.objects_of(self._rows(inventory.QUERY), {})
             self._inventory.fingerprint = self._fingerprint
         return self._inventory
 
