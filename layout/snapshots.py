@@ -16,7 +16,7 @@ from layout.engines.protocol import Options, Store
 from layout.errors import InvalidLayoutError, LayoutError, StoreUnavailableError
 from layout.gate import ensure
 from layout.report import OF_SNAPSHOT, Difference, blocking, describe
-from layout.source import Layout, files, frozen
+from layout.source import Layout, engine_of, files, frozen
 from layout.source.manifest import EXTRAS
 from layout.text import plural, printable
 from layout.upgrade.run import Upgrade
@@ -39,8 +39,11 @@ class Archive:
     """One layout's snapshots, in a folder that need not exist yet."""
 
     def __init__(self, layout: Layout, folder: Path, options: Options) -> None:
-        self._layout, self._options = layout, options
-        self.frozen = layout.frozen_versions(files.place(folder))
+        self.frozen, self._options = layout.frozen_versions(files.place(folder)), options
+        engine = layout.engine if options.scratch else engine_of(layout, self.frozen)
+        self._layout = (
+            layout if engine in (layout.engine, "sqlite") else layout.replace(engine=engine)
+        )
         own_folder = frozen.folder_for(files.place(folder), layout.name)
         self.path = Path(str(own_folder), f"v{layout.version}.sql")
 

@@ -78,6 +78,11 @@ def test_a_dump_keeps_the_headers_name_and_version(cli, store):
     assert cli("check", store, "-l", "a/b").exit_code == 0
 
 
+def test_a_dump_says_where_a_file_cannot_hold_a_literal(cli, store):
+    run_sql(store, "CREATE TABLE a (\r\nx); CREATE TABLE b (x DEFAULT '\r\n')")
+    assert "x);\n\n-- Read from a file, this loses a carriage return" in cli("dump", store).stdout
+
+
 def python(*arguments):
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 

@@ -26,7 +26,7 @@ def as_text(layout: Layout, catalog: Catalog) -> str:
         lines += (
             f"  {_described(c)}" for c in item.clauses if not rows or not _is_inline(c, shown)
         )
-    return "\n".join(map(printable, lines))
+    return "\n".join(printable(re.sub(r"\s*\n\s*", " ", line)) for line in lines)
 
 
 def _described(clause: Clause) -> str:

@@ -152,6 +152,11 @@ class Layout:
         return f"<Layout {self.name!r} version {self.version}>"
 
 
+def engine_of(layout: Layout, snapshots: Mapping[int, Layout]) -> str | None:
+    """The manifest's engine, or else the one for which the layout was last frozen."""
+    return layout.engine or (snapshots[max(snapshots)].engine if snapshots else None)
+
+
 def _inline(statements: str | Iterable[str]) -> list[Script]:
     if isinstance(statements, str):
         scripts = [Script("<statements>", statements)]

@@ -8,7 +8,7 @@ from layout.engines.protocol import Setup
 from layout.engines.sqlite.lexical import terminated
 from layout.engines.sqlite.plan import Change, changes_between
 from layout.errors import InvalidLayoutError
-from layout.source import Layout
+from layout.source import Layout, engine_of
 
 
 class Draft(NamedTuple):
@@ -19,10 +19,8 @@ class Draft(NamedTuple):
 
 
 def draft_step(layout: Layout, snapshots: dict[int, Layout], setup: Setup | None = None) -> Draft:
-    if layout.engine not in (None, "sqlite"):
-        raise InvalidLayoutError(
-            f"`layout plan` is for SQLite only; write {layout.engine} steps by hand"
-        )
+    if (engine := engine_of(layout, snapshots)) not in (None, "sqlite"):
+        raise InvalidLayoutError(f"`layout plan` is for SQLite only; write {engine} steps by hand")
     earlier = [version for version in snapshots if version < layout.version]
     if layout.version in snapshots and changes_between(snapshots[layout.version], layout, setup):
         raise InvalidLayoutError(

@@ -13,8 +13,17 @@ def dump(db: Driver, objects: Catalog) -> str:
     marks = {name: db.value(f"PRAGMA main.{name}") for name in ("application_id", "user_version")}
     pragmas = [f"PRAGMA {name} = {value}" for name, value in marks.items() if value]
     kept = [item for item in _without_shadows(db, objects) if item.table != header.TABLE]
-    statements = [*pragmas, *(item.sql.rstrip(whitespace) for item in sorted(kept, key=_rank))]
+    statements = [*pragmas, *map(_statement, sorted(kept, key=_rank))]
     return "\n\n".join(map(lexical.terminated, statements)) + "\n"
+
+
+def _statement(item: Object) -> str:
+    sql = item.sql.rstrip(whitespace)
+    if "\r" in sql and any("\r" in lexeme for lexeme in lexical.lexemes(sql)):
+        return (
+            f"-- Read from a file, this loses a carriage return in quotes, and so differs.\n{sql}"
+        )
+    return sql
 
 
 def _without_shadows(db: Driver, objects: Catalog) -> Catalog:
