@@ -71,12 +71,13 @@ def galera():
     provider = next((path for path in _GALERA if os.path.exists(path)), None)
     if provider is None:
         absent("Galera is not installed: no libgalera_smm.so found")
+    find_program("rsync", _SYSTEM, "rsync, which Galera needs,")
     with ExitStack() as stack:
         nodes, peer = [], ""
         for _ in range(2):
             folder = stack.enter_context(_folder())
             command = _install_mariadb(folder)
-            group, transfer = _free_ports(2)
+            group, transfer, snapshot = _free_ports(3)
             options = (
                 f"gmcast.listen_addr=tcp://127.0.0.1:{group};ist.recv_bind=127.0.0.1;"
                 f"ist.recv_addr=127.0.0.1:{transfer};gcache.size=16M"
@@ -87,7 +88,8 @@ def galera():
                 f"--wsrep-provider-options={options}",
                 f"--wsrep-cluster-address=gcomm://{peer}",
                 f"--wsrep-node-address=127.0.0.1:{group}",
-                "--wsrep-sst-method=skip",  # both nodes start with the same nothing
+                "--wsrep-sst-method=rsync",
+                f"--wsrep-sst-receive-address=127.0.0.1:{snapshot}",
                 "--binlog-format=ROW",
                 "--innodb-autoinc-lock-mode=2",
             ]
@@ -139,7 +141,7 @@ def _started(flavour, folder, command):
     with log.open("wb") as stream:
         process = subprocess.Popen(command, stdout=stream, stderr=stream, cwd=folder)
     try:
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 90
         while True:
             try:
                 with closing(server.connect()) as connection:

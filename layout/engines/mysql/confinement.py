@@ -1,11 +1,17 @@
 """Keeps a script inside the database in which it runs, which may be a scratch one."""
 
+from itertools import pairwise, product
+
 from layout.engines.mysql import qualifiers
 from layout.engines.mysql.lexical import at
 from layout.engines.mysql.statement import KINDS, WRITES, Statement
 
 _VERBS = {*WRITES, *"SET TRUNCATE ANALYZE OPTIMIZE SHOW EXPLAIN SAVEPOINT RELEASE (".split()}
 _DYNAMIC = {"PREPARE", "EXECUTE"}
+_SERVER_WIDE = {
+    *product(("CREATE", "ALTER", "DROP"), ("DATABASE", "SCHEMA", "USER")),
+    *(("SET", "GLOBAL"), ("INTO", "OUTFILE"), ("INTO", "DUMPFILE")),
+}
 _CATALOGS = {"information_schema", "performance_schema"}
 # A dump sets these, but they are for whoever runs the transaction and the replication.
 _NOT_THE_SCRIPTS = {"@@autocommit", "@@sql_log_bin", "@@global.gtid_purged"}
@@ -34,15 +40,15 @@ class Confinement:
         _require_local_effect(statement)
         other = _other_database(statement)
         if statement.has_body and statement.kind != "event" and not _is_misplaced(statement):
-            if other or statement.words & _DYNAMIC:
+            if other or _is_unbounded(statement):
                 self._reaching_out = statement
         elif other:
             raise statement.invalid(
                 f"it names the database {other}, and a layout covers only the one in which it "
                 "runs. Remove the qualifier."
             )
-        elif statement.kind == "event" and statement.words & _DYNAMIC:
-            raise statement.invalid("an event with dynamic SQL could change any database")
+        elif statement.kind == "event" and _is_unbounded(statement):
+            raise statement.invalid("this event could change any database")
         if (body := self._reaching_out) and _may_run(statement, body):
             raise statement.invalid(
                 f"it may run {body.kind} {body.name} ({body.location}), which can change other "
@@ -85,6 +91,12 @@ def _other_database(statement: Statement) -> str | None:
         if not only_refers:
             return tokens[index].name
     return None
+
+
+def _is_unbounded(body: Statement) -> bool:
+    """Whether it has statements that reach further than the names in it show."""
+    pairs = {(first.word, second.word) for first, second in pairwise(body.tokens)}
+    return bool(body.words & _DYNAMIC or pairs & _SERVER_WIDE)
 
 
 def _is_misplaced(statement: Statement) -> bool:

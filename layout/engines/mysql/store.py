@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from layout.catalog import Catalog, Object
 from layout.claims import Claim
 from layout.engines.mysql import failures, renderings
-from layout.engines.mysql.inventory import COMPARED, new_object
+from layout.engines.mysql.inventory import COMPARED, HIDDEN, new_object
 from layout.engines.mysql.renderings import Rendering
 from layout.engines.mysql.session import Session
 from layout.engines.mysql.view import View
-from layout.engines.protocol import Editor, NoScratchError, Options, Row
+from layout.engines.protocol import Editor, NoScratchError, Options, Row, WrongStoreError
 from layout.errors import InvalidLayoutError, LayoutError
 from layout.header import TABLE, Header
 from layout.report import Difference
@@ -35,7 +35,7 @@ class MysqlStore:
         self._rendered: dict[str, Rendering] = {}  # by the program's digest
         if not session.database:
             session.closing.close()
-            raise InvalidLayoutError(f"{self.label}: it names no database, as in mysql://host/app")
+            raise WrongStoreError(f"{self.label}: it names no database, as in mysql://host/app")
 
     def __enter__(self) -> MysqlStore:
         return self
@@ -78,7 +78,9 @@ class MysqlStore:
         return None
 
     def unchecked(self, layout: Layout) -> tuple[str, ...]:
-        return tuple(self._view.unchecked(layout.ignore))
+        sealed = (item for each in self._stored_renderings(layout)[:1] for item in each.objects)
+        unknown = [item for item in sealed if item.sql == HIDDEN]
+        return tuple(self._view.unchecked(layout.ignore, unknown))
 
     def damage(self) -> list[str]:
         from layout.engines.mysql.integrity import damage
@@ -172,7 +174,7 @@ class MysqlStore:
 
         session = self._session
         if not keep:
-            raise InvalidLayoutError(
+            raise WrongStoreError(
                 "a dry run is not possible on MySQL or MariaDB, which cannot roll DDL back. "
                 "`layout snapshot --check` tries the steps in a scratch database."
             )
@@ -227,7 +229,8 @@ class MysqlStore:
 
     def seal(self, layout: Layout, claim: Claim, *, exact: bool) -> dict[str, Any]:
         current = self._rendering(layout)._replace(version=layout.version)
-        if exact:  # the store's own spelling is the one that later checks will meet
+        # Later checks will meet the store's own spelling. That could include an ignored index.
+        if exact and not layout.ignore:
             found = {item.identity: item for item in self._view.inventory if item.sql}
             compared = {item.identity for item in claim.select(current.objects)} & found.keys()
             objects = [found[o.identity] if o.identity in compared else o for o in current.objects]

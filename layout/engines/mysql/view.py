@@ -78,7 +78,8 @@ class View:
             for item in found
         )
 
-    def unchecked(self, ignore: tuple[str, ...] = ()) -> Iterator[str]:
+    def unchecked(self, ignore: tuple[str, ...] = (), unknown: Catalog = ()) -> Iterator[str]:
+        """`unknown` has the objects whose expected definition was never seen."""
         for privilege in dict.fromkeys(self._hidden_types.values()):
             kinds = [
                 f"{kind}s" for kind, needed in self._hidden_types.items() if needed == privilege
@@ -89,3 +90,5 @@ class View:
                 yield f"{item.type} {item.name}: {item.type}s are not compared"
             elif item.sql == HIDDEN:
                 yield f"{item.type} {item.name}: its definition is hidden from this user"
+            elif any(item.identity == other.identity for other in unknown):
+                yield f"{item.type} {item.name}: its definition was hidden from whoever made it"

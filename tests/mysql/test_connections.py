@@ -1,0 +1,167 @@
+import socket
+import subprocess
+import sys
+import traceback
+from contextlib import closing
+
+import pytest
+import sqlalchemy
+from pymysql.cursors import SSDictCursor
+
+from layout import (
+    InvalidLayoutError,
+    Layout,
+    LayoutError,
+    StoreUnavailableError,
+    check_layout,
+    diff_layout,
+    ensure_layout,
+    write_transaction,
+)
+from layout.engines.mysql.address import of_url
+from tests.mysql.shop import shop, tables
+
+T = Layout("CREATE TABLE t (a INT)")
+SECRET = "hunter2"
+
+
+def state_of(connection):
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW SESSION VARIABLES")
+        variables = {row["Variable_name"]: row["Value"] for row in cursor.fetchall()}
+        cursor.execute("SELECT @ann AS ann, DATABASE() AS db")
+        variables |= cursor.fetchall()[0]
+    for passing in b"timestamp", b"identity", b"rand_seed1", b"rand_seed2", b"statement_id":
+        variables.pop(passing, None)
+    driver = {name: getattr(connection, name) for name in ("encoding", "use_unicode", "decoders")}
+    return {**variables, **driver, "in the driver": connection.get_autocommit()}
+
+
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_a_connection_comes_back_as_it_was_given(site, autocommit):
+    odd = {"cursorclass": SSDictCursor, "charset": "latin1", "use_unicode": False}
+    settings = "SET @ann = 'mine', sql_mode = 'ANSI', foreign_key_checks = 0, completion_type = 1"
+    with closing(site.connect(autocommit=autocommit, init_command=settings, **odd)) as connection:
+        before = state_of(connection)
+        assert ensure_layout(connection, shop()).created
+        assert not connection.server_status & 1
+        assert state_of(connection) == before
+
+
+def test_an_open_transaction_is_never_committed(site):
+    site.run("CREATE TABLE theirs (a INT)")
+    layout = T.replace(owns=["t"], version_query="SELECT max(a) FROM theirs")
+    with closing(site.connect()) as connection:
+        connection.query("INSERT INTO theirs VALUES (1)")
+        with pytest.raises(InvalidLayoutError, match="transaction open"):
+            ensure_layout(connection, layout)
+        assert [difference.name for difference in diff_layout(connection, layout)] == ["t"]
+        assert connection.query("SELECT * FROM theirs") == 1
+        connection.rollback()
+        ensure_layout(connection, layout)
+        connection.query("INSERT INTO theirs VALUES (1)")
+        assert check_layout(connection, layout, integrity=True).verdict == "compatible"
+        assert connection.query("SELECT * FROM theirs") == 1
+        connection.rollback()
+    assert site.run("SELECT * FROM theirs") == []
+
+
+def test_write_transactions_nest_as_savepoints(site):
+    ensure_layout(site.url, T)
+    with closing(site.connect()) as connection, write_transaction(connection, T):
+        connection.query("INSERT INTO t VALUES (1)")
+        with pytest.raises(ZeroDivisionError), write_transaction(connection, T):
+            with write_transaction(connection, T):
+                connection.query("INSERT INTO t VALUES (2)")
+            raise ZeroDivisionError
+        assert site.run("SELECT a FROM t") == []
+    assert site.run("SELECT a FROM t") == [(1,)]
+
+
+def test_a_temporary_table_is_not_taken_for_the_stores(site):
+    ensure_layout(site.url, T)
+    with closing(site.connect()) as connection:
+        connection.query("CREATE TEMPORARY TABLE t (z INT)")
+        with pytest.raises(InvalidLayoutError, match="temporary table t"):
+            check_layout(connection, T)
+
+
+def test_sqlalchemy_engines_and_connections_are_stores(site):
+    engine = sqlalchemy.create_engine(site.url.replace("mysql", "mysql+pymysql", 1))
+    try:
+        assert ensure_layout(engine, T).created
+        with engine.connect() as connection:
+            connection.exec_driver_sql("INSERT INTO t VALUES (1)")
+            assert ensure_layout(connection, T).verdict == "compatible"
+    finally:
+        engine.dispose()
+    assert site.run("SELECT * FROM t") == []
+
+
+def test_setup_runs_on_the_connections_that_are_opened(site):
+    seen = []
+    diff_layout(site.url, T, setup=seen.append)
+    assert [connection.open for connection in seen] == [False, False]
+
+
+def test_an_unreachable_server_is_unavailable(tmp_path):
+    with pytest.raises(StoreUnavailableError, match="Can't connect"):
+        check_layout(f"mysql://app@/app?unix_socket={tmp_path}/none", T)
+
+
+def test_a_server_that_never_answers_is_unavailable():
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(StoreUnavailableError):
+        check_layout(f"mysql://app@127.0.0.1:{silent.getsockname()[1]}/app", T, timeout=0)
+
+
+def test_a_missing_database_is_not_created(server):
+    with pytest.raises(StoreUnavailableError, match="CREATE DATABASE"):
+        ensure_layout(server.url("mistyped"), T)
+    with pytest.raises(InvalidLayoutError, match="names no database"):
+        ensure_layout(server.url(), T)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"mysql://app:{SECRET}@/app?unix_socket=SOCKET",
+        f"mysql://app:a@b/{SECRET}?c@/app?unix_socket=SOCKET",
+        f"mysql://app@/app?unix_socket=SOCKET&password={SECRET}",
+        f"mysql://app@/app?unix_socket=SOCKET&password=a&{SECRET}",
+        f"mysql://app:{SECRET}@/app?unix_socket=SOCKET&port=x",
+        f"mysql://app:{SECRET}/app?unix_socket=SOCKET",
+    ],
+)
+def test_no_error_shows_a_password(server, url):
+    with pytest.raises(LayoutError) as failure:
+        check_layout(url.replace("SOCKET", server.socket), T)
+    assert SECRET not in "".join(traceback.format_exception(failure.value)) + repr(failure.value)
+
+
+def test_no_report_shows_a_password(site, url_with):
+    report = ensure_layout(url_with("ALL", site, password=SECRET), T)
+    assert report.created
+    assert SECRET not in f"{report} {report!r}"
+    assert tables(site) == {"t", "_layout_header"}
+
+
+def test_a_url_gives_the_drivers_arguments():
+    assert of_url("mariadb+pymysql://a%40b:p%2F@[::1]:3307/my%20db?ssl_verify_cert=true") == {
+        "user": "a@b",
+        "password": b"p/",
+        "host": "::1",
+        "port": 3307,
+        "database": "my db",
+        "ssl_verify_cert": True,
+    }
+    with pytest.raises(InvalidLayoutError, match='Did you mean "unix_socket"'):
+        of_url("mysql:///app?unix_sock=/s")
+
+
+def test_a_missing_driver_gets_the_install_command(tmp_path):
+    program = (
+        "import sys; sys.modules['pymysql'] = None; import layout; "
+        f"layout.check_layout('mysql:///app?unix_socket={tmp_path}/none', layout.Layout('x'))"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "pip install 'ensure-layout[mysql]'" in result.stderr

@@ -1,0 +1,138 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from threading import Barrier
+
+import pytest
+
+from layout import (
+    IncompatibleStoreError,
+    Layout,
+    StoreUnavailableError,
+    check_layout,
+    engines,
+    ensure_layout,
+    upgrade_layout,
+    write_transaction,
+)
+from layout.engines.protocol import Options
+from tests.mysql.shop import SEEDS, Killed, database, killed_after, seeds, shop, tables
+from tests.servers.mysql import galera
+
+T = "CREATE TABLE t (id INT PRIMARY KEY, n INT)"
+ADD = "ALTER TABLE t ADD b INT"
+V1 = Layout([T, "INSERT INTO t VALUES (1, 1)", "CREATE INDEX k ON t (n)"])
+V2 = Layout(
+    [T, "CREATE INDEX k ON t (n)", ADD], version=2, upgrades={2: f"{ADD}; UPDATE t SET n = n + 1"}
+)
+
+
+def together(verb, urls, layout):
+    start = Barrier(len(urls))
+
+    def replica(url):
+        start.wait()
+        return verb(url, layout, timeout=60)
+
+    with ThreadPoolExecutor(len(urls)) as pool:
+        return list(pool.map(replica, urls))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with galera() as nodes:
+        yield nodes
+
+
+def on_both_nodes(cluster):
+    first = cluster[0].new_site()
+    cluster[1].run("SET GLOBAL wsrep_sync_wait = 15")
+    cluster[1].run("SHOW DATABASES")
+    cluster[1].run("SET GLOBAL wsrep_sync_wait = 0")
+    return first, cluster[1].site(database(first))
+
+
+def test_sixteen_replicas_all_succeed_and_one_initialises(site):
+    reports = together(ensure_layout, [site.url] * 16, shop())
+    assert sum(report.created for report in reports) == 1
+    assert seeds(site) == SEEDS
+
+
+def test_a_wait_for_the_lock_ends_without_a_verdict(site):
+    with (
+        engines.connect(site.url, V1, Options()) as holder,
+        holder.exclusive(),
+        pytest.raises(StoreUnavailableError, match="still locked after 0 s"),
+    ):
+        ensure_layout(site.url, V1, timeout=0)
+    assert ensure_layout(site.url, V1, timeout=0).created
+
+
+def test_a_write_transaction_holds_an_upgrade_off_and_is_then_fenced(site):
+    ensure_layout(site.url, V1)
+    with closing(site.connect()) as connection:
+        with (
+            write_transaction(connection, V1),
+            pytest.raises(StoreUnavailableError, match="It is locked"),
+        ):
+            upgrade_layout(site.url, V2, timeout=0)
+        assert check_layout(site.url, V1).verdict == "compatible"
+        connection.query("SELECT * FROM _layout_header")  # a snapshot from before the change
+        site.run("UPDATE _layout_header SET layout_version = 2")
+        with pytest.raises(IncompatibleStoreError), write_transaction(connection, V1):
+            pass
+
+
+def test_an_upgrade_that_cannot_get_its_table_leaves_the_store_in_use(site):
+    ensure_layout(site.url, V1)
+    with closing(site.connect()) as reader:
+        reader.query("SELECT * FROM t")
+        with pytest.raises(StoreUnavailableError, match="It is locked"):
+            upgrade_layout(site.url, V2, timeout=0)
+    assert check_layout(site.url, V1).verdict == "compatible"
+
+
+def test_galera_lets_one_node_in_at_a_time(cluster):
+    here, there = on_both_nodes(cluster)
+    with (
+        engines.connect(here.url, V1, Options()) as holder,
+        holder.exclusive(),
+        pytest.raises(StoreUnavailableError, match="another node still held the lock"),
+    ):
+        ensure_layout(there.url, V1, timeout=0.2)
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_replicas_on_two_galera_nodes_initialise_and_upgrade_once(cluster, attempt):
+    sites = on_both_nodes(cluster)
+    urls = [site.url for site in sites] * 8
+    assert sum(report.created for report in together(ensure_layout, urls, V1)) == 1
+    actions = [receipt.action for receipt in together(upgrade_layout, urls[:4], V2)]
+    assert sorted(actions) == ["current"] * 3 + ["upgraded"]
+    for site in sites:
+        assert site.run("SET wsrep_sync_wait = 15", "SELECT id, n FROM t") == [(1, 2)]
+        assert tables(site) == {"t", "_layout_header"}
+
+
+@pytest.mark.parametrize("node", ["the same", "the other"])
+def test_a_kill_on_galera_is_finished_from_either_node(cluster, node):
+    here, there = on_both_nodes(cluster)
+    with pytest.raises(Killed), killed_after(here.connect(), 10) as connection:
+        ensure_layout(connection, V1)
+    assert check_layout(there.url, V1).reason == "unfinished"
+    if node == "the other":
+        here.run("UPDATE _layout_lease SET renewed = renewed - INTERVAL 1 MINUTE")
+    assert ensure_layout((here if node == "the same" else there).url, V1).created
+    assert here.run("SET wsrep_sync_wait = 15", "SELECT * FROM t") == [(1, 1)]
+
+
+def test_a_node_whose_lease_was_taken_commits_nothing_more(cluster):
+    here, there = on_both_nodes(cluster)
+    ensure_layout(here.url, V1)
+
+    def step(step):
+        there.run("SET wsrep_sync_wait = 15", "UPDATE _layout_lease SET holder = 'another'")
+        step.execute("UPDATE t SET n = 9")
+
+    with pytest.raises(StoreUnavailableError):
+        upgrade_layout(here.url, V1.replace(version=2, upgrades={2: step}))
+    assert here.run("SELECT n FROM t") == [(1,)]
