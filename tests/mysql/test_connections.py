@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy
+from pymysql import ProgrammingError
 from pymysql.cursors import SSDictCursor
 
 from layout import (
@@ -46,6 +47,8 @@ def test_a_connection_comes_back_as_it_was_given(site, autocommit):
         assert ensure_layout(connection, shop()).created
         assert not connection.server_status & 1
         assert state_of(connection) == before
+        with pytest.raises(ProgrammingError):
+            connection.query("DO 1; DO 2")
 
 
 def test_an_open_transaction_is_never_committed(site):

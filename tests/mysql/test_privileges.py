@@ -63,6 +63,18 @@ def test_a_view_that_its_maker_could_not_read_is_unchecked_for_everyone(site, ur
     )
 
 
+def test_a_table_that_may_not_be_shown_does_not_hide_the_next(site, url_with):
+    layout = Layout([f"CREATE TABLE {name} (a INT, b INT)" for name in "stu"])
+    ensure_layout(site.url, layout)
+    url = url_with("SELECT (a)", site, on="t")
+    user = url.partition("//")[2].partition("@")[0]
+    site.run(*(f"GRANT SELECT ON {t} TO {user}@localhost" for t in ("s", "u", "_layout_header")))
+    site.run("ALTER TABLE u DROP b")
+    report = check_layout(url, layout)
+    assert list(map(title, report.differences)) == ["table u, column b is missing"]
+    assert "table t: its definition is hidden from this user" in report.unchecked
+
+
 def test_a_header_that_may_not_be_read_gives_no_verdict(site, url_with):
     ensure_layout(site.url, Layout(T))
     with pytest.raises(StoreUnavailableError, match="denied"):

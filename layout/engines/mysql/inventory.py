@@ -13,6 +13,7 @@ from layout.catalog import Clause, Object
 from layout.engines.mysql import failures, lexical, literals, qualifiers
 from layout.engines.mysql.lexical import quote
 from layout.engines.mysql.session import Session
+from layout.engines.mysql.showing import show, show_tables
 from layout.errors import InvalidLayoutError
 from layout.header import TABLE
 
@@ -60,7 +61,7 @@ def read(session: Session) -> list[Object]:
 def definition(session: Session, kind: str, name: str) -> tuple[str, str] | None:
     """The server's own text, and the sql_mode to read it in. None if there is no such object."""
     try:
-        row = session.show(f"SHOW CREATE {kind.upper()} {quote(name)}")
+        row = show(session, kind, name)
     except session.Error as error:
         if failures.code_of(error) in failures.NO_SUCH_OBJECT:
             return None
@@ -83,17 +84,28 @@ def counter_of(sql: str) -> int:
 
 
 def _relations(session: Session) -> Iterator[Object | None]:
-    for kind, name in sorted(session.run(_TABLES, [session.database]), key=lambda row: row[1]):
-        if name not in (TABLE, LEASE_TABLE) and kind != "TEMPORARY":
-            yield _defined(session, _RELATIONS.get(kind, "table"), name)
+    kinds = {
+        name: _RELATIONS.get(kind, "table")
+        for kind, name in sorted(session.run(_TABLES, [session.database]), key=lambda row: row[1])
+        if name not in (TABLE, LEASE_TABLE) and kind != "TEMPORARY"
+    }
+    shown = show_tables(session, [name for name, kind in kinds.items() if kind == "table"])
+    for name, kind in kinds.items():
+        if name in shown:
+            yield _portable(session, kind, name, "", shown[name], "")
+        else:
+            yield _defined(session, kind, name)
 
 
 def _defined(session: Session, kind: str, name: str, table: str = "") -> Object | None:
+    """None if it has been dropped since it was listed."""
     if kind not in COMPARED:
         return new_object(session, kind, name)
-    if (found := definition(session, kind, name)) is None:
-        return None  # dropped since it was listed
-    sql, mode = found
+    found = definition(session, kind, name)
+    return _portable(session, kind, name, table, *found) if found else None
+
+
+def _portable(session: Session, kind: str, name: str, table: str, sql: str, mode: str) -> Object:
     if sql.startswith("CREATE TEMPORARY"):
         raise InvalidLayoutError(
             f"the connection's temporary table {name} hides the store's. Drop it, or pass a URL."

@@ -3,17 +3,19 @@
 from layout.engines.mysql import failures, lexical
 from layout.engines.mysql.lexical import Token, at, quote
 from layout.engines.mysql.session import Session
+from layout.engines.mysql.showing import show
 
 
 def mended(session: Session, table: str, sql: str) -> str:
     if "?" in sql and "MariaDB" not in session.version:
         # MySQL keeps an expression's literals as bytes, and converts them as if they were utf8mb3.
         with session.scope({"@@character_set_results": "'binary'"}):
-            sql = session.show(f"SHOW CREATE TABLE {quote(table)}")[1]
+            sql = show(session, "table", table)[1]
     if sql.isascii() and "?" not in sql:
         return sql
     tokens, column = lexical.code(sql), ""
-    pieces, copied = [], 0
+    pieces: list[str] = []
+    copied = 0
     for index, token in enumerate(tokens):
         before, start, text = at(tokens, index - 1), token.start, token.text
         if token.kind == "name" and sql.endswith("\n  ", 0, start):

@@ -162,15 +162,6 @@ class Session:
         with self.cursor() as cursor:
             return int(cursor.execute(sql, parameters or None))
 
-    def show(self, sql: str) -> list[Any]:
-        """The row of a SHOW CREATE, in which a binary default need not be UTF-8."""
-        self.connection.use_unicode = False
-        try:
-            row = self.run(sql)[0]
-        finally:
-            self.connection.use_unicode = True
-        return [v.decode("utf-8", "surrogateescape") if isinstance(v, bytes) else v for v in row]
-
     def rows_unless(
         self, codes: Container[int | None], sql: str, parameters: Parameters = ()
     ) -> list[Row]:
