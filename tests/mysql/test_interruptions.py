@@ -115,6 +115,17 @@ def test_a_failed_upgrade_says_what_committed_and_resumes(site):
     assert site.run("SELECT n, c FROM t") == [(2, 2)]
 
 
+def test_a_python_step_whose_rows_ddl_has_committed_is_told_so(site):
+    def step(step):
+        step.execute("UPDATE t SET n = n + 1")
+        step.execute(ADD_B)
+        step.refuse("no")
+
+    ensure_layout(site.url, V1)
+    with pytest.raises(UpgradeError, match="wrote rows before its DDL"):
+        upgrade_layout(site.url, Layout([T, ADD_B], version=2, upgrades={2: step}))
+
+
 def write_then_refuse(step):
     step.execute("UPDATE t SET n = 5")
     step.refuse("no")

@@ -28,7 +28,8 @@ class Journal:
         self.session, self._renew_lock = session, renew_lock
         self.header: Header | None = None
         self.progress: dict[str, Any] = {}
-        self.has_written = False  # a step's rows, committed or not
+        self.has_written = False  # rows, since the last commit
+        self.would_repeat_rows = False  # DDL has committed rows of a step that is not over
         self.is_void = False  # a deadlock has rolled back rows that a step believes written
         self._original: Header | None = None
         self._has_changed_store = False
@@ -40,7 +41,7 @@ class Journal:
     def checkpoint(self, header: Header) -> None:
         is_first, self._is_initialising = self.header is None, header.state == INITIALISING
         self.write(header)
-        self.progress, self._position = {}, 0
+        self.progress, self._position, self.would_repeat_rows = {}, 0, False
         if is_first and self._original and self._original.state == header.state:
             self._resume(self._original.details.get(_KEY, {}))
         self.save()
@@ -74,6 +75,7 @@ class Journal:
         self._has_changed_store |= self.has_written
         self._renew_lock()
         self.session.run(COMMIT)
+        self.has_written = False
 
     def roll_back(self) -> None:
         """Undo what can be undone. An upgrade that changed nothing leaves the header as it was."""
@@ -107,6 +109,7 @@ class Journal:
         is_announced = position < len(announced) and announced[position][0] == entry[0]
         if is_announced and (position + 1 < len(announced) or announced[position] != entry):
             return
+        self.would_repeat_rows |= self.has_written
         self.save(announced=[*announced[:position], entry])
         try:
             self.run(statement, parameters)

@@ -14,7 +14,7 @@ from layout.engines.mysql.renderings import Rendering
 from layout.engines.mysql.session import Session
 from layout.engines.mysql.view import View
 from layout.engines.protocol import Editor, NoScratchError, Options, Row, WrongStoreError
-from layout.errors import InvalidLayoutError, LayoutError
+from layout.errors import InvalidLayoutError, LayoutError, UpgradeError
 from layout.header import TABLE, Header
 from layout.report import Difference
 from layout.source import Layout
@@ -200,6 +200,11 @@ class MysqlStore:
             journal.roll_back()
             if self._build and isinstance(error, InvalidLayoutError):
                 is_undone = self._build.undo()
+        if journal.would_repeat_rows and isinstance(error, UpgradeError):
+            raise UpgradeError(
+                f"{error}\n\nThe step wrote rows before its DDL, which committed them. A Python "
+                "step resumes from its start: see that writing them again does no harm."
+            ) from error.__cause__
         if not is_undone:
             raise InvalidLayoutError(
                 f"{error}\n\nAn interrupted attempt left tables that hold rows, so nothing was "
