@@ -35,10 +35,13 @@ def for_retired(present: Sequence[str], ways_out: Mapping[str, str]) -> str:
 def for_headerless(matches: bool, recognised: Sequence[int], inventory: Catalog) -> str:
     if matches:
         way_out = "Its objects match, so `layout adopt` or adopt_layout() can add the header."
-    elif recognised:
-        which = recognised[0] if len(recognised) == 1 else "N"
+    elif len(recognised) > 1:
         way_out = (
-            f"`layout adopt --version {which}` stamps it with its version, "
+            "Only its rows could tell these apart. Say which it is: `layout adopt --version N`."
+        )
+    elif recognised:
+        way_out = (
+            f"`layout adopt --version {recognised[0]}` stamps it with its version, "
             "and `layout upgrade` then brings it to this one."
         )
     else:

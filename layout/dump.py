@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from layout.catalog import Catalog
+from layout.claims import Claim
 from layout.engines import connect
 from layout.engines.protocol import Options, UnfitStoreError
 from layout.errors import IncompatibleStoreError, InvalidLayoutError
@@ -18,19 +20,20 @@ from layout.survey import read_headers
 class Dump(NamedTuple):
     statements: str
     manifest: str
+    has_header: bool
 
 
 def dump(store: object, options: Options) -> Dump:
     headers: list[Header] = []
     with connect(store, None, options) as db, readable(db):
-        if not db.inventory():
+        if not (inventory := db.inventory()):
             report = Report(
                 Verdict.FRESH, store=db.label, summary="it is missing or has no objects"
             )
             raise IncompatibleStoreError(str(report), report)
         with suppress(UnfitStoreError):  # the statements are worth having whatever the header is
             headers = list(read_headers(db).values())
-        return Dump(db.dump(), _manifest(headers, db.editor().engine))
+        return Dump(db.dump(), _manifest(headers, inventory, db.editor().engine), bool(headers))
 
 
 def save(dumped: Dump, folder: Path) -> list[Path]:
@@ -54,12 +57,14 @@ def save(dumped: Dump, folder: Path) -> list[Path]:
     return list(contents)
 
 
-def _manifest(headers: list[Header], engine: str) -> str:
+def _manifest(headers: list[Header], inventory: Catalog, engine: str) -> str:
     keys: dict[str, object] = {"name": "main", "version": 1, "engine": engine}
     if len(headers) == 1:
         (header,) = headers
         keys |= {"name": header.name, "version": header.layout_version}
-        keys |= {"record_format": header.record_format, "owns": header.owns}
+        keys["record_format"] = header.record_format
+        if all(map(Claim.of_header(header).owns, inventory)):  # else the dump has others' too
+            keys["owns"] = header.owns
     lines = (
         f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value
     )

@@ -14,7 +14,7 @@ from layout.header import FORMAT, INITIALISING, READY, Header
 from layout.report import Difference, Report, Verdict, blocking, describe
 from layout.source import Layout
 from layout.text import plural
-from layout.verdicts import as_version, judge, refusal
+from layout.verdicts import Hearing, as_version, judge, refusal
 
 
 def ensure_layout(
@@ -89,7 +89,7 @@ def adopt_layout(
         if version is not None and version != layout.version:
             layout = frozen_version(layout, version)
         report = judge(db, layout)
-        if _is_adoptable(db, layout, report):
+        if _is_adoptable(db, layout, report) and (version or _is_plainly_current(db, layout)):
             with db.exclusive():
                 report = judge(db, layout)
                 if _is_adoptable(db, layout, report):
@@ -162,15 +162,22 @@ def readable(db: Store) -> Iterator[None]:
 def frozen_version(layout: Layout, version: int) -> Layout:
     snapshots = layout.frozen_versions()
     if version not in snapshots:
-        known = ", ".join(map(str, snapshots)) or "none"
+        known = f"{layout.snapshots} has {', '.join(map(str, snapshots)) or 'none'}."
         raise InvalidLayoutError(
-            f'layout "{layout.name}" has no snapshot of version {version!r}. Frozen: {known}.'
+            f'layout "{layout.name}" has no snapshot of version {version!r}: '
+            + (known if layout.snapshots else "name their folder with `snapshots` in layout.toml.")
         )
     return as_version(layout, snapshots[version])
 
 
 def _is_adoptable(db: Store, layout: Layout, report: Report) -> bool:
     return report.reason == "unversioned" and not blocking(report.differences or diff(db, layout))
+
+
+def _is_plainly_current(db: Store, layout: Layout) -> bool:
+    """Stamping a store that an older version fits as well would skip a step for good."""
+    hearing = Hearing(db, layout)
+    return bool(hearing.survey.marker) or hearing.recognise() == [layout.version]
 
 
 def _damage(db: Store, report: Report) -> Report | None:

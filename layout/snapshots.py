@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,8 +39,11 @@ class Problem(NamedTuple):
 class Archive:
     """One layout's snapshots, in a folder that need not exist yet."""
 
-    def __init__(self, layout: Layout, folder: Path, options: Options) -> None:
-        self.frozen, self._options = layout.frozen_versions(files.place(folder)), options
+    def __init__(
+        self, layout: Layout, folder: Path, options: Options, *, leaving_out: int | None = None
+    ) -> None:
+        self.frozen = layout.frozen_versions(files.place(folder), leaving_out)
+        self._options = options
         engine = layout.engine if options.scratch else engine_of(layout, self.frozen)
         self._layout = (
             layout if engine in (layout.engine, "sqlite") else layout.replace(engine=engine)
@@ -59,18 +63,23 @@ class Archive:
         """What is wrong between the layout and the snapshot of its own version."""
         layout = self._layout
         with engines.scratch(layout, self._options) as db:
-            db.validate(layout)
+            db.script(layout)
+            for snapshot in self.frozen.values():
+                db.validate(snapshot)
             if (latest := max(self.frozen, default=0)) > layout.version:
                 summary = f"the version went down: {layout} is below the frozen version {latest}"
                 return [Problem("lowered", summary, f"Set `version` to {latest} or more.")]
-            if (snapshot := self.frozen.get(layout.version)) is None:
+            if not self.is_frozen:
                 fix = "Run `layout snapshot` (or pytest --snapshot-update), and commit the file."
                 return [Problem("unfrozen", f"{layout} has no snapshot at {self.path}", fix)]
+            snapshot = self.frozen[layout.version]
             differences = self._changes(db, snapshot)
         changes = [plural(len(differences), "difference")] if differences else []
         for key in "record_format", "owns":
             if (before := getattr(snapshot, key)) != (after := getattr(layout, key)):
                 changes.append(f"`{key}` was {_shown(before)} and is {_shown(after)}")
+        if dropped := sorted({*snapshot.ignore} - {*layout.ignore}):
+            changes.append(f"`ignore` no longer has {_shown(dropped)}")
         if not changes:
             return []
         summary = f"{layout} has changed since it was frozen in {self.path}: {'; '.join(changes)}"
@@ -105,12 +114,12 @@ class Archive:
         except OSError as error:
             raise InvalidLayoutError(f"{self.path}: cannot write it: {error.strerror}") from None
         finally:
-            if draft.exists():
+            with suppress(OSError):
                 draft.unlink()
         self.frozen[self._layout.version] = Layout.load(self.path)
 
     def _changes(self, db: Store, snapshot: Layout) -> tuple[Difference, ...]:
-        compared = Claim(None, ignore=self._layout.ignore).select
+        compared = Claim(None, ignore=snapshot.ignore).select
         before, now = compared(db.catalog(snapshot)), compared(db.catalog(self._layout))
         return _at_statements(compare(before, now), now)
 
@@ -158,10 +167,7 @@ class Archive:
 
 
 def default_folder(layout: Layout) -> Path:
-    """The layout's own; else the one in which the pytest plugin has frozen it; else a new one."""
     assert layout.path is not None
-    if layout.snapshots is None and frozen.versions(files.place("snapshots"), layout.name):
-        return Path("snapshots")
     return Path(str(layout.snapshots or files.parent(layout.path).joinpath("snapshots")))
 
 

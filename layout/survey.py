@@ -2,17 +2,12 @@
 
 from typing import NamedTuple
 
+from layout import marker
 from layout.catalog import Catalog
 from layout.engines.protocol import Row, Store, UnfitStoreError
 from layout.header import Header, NewerHeaderError, from_row
+from layout.marker import Marker
 from layout.source import Layout
-
-
-class Marker(NamedTuple):
-    """What `version_query` says."""
-
-    version: int
-    record_format: str | None
 
 
 class Survey(NamedTuple):
@@ -56,16 +51,7 @@ def read_headers(store: Store) -> dict[str, Header]:
 
 
 def _marker(row: Row | None) -> Marker | None:
-    if not row or row[0] is None:
-        return None
-    digits = _text(row[0]).strip()
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 20):
-        raise UnfitStoreError("bad-header", f"version_query gives {row[0]!r:.60}, not a version")
-    record_format = _text(row[1]) if len(row) > 1 and row[1] is not None else None
-    return Marker(int(digits), record_format) if int(digits) else None
-
-
-def _text(value: object) -> str:
-    if isinstance(value, bytes):
-        return value.decode("utf-8", "replace")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    try:
+        return marker.from_row(row)
+    except ValueError as error:
+        raise UnfitStoreError("bad-header", str(error)) from None

@@ -11,10 +11,11 @@ from layout.claims import Claim
 from layout.engines.protocol import NoScratchError, Store, UnfitStoreError
 from layout.errors import InvalidLayoutError
 from layout.header import READY, Header
+from layout.marker import Marker
 from layout.report import Difference, Report, Verdict, blocking
 from layout.source import Layout
 from layout.source.manifest import EXTRAS
-from layout.survey import Marker, Survey, take_survey
+from layout.survey import Survey, take_survey
 from layout.text import plural
 
 _CORRUPT = {"drift", "bad-header", "damaged", "not-a-database"}
@@ -73,7 +74,7 @@ class Hearing:
         return self.store.differences(layout, self.survey.header, inventory, claim, tolerate)
 
     def recognise(self) -> list[int]:
-        """The versions whose objects a headerless store has. An exact match beats a tolerated."""
+        """The versions that a headerless store matches, with the least that must be tolerated."""
         older = {
             version: as_version(self.layout, snapshot)
             for version, snapshot in self.layout.frozen_versions().items()
@@ -81,8 +82,10 @@ class Hearing:
         }
         candidates = {**older, self.layout.version: self.layout}
         found = {version: self.differences(layout) for version, layout in candidates.items()}
-        exact = [version for version, differences in found.items() if not differences]
-        return exact or [version for version in found if not blocking(found[version])]
+        tolerated = {
+            version: len(found[version]) for version in found if not blocking(found[version])
+        }
+        return [version for version in tolerated if tolerated[version] == min(tolerated.values())]
 
     def _trespass(self) -> Report | None:
         header = self.survey.header
@@ -102,12 +105,10 @@ class Hearing:
             return self._refuse(
                 "unfinished", f'its state is "{header.state}", at version {version}'
             )
-        if (marker := self.survey.marker) and not _agrees(marker, header):
-            said = f"version {version}, record format {header.record_format}"
-            found = f"version {marker.version}"
-            if marker.record_format is not None:
-                found += f", record format {marker.record_format}"
-            return self._refuse("bad-header", f"its header says {said}; version_query says {found}")
+        marker = self.survey.marker
+        if marker and not marker.agrees(version, header.record_format):
+            summary = f"its header says {Marker(version, header.record_format)}"
+            return self._refuse("bad-header", f"{summary}; version_query says {marker}")
         if version > layout.version:
             return self._newer(header)
         if mismatch := self._mismatch(version, header.record_format):
@@ -154,8 +155,15 @@ class Hearing:
         if survey.retired or (inventory and self._owns_any(inventory)):
             marker = survey.marker or Marker(layout.version, None)
             return self._mismatch(*marker) or self._unversioned(inventory)
-        if survey.foreign_mark:
-            summary = f"it is another application's: {survey.foreign_mark}"
+        mark = survey.foreign_mark
+        if (
+            inventory
+            and survey.marker
+            and not survey.marker.agrees(layout.version, layout.record_format)
+        ):
+            mark = f"it has nothing of {layout}, but version_query says {survey.marker}"
+        if mark:
+            summary = f"it is another application's: {mark}"
             return self._refuse("foreign", summary, way_out="Check that this is the right store.")
         summary = f"it has nothing of {layout}"
         return Report(Verdict.FRESH, store=self.store.label, summary=summary, advice=advice.FRESH)
@@ -173,13 +181,15 @@ class Hearing:
             differences = self.differences(self.layout)
         except NoScratchError as error:
             return self._refuse("unversioned", summary, way_out=str(error))
-        recognised = []
-        if blocking(differences) and not self.survey.marker:
+        current = [self.layout.version]
+        recognised = [] if blocking(differences) else current
+        if not self.survey.marker:
             with suppress(InvalidLayoutError):  # a broken snapshot must not hide the verdict
                 recognised = self.recognise()
-        if recognised:
-            summary += f"; it matches version {' and '.join(map(str, recognised))}"
-        way_out = advice.for_headerless(not blocking(differences), recognised, inventory)
+        if recognised and recognised != current:
+            versions = "versions" if len(recognised) > 1 else "version"
+            summary += f"; it matches {versions} {' and '.join(map(str, recognised))}"
+        way_out = advice.for_headerless(recognised == current, recognised, inventory)
         return self._refuse("unversioned", summary, differences, way_out)
 
     def _evidence(self) -> tuple[Difference, ...]:
@@ -209,8 +219,3 @@ class Hearing:
         return refusal(self.store, reason, summary, way_out)._replace(
             header=self.survey.header, differences=differences, unchecked=self.survey.unchecked
         )
-
-
-def _agrees(marker: Marker, header: Header) -> bool:
-    same_format = marker.record_format in (None, header.record_format)
-    return marker.version == header.layout_version and same_format

@@ -60,8 +60,32 @@ def test_an_older_store_is_recognised_and_stamped_as_what_it_is(cli, tmp_path, s
         0,
     ]
     assert check_layout(store, Layout.load("statements")).reason == "older"
-    with pytest.raises(InvalidLayoutError, match=r"no snapshot of version 7\. Frozen: 1"):
+    with pytest.raises(InvalidLayoutError, match=r"no snapshot of version 7: snapshots has 1"):
         adopt_layout(store, Layout.load("statements"), version=7)
+
+
+@pytest.mark.parametrize("verb", ["adopt", "upgrade"])
+def test_a_store_that_two_versions_fit_is_not_guessed_at(cli, tmp_path, store, verb):
+    write_files(tmp_path, {"statements/a.sql": V1})
+    cli("snapshot")
+    write_files(tmp_path, {"statements/layout.toml": 'version = 2\nrecord_format = "2"'})
+    result = cli(verb, run_sql(store, V1))
+    assert (result.exit_code, "adopt --version N" in result.output) == (3, True)
+    assert cli("adopt", store, "--version", "2").exit_code == 0
+
+
+def test_snapshots_under_the_projects_root_are_found(cli, tmp_path, store):
+    write_files(tmp_path, {"app/sql/a.sql": V1})
+    cli("snapshot", "-l", "app/sql", "--snapshots", "snapshots")
+    write_files(tmp_path, {"app/sql/a.sql": V2, "app/sql/layout.toml": "version = 2"})
+    assert cli("adopt", run_sql(store, V1), "-l", "app/sql", "--version", "1").exit_code == 0
+
+
+def test_a_dump_of_a_shared_store_does_not_pass_for_one_owners_layout(cli, store):
+    ensure_layout(store, Layout(V1, owns=["t"]))
+    run_sql(store, "CREATE TABLE theirs (a)")
+    assert "adopt" not in cli("dump", store, "--output", "statements").output
+    assert Layout.load("statements").owns is None
 
 
 @pytest.mark.parametrize("existing", ["schema.sql", "layout.toml", "other.SQL"])

@@ -76,6 +76,12 @@ def test_a_declared_table_without_a_header_is_never_completed(store):
     assert check_layout(store, MAIL).reason == "unversioned"
 
 
+def test_anothers_version_marker_is_not_taken_over(store):
+    run_sql(store, "CREATE TABLE theirs (a); PRAGMA user_version = 7")
+    layout = JOBS.replace(version_query="PRAGMA user_version")
+    assert check_layout(store, layout).reason == "foreign"
+
+
 def test_a_script_spares_what_others_have(store):
     ensure_layout(store, MAIL)
     script = """DROP TABLE IF EXISTS outbox; PRAGMA user_version = 9;

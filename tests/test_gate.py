@@ -150,7 +150,16 @@ def test_version_query_dates_a_store_without_a_header(store, marker, reason):
 
 
 @pytest.mark.parametrize(
-    "version_query", ["DELETE FROM t", "PRAGMA user_version = 3", "SELECT b FROM t", "SELECT 2"]
+    "version_query",
+    [
+        "DELETE FROM t",
+        "PRAGMA user_version = 3",
+        "SELECT b FROM t",
+        "SELECT 2",
+        "SELECT 1, 'xml'",
+        "SELECT -1",
+        "SELECT ?",
+    ],
 )
 def test_a_wrong_version_query_creates_no_store(store, version_query):
     with pytest.raises(InvalidLayoutError, match="version_query"):

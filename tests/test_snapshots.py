@@ -155,6 +155,28 @@ def test_the_steps_must_bring_each_frozen_version_to_the_layout(
     assert (complaint or "matches") in result.output
 
 
+def test_ignore_hides_no_change_either(cli, edit):
+    edit(V1, 'ignore = ["cache_*"]')
+    cli("snapshot")
+    for sql, manifest in (V1, ""), (V2, 'ignore = ["cache_*", "t"]'):
+        edit(sql, manifest)
+        assert cli("snapshot", "--check").exit_code == 1
+
+
+def test_a_layout_that_cannot_initialise_a_store_does_not_pass(cli, edit):
+    edit(V1, 'version = 2\nversion_query = "PRAGMA user_version"')
+    result = cli("snapshot")
+    assert (result.exit_code, "version_query says version 1" in result.stderr) == (2, True)
+
+
+def test_a_broken_snapshot_fails_the_check_and_can_be_amended(cli, edit, frozen, tmp_path):
+    write_files(tmp_path, {"snapshots/main/v1.sql": "<<<<<<< HEAD"})
+    edit(V1, "version = 2")
+    assert "v1.sql:1" in cli("snapshot").stderr
+    edit(V1)
+    assert [cli("snapshot", flag).exit_code for flag in ("--amend", "--check")] == [0, 0]
+
+
 def test_an_annotation_points_at_the_edited_statement(cli, edit, frozen):
     edit(V2)
     output = cli("snapshot", "--check", "--format", "github").output

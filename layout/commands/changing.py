@@ -27,6 +27,8 @@ from layout.text import printable
 @shared.connecting
 def init(store: str, path: str | None, style: str, options: Options) -> None:
     """Initialise a fresh store. Accept a compatible one; refuse any other."""
+    if store == "-":
+        raise click.UsageError("init takes one STORE, and reads none from standard input.")
     layout = project.load(path)
 
     def visit(store: str) -> Outcome:

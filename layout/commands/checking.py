@@ -84,8 +84,9 @@ def diff(
         if against is not None:
             found = [difference._replace(location=None) for difference in found]
         label, count = redacted(store), len(blocking(found))
+        outcome = f"{plural(count, 'difference') if count else 'no differences'} from {standard}"
         summary = printable(
-            f"{label}: {plural(count, 'difference') if count else 'no differences'} from {standard}"
+            f"{label}: {outcome}{' but tolerated ones' if found and not count else ''}"
         )
         if not is_url(store) and not os.path.exists(store):
             summary += ": there is no such file"

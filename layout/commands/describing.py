@@ -50,7 +50,8 @@ def dump(store: str, output: str | None, options: Options) -> None:
         emit(dumped.statements)
     else:
         say(f"wrote {' and '.join(map(str, dumping.save(dumped, Path(output))))}")
-        say(f"Next: `layout adopt STORE --layout {output}` adds the header to a store.")
+        if not dumped.has_header:
+            say(f"Next: `layout adopt STORE --layout {output}` adds the header to a store.")
 
 
 COMMANDS = (show, dump)

@@ -34,13 +34,12 @@ def snapshot(
     if check and amend:
         raise click.UsageError("--check and --amend cannot be used together")
     layout = project.load(path)
-    archive = _archive(layout, snapshots, options)
+    archive = _archive(layout, snapshots, options, layout.version if amend else None)
     problems = archive.problems() if check else archive.conflicts()
-    writable = set() if check else {"unfrozen", "changed"} if amend else {"unfrozen"}
-    if refusals := [problem for problem in problems if problem.kind not in writable]:
+    if refusals := [problem for problem in problems if check or problem.kind != "unfrozen"]:
         _print(refusals, style)
         sys.exit(1)
-    if problems or amend:
+    if problems:
         archive.freeze()
         say(f"{layout} is now frozen in {archive.path}")
     else:
@@ -80,12 +79,16 @@ def plan(path: str | None, snapshots: str | None, write: bool, options: Options)
     say(f"wrote {target}. Read it before you run it.{doubts}")
 
 
-def _archive(layout: Layout, folder: str | None, options: Options) -> Archive:
+def _archive(
+    layout: Layout, folder: str | None, options: Options, leaving_out: int | None = None
+) -> Archive:
     from pathlib import Path
 
     from layout.snapshots import Archive, default_folder
 
-    return Archive(layout, Path(folder) if folder else default_folder(layout), options)
+    return Archive(
+        layout, Path(folder) if folder else default_folder(layout), options, leaving_out=leaving_out
+    )
 
 
 def _print(problems: list[Problem], style: str) -> None:

@@ -114,7 +114,16 @@ def _imported(reference: str) -> Setup:
         function: Setup = resolve_name(reference)
     except (ImportError, AttributeError, ValueError) as error:
         raise InvalidLayoutError(f"--setup {reference}: {error}") from None
-    return function
+
+    def setup(connection: Any) -> None:
+        try:
+            function(connection)
+        except Exception as error:
+            if isinstance(error, connection.Error):  # the store's fault, such as a wrong key
+                raise
+            raise InvalidLayoutError(f"--setup {reference}: {error!r}") from error
+
+    return setup
 
 
 def _load_extensions(connection: Any, extensions: tuple[str, ...]) -> None:

@@ -14,7 +14,7 @@ from layout.report import Verdict
 from layout.text import printable
 
 EXIT_CODES = {Verdict.COMPATIBLE: 0, Verdict.CORRUPT: 1, Verdict.INCOMPATIBLE: 3, Verdict.FRESH: 4}
-INVALID, UNAVAILABLE, INTERRUPTED = 2, 5, 130
+INVALID, UNAVAILABLE, INTERRUPTED, PIPE_CLOSED = 2, 5, 130, 141
 
 _GRAVEST_FIRST = (2, 1, 3, 5, 4)
 _RED, _GREEN, _YELLOW, _CYAN = 31, 32, 33, 36
@@ -50,6 +50,9 @@ def gravest(codes: Iterable[int]) -> int:
 @contextmanager
 def reporting() -> Iterator[None]:
     """Around a command: an error becomes one message and its exit code."""
+    for name in "stdin", "stdout", "stderr":
+        if getattr(sys, name) is None:  # the shell has closed it
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # whatever the locale, a name can be shown
             stream.reconfigure(errors="backslashreplace")
@@ -62,6 +65,12 @@ def reporting() -> Iterator[None]:
     except KeyboardInterrupt:
         say("interrupted", err=True)
         sys.exit(INTERRUPTED)  # click's 1 would read as "corrupt"
+    except OSError as error:  # the output's, since a store's and a layout's are LayoutErrors
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
+        if isinstance(error, BrokenPipeError):
+            sys.exit(PIPE_CLOSED)
+        say(f"error: {error}", err=True)
+        sys.exit(INVALID)
 
 
 def say(text: str, *, err: bool = False) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from layout.commands.output import EXIT_CODES, exit_code, gravest, say
@@ -35,7 +36,8 @@ class Outcome(NamedTuple):
             str(report.verdict),
             report.differences,
         )
-        return cls(report.store, code, word, report.__str__, lambda: fields_of(report), differences)
+        fields = partial(fields_of, report)
+        return cls(report.store, code, word, report.__str__, fields, differences)
 
     @classmethod
     def of_error(cls, store: str, error: LayoutError) -> Outcome:
@@ -123,7 +125,7 @@ def _lines(outcome: Outcome, style: str) -> Iterator[str]:
     elif style == "text":
         yield outcome.text()
     else:
-        for difference in outcome.differences if outcome.code else ():
+        for difference in outcome.differences:
             level = "notice" if difference.tolerated else "error"
             message = str(difference._replace(location=None))
             yield annotation(

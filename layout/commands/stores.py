@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from layout.engines.urls import is_url
 from layout.errors import InvalidLayoutError
 
 _SIDE_FILES = ("-wal", "-shm", "-journal")
-_USUAL_PATTERNS = ("**/*.db", "**/*.sqlite", "**/*.sqlite3")
+_USUAL_ENDINGS = (".db", ".sqlite", ".sqlite3")
 
 
 def expand(arguments: Sequence[str], patterns: Sequence[str]) -> list[str]:
@@ -27,24 +27,44 @@ def _expand(argument: str, patterns: Sequence[str]) -> list[str]:
     if argument == "-":
         found, nothing = list(_from_input()), "standard input names no store"
     elif os.path.isdir(argument):
-        patterns = patterns or _USUAL_PATTERNS
-        found = _matching(patterns, argument)
-        nothing = f"nothing in the folder {argument} matches {' or '.join(patterns)}"
-    elif "*" in argument and not is_url(argument) and not os.path.lexists(argument):
-        found, nothing = _matching([argument], ""), f"nothing matches {argument}"
-    else:
+        found = _stores_among(_matching(patterns, argument) if patterns else _usual(argument))
+        wanted = " or ".join(patterns or [f"*{ending}" for ending in _USUAL_ENDINGS])
+        nothing = f"nothing in the folder {argument} matches {wanted}"
+    elif is_url(argument) or os.path.lexists(argument) or not {"*", "?"} & set(argument):
         return [argument]
+    else:
+        found, nothing = _stores_among(_matching([argument], "")), f"nothing matches {argument}"
+        if not found and "*" not in argument:  # a new store may well have a ? in its name
+            return [argument]
     if not found:
         raise InvalidLayoutError(nothing)
     return found
 
 
-def _matching(patterns: Sequence[str], folder: str) -> list[str]:
+def _usual(folder: str) -> Iterator[str]:
+    def unreadable(error: OSError) -> None:
+        raise InvalidLayoutError(f"{error.filename}: cannot list it: {error.strerror}")
+
+    for parent, _, names in os.walk(folder, onerror=unreadable):
+        yield from (os.path.join(parent, n) for n in names if n.lower().endswith(_USUAL_ENDINGS))
+
+
+def _matching(patterns: Sequence[str], folder: str) -> Iterator[str]:
     from glob import iglob
 
-    names = {n for p in patterns for n in iglob(p, root_dir=folder or None, recursive=True)}
-    paths = (os.path.join(folder, name) for name in sorted(names))
-    return [path for path in paths if not path.endswith(_SIDE_FILES) and not os.path.isdir(path)]
+    for pattern in patterns:
+        names = iglob(pattern, root_dir=folder or None, recursive=True)
+        yield from (os.path.join(folder, name) for name in names)
+
+
+def _stores_among(paths: Iterable[str]) -> list[str]:
+    """Each file once, however many links lead to it."""
+    stores: dict[object, str] = {}
+    for path in sorted(paths, key=len):
+        if os.path.exists(path) and not (path.endswith(_SIDE_FILES) or os.path.isdir(path)):
+            status = os.stat(path)
+            stores.setdefault((status.st_dev, status.st_ino), path)
+    return sorted(stores.values())
 
 
 def _from_input() -> Iterator[str]:

@@ -122,7 +122,8 @@ class Store(Protocol):
         """Compare what the claim selects. May raise NoScratchError."""
 
     def script(self, layout: Layout) -> str:
-        """The statements as one file, the same on any machine."""
+        """The statements as one file, the same on any machine. Raises InvalidLayoutError if
+        they are known to be unable to initialise a store."""
 
     # Writing. The verbs call all but the first two inside `exclusive`.
 

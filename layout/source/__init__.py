@@ -78,7 +78,9 @@ class Layout:
             if listed := keys.get("files") or written.get("files"):
                 scripts = files.read_scripts(files.place(name, place) for name in listed)
             elif not (scripts := files.read_scripts(files.statement_files(place))):
-                raise InvalidLayoutError(f"{place}: the folder has no *.sql files")
+                raise InvalidLayoutError(
+                    f"{place}: the folder has no *.sql files. List any others under `files`."
+                )
         else:
             scripts = files.read_scripts([place])
             written = frozen.manifest_of(scripts[0])
@@ -123,11 +125,15 @@ class Layout:
     def source(self) -> str:
         return "Layout()" if self.path is None else str(self.path)
 
-    def frozen_versions(self, snapshots: Place | None = None) -> dict[int, Layout]:
+    def frozen_versions(
+        self, snapshots: Place | None = None, leaving_out: int | None = None
+    ) -> dict[int, Layout]:
         """This layout's snapshots, oldest first."""
         folder = snapshots or self.snapshots
         found = {}
         for version, file in (frozen.versions(folder, self.name) if folder else {}).items():
+            if version == leaving_out:
+                continue
             found[version] = snapshot = Layout.load(file)
             if (snapshot.name, snapshot.version) != (self.name, version):
                 raise InvalidLayoutError(f"{file}: its first lines say that it is {snapshot}")

@@ -19,7 +19,8 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_MIGRATION_TOOL = r"^--\s*(?:migrate:|\+goose\s+|\+migrate\s+)"
+_MIGRATION_TOOL = r"-- *(?:migrate:|\+goose +|\+migrate +)"
+_UNDOING = (".down.sql", ".undo.sql", ".rollback.sql")
 
 
 class Script(NamedTuple):
@@ -108,7 +109,9 @@ def listing(folder: Place) -> list[Place]:
     """What a folder holds, less hidden files, in natural order: 2_a before 10_b."""
 
     def order(entry: Place) -> tuple[list[int | str], str]:
-        pieces = re.split("([0-9]+)", entry.name.lower())
+        # Without its ending, a.sql precedes a2.sql; and a version 1.1 follows a version 1.
+        pieces = re.split("([0-9]+)", entry.name.lower().partition(".sql")[0])
+        pieces = ["\uffff" if piece == "." else piece for piece in pieces]
         return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], entry.name
 
     try:
@@ -120,7 +123,7 @@ def listing(folder: Place) -> list[Place]:
 def statement_files(folder: Place) -> list[Place]:
     def counts(entry: Place) -> bool:
         name = entry.name.lower().removesuffix(".gz")
-        return name.endswith(".sql") and not name.endswith(".down.sql") and not entry.is_dir()
+        return name.endswith(".sql") and not name.endswith(_UNDOING) and not entry.is_dir()
 
     return list(filter(counts, listing(folder)))
 
@@ -130,7 +133,7 @@ def read_scripts(files: Iterable[Place]) -> list[Script]:
     for file in files:
         data = _read_bytes(file, room)
         room -= len(data)
-        scripts.append(Script(str(file), _without_down_section(_decode(data, str(file)))))
+        scripts.append(Script(str(file), _without_down_sections(_decode(data, str(file)))))
     return scripts
 
 
@@ -194,9 +197,12 @@ def _decode(data: bytes, source: str) -> str:
     return text
 
 
-def _without_down_section(text: str) -> str:
+def _without_down_sections(text: str) -> str:
     """dbmate, goose and sql-migrate keep a migration's undoing in the same file."""
     if "migrate" not in text and "+goose" not in text:
         return text
-    up, down = (re.search(rf"(?im){_MIGRATION_TOOL}{way}\b", text) for way in ("up", "down"))
-    return text[: down.start()] if up and down and up.start() < down.start() else text
+    before, *sections = re.split(rf"(?im)^(?={_MIGRATION_TOOL}(?:up|down)\b)", text)
+    if any(line.strip() and not line.lstrip().startswith("--") for line in before.split("\n")):
+        return text  # such a file starts with its marker; here it could be inside a literal
+    is_down = re.compile(rf"(?i){_MIGRATION_TOOL}down").match
+    return before + "".join("\n" * s.count("\n") if is_down(s) else s for s in sections)

@@ -15,11 +15,17 @@ TOLERANCES = EXTRAS | {"column-order", "type-name", "constraint-name"}
 
 
 def _is_text(value: object) -> bool:
-    return isinstance(value, str) and value != "" and "\0" not in value
+    if not isinstance(value, str) or not value or "\0" in value:
+        return False
+    return value.isascii() or value.encode("utf-8", "replace").decode() == value  # no surrogates
+
+
+def _is_sentence(value: object) -> bool:
+    return isinstance(value, str) and " " in value
 
 
 def _is_path(value: object) -> bool:
-    return _is_text(value) or isinstance(value, PathLike) or hasattr(value, "iterdir")
+    return isinstance(value, str | PathLike) or hasattr(value, "iterdir")
 
 
 def _is_version(value: object) -> bool:
@@ -87,7 +93,7 @@ def _join_dotted(retired: dict[str, Any], source: str) -> dict[str, Any]:
     for name, value in retired.items():
         if isinstance(value, dict):
             joined |= {f"{name}.{column}": way_out for column, way_out in value.items()}
-        elif name in _KEYS and not isinstance(value, str):
+        elif name == "version_query" or (name in _KEYS and not _is_sentence(value)):
             raise InvalidLayoutError(f"{source}: move `{name}` above the [retired] line")
         else:
             joined[name] = value

@@ -3,7 +3,7 @@
 import os
 
 from layout.errors import InvalidLayoutError
-from layout.source import Layout, files, manifest
+from layout.source import Layout, files, frozen, manifest
 from layout.text import suggestion
 
 
@@ -13,7 +13,11 @@ def load(path: str | None) -> Layout:
         path = default_path()
         if not os.path.exists(path):
             raise InvalidLayoutError(f"{path}: no such folder. Name the statements with --layout.")
-    return Layout.load(path)
+    layout = Layout.load(path)
+    # The pytest plugin freezes a layout that has no folder of its own under the project's root.
+    if layout.snapshots is None and frozen.versions(root := files.place("snapshots"), layout.name):
+        return layout.replace(snapshots=root)
+    return layout
 
 
 def default_path(root: str = "") -> str:

@@ -28,7 +28,7 @@ def find_route(hearing: Hearing, report: Report, steps: dict[int, StepSource]) -
     if not resuming and report.reason not in ("older", "retired", "unversioned"):
         _refuse(report)
     if header is None:
-        start = _version_of_headerless(hearing, report, steps)
+        start = _version_of_headerless(hearing, report)
     else:
         start = None if resuming and header.details.get("legacy") else header.layout_version
     if start is None:
@@ -51,20 +51,11 @@ def find_route(hearing: Hearing, report: Report, steps: dict[int, StepSource]) -
     return Route(start, ahead, extra_columns=extra_columns)
 
 
-def _version_of_headerless(
-    hearing: Hearing, report: Report, steps: dict[int, StepSource]
-) -> int | None:
+def _version_of_headerless(hearing: Hearing, report: Report) -> int | None:
     if hearing.survey.marker:
         return hearing.survey.marker.version
-    versions = hearing.recognise()
-    if len(versions) > 1 and any(versions[0] < version <= versions[-1] for version in steps):
-        # The objects are the same, so the steps between these versions change only rows.
-        listed = " and ".join(map(str, versions))
-        _refuse(
-            report,
-            f"Its objects match versions {listed}, so it is not known which steps its rows need.\n"
-            "Say which it is with `layout adopt --version N`, then upgrade again.",
-        )
+    if len(versions := hearing.recognise()) > 1:
+        _refuse(report)  # it is not known which steps its rows need
     return versions[-1] if versions else None
 
 

@@ -90,6 +90,15 @@ def test_a_mistyped_url_does_not_stop_the_rest_or_show_its_password(cli):
     assert "s3cr" not in result.output
 
 
+def test_a_folder_gives_each_store_once_whatever_its_case(cli):
+    os.mkdir("more")
+    shutil.copy("fleet/good.db", "more/.A.DB")
+    for name, target in {"loop": ".", "again.db": ".A.DB", "gone.db": "nowhere"}.items():
+        os.symlink(target, f"more/{name}")
+    assert stores_in(cli("check", "more", "--format", "json")) == ["more/.A.DB"]
+    assert stores_in(cli("check", "fleet/goo?.db", "--format", "json")) == ["fleet/good.db"]
+
+
 def test_annotations_are_escaped(cli, tmp_path):
     write_files(tmp_path, {"a,b:c.sql": "\nCREATE TABLE t (a DEFAULT '5%')"})
     first = cli("diff", "fleet/good.db", "-l", "a,b:c.sql", "--format", "github").stdout.split(

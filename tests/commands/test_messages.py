@@ -59,6 +59,7 @@ def test_check(cli, change, snapshot):
         "upgrade --list --layout snapshots/threads/v1.sql",
         "dump new.db",
         "check app.db -l nowhere",
+        "check app.db --setup os:getcwd",
         "check app.db --setup nowhere:function",
     ],
 )
@@ -113,6 +114,22 @@ def test_the_plain_check_does_just_what_the_full_command_does(cli, cli_process, 
         full.stdout,
         full.stderr,
     )
+
+
+@pytest.mark.parametrize("more", [[], ["--format", "json"]])
+def test_output_that_fails_is_not_taken_for_a_verdict(cli, project, more):
+    def check(**streams):
+        command = [sys.executable, "-m", "layout", "check", "app.db", *more]
+        done = subprocess.run(command, cwd=project, stderr=subprocess.PIPE, **streams)
+        return done.returncode, done.stderr.count(b"\n")
+
+    cli("init", "app.db")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed_pipe, open("/dev/full", "wb") as full_disk:
+        assert check(stdout=closed_pipe) == (141, 0)
+        assert check(stdout=full_disk) == (2, 1)
+    assert check(preexec_fn=lambda: os.close(1)) == (0, 0)
 
 
 def test_version(cli):

@@ -60,6 +60,11 @@ def test_encodings_and_line_ends_do_not_matter(loads_like_clean, save):
         },
         {"1_a.up.sql": CLEAN, "1_a.down.sql": "DROP TABLE t"},
         {"1_a.sql": f"-- migrate:up\n{CLEAN}\n-- migrate:down\nDROP TABLE t;"},
+        {"1.do.sql": CLEAN, "1.undo.sql": "DROP TABLE t"},
+        {"a.sql": f"-- +goose Up\n-- +goose Down\nDROP TABLE t;\n-- +goose Up\n{CLEAN}"},
+        {"a.sql": f"SELECT '\n-- migrate:up\n-- migrate:down\n';\n{CLEAN}"},
+        {"V1.1__b.sql": CLEAN, "V1__a.sql": "DROP TABLE IF EXISTS t"},
+        {"schema2.sql": CLEAN, "schema.sql": "DROP TABLE IF EXISTS t"},
         {"b.txt": CLEAN, "a.sql": "x", "layout.toml": f'{MANIFEST}files = ["./b.txt"]'},
     ],
 )

@@ -46,6 +46,7 @@ def test_a_layout_cannot_be_changed_behind_its_digest():
         ('snapshots = "frozen"', "frozen: the `snapshots` folder does not exist"),
         ('[retired]\nold = "Go."\nversion = 2', "move `version` above"),
         ("version\xa0= 1", r"not valid TOML.*version\\xa0= 1"),
+        ('[retired]\nold = "Go."\nname = "app"', "move `name` above"),
         ("name = threads", r"layout\.toml: not valid TOML.*line 1"),
     ],
 )

@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from typing import NamedTuple
 
+from layout import marker
 from layout.catalog import Catalog
 from layout.engines.protocol import Row, Setup
 from layout.engines.sqlite import inventory, lexical, markers
@@ -132,7 +133,7 @@ class _Rehearsal:
             kinds = [head.type] if head.type == "trigger" else ["table", "view", "index"]
             for first in filter(None, (self._origins.get((kind, head.key)) for kind in kinds)):
                 problem += f" (first created at {first.location})"
-        elif problem.startswith("near ") and len(self._layout.scripts) == 1 and not head.words:
+        elif statement.source == "<statements>" and not set(statement.sql) & set(" \n"):
             problem += ". Is this SQL? Layout.load() takes a path."
         return statement.invalid(problem)
 
@@ -160,13 +161,17 @@ class _Rehearsal:
             self._db.run(f"PRAGMA {pragma} = {program.settings[pragma]}")
         self._deadline = time.thread_time() + SECONDS_PER_STATEMENT
         try:
-            row = markers.read_marker(self._db, layout.version_query) or (None,)
+            found = marker.from_row(markers.read_marker(self._db, layout.version_query))
         except sqlite3.Error as error:
             raise InvalidLayoutError(f"{layout.source}: `version_query`: {error}") from None
+        except ValueError as error:
+            raise InvalidLayoutError(f"{layout.source}: after the statements, {error}") from None
         self._deadline = float("inf")
-        if str(row[0]).isdigit() and int(row[0]) not in (0, layout.version):
-            said = f"`version_query` gives {row[0]} after the statements"
-            return f"{layout.source}: {said}, but `version` is {layout.version}"
+        if found and not found.agrees(layout.version, layout.record_format):
+            wanted = marker.Marker(layout.version, layout.record_format)
+            return (
+                f"{layout.source}: after the statements, version_query says {found}, not {wanted}"
+            )
         return None
 
     def _orphans(self) -> str | None:

@@ -119,7 +119,7 @@ def _sparing(
         if head.verb == "DELETE" and not lexical.lexemes(statement.sql, head.end):
             names = ", ".join(lexical.literal(name) for _, name in theirs)
             return f"DELETE FROM main.sqlite_sequence WHERE lower(name) NOT IN ({names})"
-    _refuse(label, f"it has a {taken} already, which {statement.location} would change")
+    _refuse(label, f"it already has {taken}, which {statement.location} would change")
     return None
 
 

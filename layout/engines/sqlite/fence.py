@@ -101,7 +101,7 @@ class FencedWriter:
         version, header_query, header_rows, marker = known
         try:
             return bool(
-                cursor.execute(_VERSION).fetchone() == version
+                cursor.execute(_VERSION).fetchall() == version
                 and cursor.execute(header_query).fetchall() == header_rows
                 and (self._layout.version_query is None or self._marker() == marker)
             )
@@ -138,7 +138,7 @@ class FencedWriter:
         if not self._nested and set(rows := db.run(query)) == {(1,)}:
             if len(verified) >= _MOST_LAYOUTS:
                 verified.clear()
-            verified[self._layout] = Sighting(db.run(_VERSION)[0], query, rows, self._marker())
+            verified[self._layout] = Sighting(db.run(_VERSION), query, rows, self._marker())
 
     def commit(self) -> None:
         try:

@@ -13,7 +13,7 @@ from layout.claims import Claim
 from layout.digests import digest
 from layout.engines.protocol import Editor, Options, Row
 from layout.engines.sqlite import diagnosis, headers
-from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of
+from layout.engines.sqlite.driver import Driver, is_statements_fault
 from layout.errors import InvalidLayoutError
 from layout.header import Header
 from layout.report import Difference
@@ -156,7 +156,7 @@ class SqliteStore:
         try:
             return markers.read_marker(self._db, query)
         except self._db.Error as error:
-            if code_of(error) != SQLITE_ERROR:
+            if not is_statements_fault(error):
                 raise
             return None  # the scratch run finds a wrong query, and the comparison a wrong table
 
@@ -227,7 +227,10 @@ class SqliteStore:
         return found
 
     def script(self, layout: Layout) -> str:
-        return self._blueprint(layout).program.text()
+        blueprint = self._blueprint(layout)
+        if blueprint.flaw:
+            raise InvalidLayoutError(blueprint.flaw)
+        return blueprint.program.text()
 
     # Writing
 
