@@ -30,7 +30,7 @@ def as_text(layout: Layout, catalog: Catalog) -> str:
 
 
 def _described(clause: Clause) -> str:
-    says_its_kind = clause.kind.split()[0] in clause.text.upper().split("(")[0].split()[:3]
+    says_its_kind = clause.kind.split()[0] in re.split(r"[ (=]", clause.text.upper())[:3]
     return clause.text if says_its_kind else f"{clause.kind}: {clause.text}"
 
 

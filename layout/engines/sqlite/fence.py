@@ -57,23 +57,22 @@ class Fence:
 _fences: dict[int, ref[Fence]] = {}
 
 
-def fence_of(connection: Any) -> Fence:
-    key = id(connection)
-    fence = known() if (known := _fences.get(key)) else None
-    if fence is None:
-        fence = Fence(db := wrap(connection, 0))
-        db.keep_alive("_layout_fence", fence)
-        _fences[key] = ref(fence, lambda _: _fences.pop(key, None))
+def erect_fence(connection: Any) -> Fence:
+    key, fence = id(connection), Fence(db := wrap(connection, 0))
+    db.keep_alive("_layout_fence", fence)
+    _fences[key] = ref(fence, lambda _: _fences.pop(key, None))
     return fence
 
 
 class FencedWriter:
     """The usual transaction is timed in microseconds, so it runs on a bare cursor."""
 
-    _begun = _nested = _owes_begin = False
+    __slots__ = ("_begun", "_connection", "_cursor", "_fence", "_layout", "_nested", "_owes_begin")
 
     def __init__(self, connection: Any, layout: Layout) -> None:
-        self._connection, self._layout = connection, layout
+        self._connection = connection
+        self._layout = layout
+        self._begun = self._nested = self._owes_begin = False
 
     @property
     def _db(self) -> Driver:
@@ -82,7 +81,8 @@ class FencedWriter:
     def begin(self) -> bool:
         connection = self._connection
         try:
-            self._fence = fence = fence_of(connection)
+            erected = _fences.get(id(connection))
+            self._fence = fence = (erected and erected()) or erect_fence(connection)
             self._cursor = cursor = fence.new_cursor(connection)
             # Locking a replaced file would take its successor's journal for hot, and delete it.
             fence.require_same_file()
@@ -90,7 +90,8 @@ class FencedWriter:
             if connection.in_transaction:
                 self._begin_inside()
             else:
-                self._begun, self._nested = True, False
+                self._begun = True
+                self._nested = False
                 cursor.execute("BEGIN IMMEDIATE")
             if monotonic() - asked > _A_WAIT:
                 fence.require_same_file()
@@ -98,13 +99,12 @@ class FencedWriter:
             raise self._outage(error) from error
         if (known := fence.verified.get(self._layout)) is None:
             return False
-        version, header_query, header_rows, marker = known
         try:
-            return bool(
-                cursor.execute(_VERSION).fetchall() == version
-                and cursor.execute(header_query).fetchall() == header_rows
-                and (self._layout.version_query is None or self._marker() == marker)
-            )
+            if cursor.execute(_VERSION).fetchall() != known.version:
+                return False
+            if cursor.execute(known.header_query).fetchall() != known.header_rows:
+                return False
+            return self._layout.version_query is None or self._marker() == known.marker
         except (self._db.Error, UnicodeDecodeError) as error:
             if code_of(error) not in _FOR_THE_CHECK:
                 raise self._outage(error) from error

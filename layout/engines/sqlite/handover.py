@@ -10,7 +10,7 @@ from typing import Any
 from layout.engines.protocol import Options
 from layout.engines.sqlite import diagnosis
 from layout.engines.sqlite.driver import Driver
-from layout.engines.sqlite.fence import fence_of
+from layout.engines.sqlite.fence import erect_fence
 from layout.engines.sqlite.opening import MEMORY, READ_WRITE, connect, path_of
 from layout.engines.sqlite.opening import absolute as absolute_path
 
@@ -48,4 +48,4 @@ def configure(
     if wal:
         db.patiently(lambda: db.run("PRAGMA journal_mode = WAL"))
     db.run(f"PRAGMA foreign_keys = {'ON' if foreign_keys else 'OFF'}")
-    fence_of(connection)
+    erect_fence(connection)

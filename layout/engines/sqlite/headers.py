@@ -45,7 +45,7 @@ def unchanged_query(db: Driver) -> str:
     columns, quoted = ", ".join(Header._fields), ", ".join(f"quote({c})" for c in Header._fields)
     rows = db.run(f"SELECT {quoted} FROM main.{TABLE}")
     tests = " OR ".join(f"({columns}) IS ({', '.join(row)})" for row in rows)
-    return f"SELECT {tests} FROM main.{TABLE}"
+    return f"SELECT {tests} AS same FROM main.{TABLE}"
 
 
 def create(db: Driver) -> None:
