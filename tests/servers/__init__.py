@@ -40,9 +40,10 @@ class Site:
 
 def find_program(name, folders, what):
     """The first of the folders that has the program. Without it: a skip, or in CI a failure."""
-    if found := shutil.which(name, path=os.pathsep.join(map(str, folders))):
-        return found
-    absent(f"{what} is not installed: no {name} found")
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    if found is None:
+        absent(f"{what} is not installed: no {name} found")
+    return found
 
 
 def absent(reason):
