@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import SIZES, Rows, at_most, bare_python, faster, interleaved, process
-from benchmarks.subjects import FLOOR, alembic, floor, respelled, saved, subject
+from benchmarks.subjects import FLOOR, alembic, first_open, floor, respelled, saved, subject
 from layout import Layout, adopt_layout, ensure_layout, upgrade_layout
 from tests.support.generated import generated_statements
 from tests.support.stores import run_sql
@@ -49,13 +49,9 @@ def everything_parsed(folder: Path) -> Rows:
     for objects in SIZES:
         _, store = subject(folder, objects)
         other = respelled(generated_statements(objects))
-        opening = partial(_first_open, store, other)
+        opening = partial(first_open, store, other)
         times = interleaved(opening, alembic(f"sqlite:///{store}"), least=3)
         yield faster(f"first open, all respelled, {objects} objects / Alembic", *times)
-
-
-def _first_open(store: Path, sql: str) -> None:
-    ensure_layout(store, Layout(sql))
 
 
 def other_histories(folder: Path) -> Rows:

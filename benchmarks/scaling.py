@@ -3,13 +3,12 @@
 import cProfile
 import gc
 import tracemalloc
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measure import Row, Rows, duration
-from benchmarks.subjects import respelled, subject
-from layout import Layout, ensure_layout
+from benchmarks.measure import Row, Rows, Work, duration
+from benchmarks.subjects import first_open, respelled, subject
 from tests.support.generated import generated_statements
 
 SHARES = ("our time", "SQLite's time", "our memory")
@@ -17,39 +16,46 @@ LINEAR = 13  # ten times the objects, and some room for noise
 
 
 def growth(folder: Path) -> Rows:
-    works: dict[str, Callable[[int, str], object]] = {
-        "initialising": lambda _, sql: ensure_layout(":memory:", Layout(sql)),
-        "all respelled": lambda objects, sql: ensure_layout(
-            subject(folder, objects)[1], Layout(sql)
-        ),
-    }
-    for name, work in works.items():
-        small, large = (_measure(work, objects) for objects in (600, 6000))
-        for share, before, after in zip(SHARES, small, large, strict=True):
+    for name in "initialising", "all respelled":
+        small, large = (
+            partial(
+                first_open,
+                ":memory:" if name == "initialising" else subject(folder, objects)[1],
+                respelled(generated_statements(objects)),
+            )
+            for objects in (600, 6000)
+        )
+        small()
+        # Ten small runs last as long as a large one, and so meet as much of the machine's noise.
+        rounds = [(_times(small, 10), _times(large, 1)) for _ in range(3)]
+        figures = (
+            [*map(median, zip(*times, strict=True)), _peak(work)]
+            for work, times in zip((small, large), zip(*rounds, strict=True), strict=True)
+        )
+        for share, before, after in zip(SHARES, *figures, strict=True):
             ratio, shown = after / before, _size if "memory" in share else duration
             target = (f"<= {LINEAR}x", ratio <= LINEAR) if "our" in share else ("", None)
             title = f"{name}, {share}, 6000 objects / 600"
             yield Row(title, shown(after), shown(before), f"{ratio:.1f}x", *target)
 
 
-def _measure(work: Callable[[int, str], object], objects: int) -> tuple[float, float, float]:
-    """Our time, SQLite's time, and the peak of Python's memory. Both times are under a profiler."""
-    sql = respelled(generated_statements(objects))
-    work(objects, sql)
-    ours, sqlites = [], []
-    for _ in range(3):
-        gc.collect()
-        with cProfile.Profile() as profile:
-            work(objects, sql)
-        entries = profile.getstats()
-        in_sqlite = (e for e in entries if isinstance(e.code, str) and "sqlite3." in e.code)
-        sqlites.append(sum(entry.inlinetime for entry in in_sqlite))
-        ours.append(sum(entry.inlinetime for entry in entries) - sqlites[-1])
+def _times(work: Work, repeats: int) -> tuple[float, float]:
+    """Our time and SQLite's, as a profiler tells them apart."""
+    gc.collect()
+    with cProfile.Profile() as profile:
+        for _ in range(repeats):
+            work()
+    entries = profile.getstats()
+    sqlites = sum(e.inlinetime for e in entries if isinstance(e.code, str) and "sqlite3." in e.code)
+    return (sum(e.inlinetime for e in entries) - sqlites) / repeats, sqlites / repeats
+
+
+def _peak(work: Work) -> int:
     tracemalloc.start()
-    work(objects, sql)
+    work()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return median(ours), median(sqlites), peak
+    return peak
 
 
 def _size(count: float) -> str:

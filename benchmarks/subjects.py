@@ -12,6 +12,7 @@ from alembic.migration import MigrationContext
 
 from benchmarks.measure import Work
 from layout import Layout, ensure_layout
+from layout.engines.sqlite.grammar import tokens
 from tests.support.generated import generated_statements
 
 FLOOR = """
@@ -47,6 +48,12 @@ def saved(folder: Path, sql: str) -> Path:
 def respelled(sql: str) -> str:
     """Every keyword in lower case, and every table's name in quotes."""
     return re.sub(r"\b(?:owners|items)_\d+\b", lambda name: f'"{name[0]}"', sql.lower())
+
+
+def first_open(store: Path | str, sql: str) -> None:
+    """With nothing kept from an earlier repeat, not even the words that were tokenized."""
+    tokens._tokens_of.cache_clear()
+    ensure_layout(store, Layout(sql))
 
 
 def alembic(url: str) -> Work:

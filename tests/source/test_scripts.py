@@ -121,6 +121,7 @@ def test_seed_rows_are_the_same_whatever_foreign_keys_is(tmp_path):
     ("script", "complaint"),
     [
         ("CREATE TABEL u (a);", 'a.sql:2: near "TABEL": syntax error'),
+        ("CREATE TABLE u (\na,\nb NOT NUL\n);", r"a.sql:2: .*NUL.*\(on line 4\)"),
         ("CREATE INDEX i ON t (b);", "a.sql:2: no such column: b"),
         ("/* a\nb */ CREATE VIEW T AS SELECT 1;", r"a.sql:3: .*already exists.*a.sql:1"),
         ("CREATE TRIGGER g INSERT ON t BEGIN SELECT 1;", "a.sql:2: incomplete input"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 import time
 from contextlib import closing
+from itertools import islice
 from typing import NamedTuple
 
 from layout import marker
@@ -135,6 +136,8 @@ class _Rehearsal:
                 problem += f" (first created at {first.location})"
         elif statement.source == "<statements>" and not set(statement.sql) & set(" \n"):
             problem += ". Is this SQL? Layout.load() takes a path."
+        elif problem.startswith('near "'):
+            problem += _line_of(problem[6:].rpartition('"')[0], statement)
         return statement.invalid(problem)
 
     def _objects(self) -> Catalog:
@@ -185,3 +188,12 @@ class _Rehearsal:
                 "Statements run with foreign keys off, so nothing cascades: spell each change out."
             )
         return None
+
+
+def _line_of(token: str, statement: Statement) -> str:
+    """SQLite names the token that it stumbled on, but not its place."""
+    lines = {
+        statement.line + statement.sql.count("\n", 0, match.start())
+        for match in islice((m for m in lexical.scan(statement.sql) if m[0] == token), 2)
+    }
+    return f" (on line {min(lines)})" if len(lines) == 1 and statement.line not in lines else ""

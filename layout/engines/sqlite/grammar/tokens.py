@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -38,6 +39,14 @@ class _Tokenizer(Tokenizer):
     IDENTIFIERS: ClassVar = ['"', "`", ("[", "]")]
     HEX_STRINGS: ClassVar = [("x'", "'"), ("X'", "'"), ("0x", ""), ("0X", "")]
     COMMANDS: ClassVar = set()
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.tokenizer = _Tokenizer()  # it has state, and making one costs more than using it
+
+
+_this_thread = _PerThread()
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +86,7 @@ def _tokens_of(piece: str) -> list[Token]:
     """Statements are mostly the same few words, so sqlglot reads each of them once."""
     plain = _BEYOND_ASCII.sub("_", piece)  # to SQLite, all of that is letters
     spans: list[tuple[int, int]] = []
-    for found in _Tokenizer().tokenize(plain):
+    for found in _this_thread.tokenizer.tokenize(plain):
         start, end = found.start, found.end + 1
         if plain[start : start + 2] in ("N'", "n'"):  # SQLite reads a name, then a string
             spans += (start, start + 1), (start + 1, end)
