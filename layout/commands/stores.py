@@ -6,10 +6,10 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+from layout.engines.sqlite.opening import SIDE_FILES
 from layout.engines.urls import is_url
 from layout.errors import InvalidLayoutError
 
-_SIDE_FILES = ("-wal", "-shm", "-journal")
 _USUAL_ENDINGS = (".db", ".sqlite", ".sqlite3")
 
 
@@ -20,7 +20,7 @@ def expand(arguments: Sequence[str], patterns: Sequence[str]) -> list[str]:
     stores = [store for argument in arguments for store in _expand(argument, patterns)]
     named = set(stores)
     # A shell's `*` takes in the side files of the stores that it finds.
-    return [s for s in stores if not (s.endswith(_SIDE_FILES) and s.rpartition("-")[0] in named)]
+    return [s for s in stores if not (s.endswith(SIDE_FILES) and s.rpartition("-")[0] in named)]
 
 
 def _expand(argument: str, patterns: Sequence[str]) -> list[str]:
@@ -61,7 +61,7 @@ def _stores_among(paths: Iterable[str]) -> list[str]:
     """Each file once, however many links lead to it."""
     stores: dict[object, str] = {}
     for path in sorted(paths, key=len):
-        if os.path.exists(path) and not (path.endswith(_SIDE_FILES) or os.path.isdir(path)):
+        if os.path.exists(path) and not (path.endswith(SIDE_FILES) or os.path.isdir(path)):
             status = os.stat(path)
             stores.setdefault((status.st_dev, status.st_ino), path)
     return sorted(stores.values())

@@ -13,6 +13,7 @@ from layout.engines.mysql.confinement import Confinement, is_absorbed
 from layout.engines.mysql.statement import KINDS, RELATIONS, Statement
 from layout.errors import InvalidLayoutError
 from layout.header import TABLE
+from layout.memo import remember
 from layout.source import Layout
 from layout.source.files import MAX_OBJECTS
 
@@ -63,9 +64,7 @@ class Program:
 def program_of(layout: Layout, database: str) -> Program:
     programs: dict[str, Program] = layout.cache.setdefault("mysql.programs", {})
     if (program := programs.get(database)) is None:
-        if len(programs) >= _MOST_DATABASES:
-            programs.clear()
-        program = programs[database] = Program(layout, database)
+        program = remember(programs, database, Program(layout, database), _MOST_DATABASES)
     return program
 
 

@@ -13,6 +13,7 @@ from layout.engines.mysql.session import COMMIT, ROLLBACK, Session
 from layout.engines.protocol import NoScratchError, Options
 from layout.engines.urls import is_url, redacted
 from layout.errors import InvalidLayoutError, StoreUnavailableError
+from layout.memo import remember
 
 PREFIX = "_layout_scratch_"
 
@@ -53,9 +54,7 @@ def render(program: Program, options: Options, store: Session) -> tuple[str, Cat
                 known = session.version, _run(session, program)
             except session.Error as error:
                 raise _failure(error, session) from error
-        if len(_rendered) >= _MOST_REMEMBERED:
-            _rendered.clear()
-        _rendered[program.digest, where] = known
+        remember(_rendered, (program.digest, where), known, _MOST_REMEMBERED)
     return known
 
 

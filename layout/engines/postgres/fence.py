@@ -13,6 +13,7 @@ from layout import header
 from layout.engines.postgres import headers, revision
 from layout.engines.postgres.opening import label_of, require_usable
 from layout.engines.postgres.session import Session, is_outage
+from layout.memo import remember
 from layout.source import Layout
 
 _MOST_LAYOUTS = 32
@@ -56,9 +57,7 @@ class FencedWriter:
 
     def remember(self) -> None:
         known = _verified.setdefault(self._connection, {})
-        if len(known) >= _MOST_LAYOUTS:
-            known.clear()
-        known[self._layout] = self._state
+        remember(known, self._layout, self._state, _MOST_LAYOUTS)
 
     def commit(self) -> None:
         if self._connection.info.transaction_status == TransactionStatus.INERROR:

@@ -14,6 +14,7 @@ from layout.engines.postgres.revision import read_revision
 from layout.engines.postgres.session import Session, search_path
 from layout.engines.protocol import Editor, Options, Row
 from layout.header import Header, from_row
+from layout.memo import remember
 from layout.report import Difference
 from layout.source import Layout
 
@@ -57,15 +58,13 @@ class PostgresStore:
         if header.details.get("layout") != layout.digest or "objects" not in known:
             return False
         revision = read_revision(self._session)
-        matching = layout.cache.setdefault("postgres.matching", set())
+        matching = layout.cache.setdefault("postgres.matching", {})
         if revision == known.get("revision") or (self.label, revision) in matching:
             return True
         claim = Claim.of_header(header, layout.ignore)
         if evidence.digest_of(self._read_facts(), claim) != known["objects"]:
             return False
-        if len(matching) >= _MOST_REMEMBERED:
-            matching.clear()
-        matching.add((self.label, revision))
+        remember(matching, (self.label, revision), True, _MOST_REMEMBERED)
         return True
 
     def _read_facts(self) -> list[Fact]:

@@ -13,7 +13,8 @@ from layout.catalog import Catalog
 from layout.engines.protocol import Row, Setup
 from layout.engines.sqlite import inventory, lexical, markers
 from layout.engines.sqlite.driver import Driver, code_of
-from layout.engines.sqlite.script import WRITES, Program, Statement, read_program
+from layout.engines.sqlite.lexical import WRITES
+from layout.engines.sqlite.script import Program, Statement, read_program
 from layout.engines.sqlite.standins import StandIns, how_to_supply
 from layout.errors import InvalidLayoutError
 from layout.source import Layout

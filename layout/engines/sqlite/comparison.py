@@ -12,9 +12,6 @@ from layout.engines.sqlite import lexical
 from layout.engines.sqlite.inventory import without_foreign_shadows
 from layout.report import Difference
 
-# SQLite reads a column's affinity from the text of its type, comments included.
-_AFFINITY_WORDS = ("int", "char", "clob", "text", "blob", "real", "floa", "doub")
-
 
 def find_differences(
     declared: Catalog, found: Catalog, claim: Claim, tolerate: Collection[str]
@@ -70,6 +67,6 @@ def _may_hide_affinity(sql: str) -> bool:
     for previous, match in pairwise(lexical.scan(sql)):
         gap = sql[previous.end() : match.start()].strip().lower()
         starts_column = previous[0] in ",(" and match[0][0] not in "0123456789+-."
-        if gap and not starts_column and any(word in gap for word in _AFFINITY_WORDS):
+        if gap and not starts_column and any(word in gap for word in lexical.AFFINITIES):
             return True
     return False

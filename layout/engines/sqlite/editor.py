@@ -12,14 +12,14 @@ from layout.catalog import Object
 from layout.engines.protocol import Cursor, EscapedStepError, Parameters, Row
 from layout.engines.sqlite import lexical, markers
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of, is_statements_fault
-from layout.engines.sqlite.script import TRANSACTION_VERBS, WRITES, is_rollback, statements_of
+from layout.engines.sqlite.lexical import ROWID_NAMES, WRITES
+from layout.engines.sqlite.script import TRANSACTION_VERBS, is_rollback, statements_of
 from layout.engines.sqlite.standins import lacking
 from layout.engines.sqlite.virtual import VirtualTable
 from layout.errors import InvalidLayoutError, UpgradeError
 from layout.source.files import Script
 from layout.text import fold
 
-_ROWID_NAMES = ("rowid", "_rowid_", "oid")
 _TRANSACTION_WORDS = {"DEFERRED", "IMMEDIATE", "EXCLUSIVE", "TRANSACTION"}
 _READ_AHEAD = 1000
 _MOST_REMEMBERED = 1000
@@ -237,7 +237,7 @@ def rowid_name(db: Driver, table: str) -> str | None:
     """A name that reaches the table's rowid, if it has one."""
     columns = db.run(f"PRAGMA main.table_xinfo({lexical.quote(table)})")
     taken = {fold(column[1]) for column in columns}
-    for name in (name for name in _ROWID_NAMES if name not in taken):
+    for name in (name for name in ROWID_NAMES if name not in taken):
         try:
             db.run(f"SELECT {name} FROM main.{lexical.quote(table)} LIMIT 0")
         except db.Error as error:

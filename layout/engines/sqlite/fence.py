@@ -13,6 +13,7 @@ from layout.engines.sqlite import diagnosis, headers
 from layout.engines.sqlite.driver import SQLITE_ERROR, Driver, code_of, is_statements_fault, wrap
 from layout.engines.sqlite.opening import MEMORY, unavailable
 from layout.errors import InvalidLayoutError
+from layout.memo import remember
 from layout.source import Layout
 
 _SAVEPOINT = "_layout_write"
@@ -136,9 +137,8 @@ class FencedWriter:
             query = headers.unchanged_query(db)
         # The caller's transaction may hold DDL and roll back, and its number is then used again.
         if not self._nested and set(rows := db.run(query)) == {(1,)}:
-            if len(verified) >= _MOST_LAYOUTS:
-                verified.clear()
-            verified[self._layout] = Sighting(db.run(_VERSION), query, rows, self._marker())
+            sighting = Sighting(db.run(_VERSION), query, rows, self._marker())
+            remember(verified, self._layout, sighting, _MOST_LAYOUTS)
 
     def commit(self) -> None:
         try:

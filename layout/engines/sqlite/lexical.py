@@ -24,6 +24,15 @@ _PLAIN_CREATE = re.compile(
 
 QUOTES = "'\"`["
 OBJECT_TYPES = ("TABLE", "INDEX", "VIEW", "TRIGGER")
+WRITES = ("INSERT", "REPLACE", "UPDATE", "DELETE")
+ROWID_NAMES = ("rowid", "_rowid_", "oid")
+# SQLite reads a column's affinity from the text of its type, comments included.
+AFFINITIES = {
+    "int": "integer",
+    **dict.fromkeys(("char", "clob", "text"), "text"),
+    "blob": "blob",
+    **dict.fromkeys(("real", "floa", "doub"), "real"),
+}
 
 
 class Head(NamedTuple):
@@ -119,7 +128,7 @@ def head(sql: str) -> Head:
         at += 1
         if words[at] == "IF" and words[at + 1] in ("NOT", "EXISTS"):
             at += 2 + (words[at + 1] == "NOT")
-    elif verb in ("INSERT", "REPLACE", "UPDATE", "DELETE"):
+    elif verb in WRITES:
         at += 2 * (words[at] == "OR")
         at += words[at] in ("INTO", "FROM")
     elif verb != "PRAGMA":

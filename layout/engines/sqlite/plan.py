@@ -15,7 +15,8 @@ from layout.engines.sqlite.blueprint import blueprint_of
 from layout.engines.sqlite.grammar import Scope, parse_all
 from layout.engines.sqlite.grammar.meaning import CLOCKS
 from layout.engines.sqlite.grammar.tokens import RESERVED
-from layout.engines.sqlite.script import WRITES, Statement
+from layout.engines.sqlite.lexical import WRITES
+from layout.engines.sqlite.script import Statement
 from layout.engines.sqlite.standins import StandIns
 from layout.engines.sqlite.virtual import FULL_TEXT, VirtualTable
 from layout.source import Layout

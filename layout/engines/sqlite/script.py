@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from layout import header
 from layout.engines.sqlite import lexical
-from layout.engines.sqlite.lexical import Head
+from layout.engines.sqlite.lexical import WRITES, Head
 from layout.engines.sqlite.virtual import VirtualTable
 from layout.errors import InvalidLayoutError
 from layout.source.files import MAX_OBJECTS, Script
 from layout.text import fold
 
-WRITES = ("INSERT", "REPLACE", "UPDATE", "DELETE")
 TRANSACTION_VERBS = ("BEGIN", "COMMIT", "END")
 
 _SCHEMA_TABLES = ("sqlite_master", "sqlite_schema")

@@ -16,6 +16,7 @@ from layout.engines.sqlite import diagnosis, headers
 from layout.engines.sqlite.driver import Driver, is_statements_fault
 from layout.errors import InvalidLayoutError
 from layout.header import Header
+from layout.memo import remember
 from layout.report import Difference
 from layout.source import Layout
 from layout.text import plural
@@ -283,7 +284,4 @@ class SqliteStore:
 
 def _remember(layout: Layout, topic: str, question: object, answer: object) -> None:
     """Many stores with the same text are compared once."""
-    answers = layout.cache.setdefault(topic, {})
-    if len(answers) >= _MOST_REMEMBERED:
-        answers.clear()
-    answers[question] = answer
+    remember(layout.cache.setdefault(topic, {}), question, answer, _MOST_REMEMBERED)

@@ -17,6 +17,7 @@ from layout.engines.sqlite.grammar.reliance import Reliance
 from layout.engines.sqlite.grammar.tables import Table
 from layout.engines.sqlite.grammar.tokens import Token, UnreadableError, tokenize
 from layout.engines.sqlite.virtual import VirtualTable
+from layout.memo import remember
 
 _MOST_TABLES = 64  # kept at a time: the tokens of thousands would keep the collector busy
 
@@ -59,9 +60,7 @@ class Scope:
             item = self._relations.get(key)
             if item is None or item.type != "table" or VirtualTable.read(item.sql):
                 raise UnreadableError
-            if len(self._tables) == _MOST_TABLES:
-                self._tables.clear()
-            self._tables[key] = Table(key, Outline(item.sql))
+            remember(self._tables, key, Table(key, Outline(item.sql)), _MOST_TABLES)
         return self._tables[key]
 
     def _parse_table(self, item: Object) -> Object:

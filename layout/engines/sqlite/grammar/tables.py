@@ -11,16 +11,9 @@ from layout.catalog import Clause, Column
 from layout.engines.sqlite.grammar.meaning import CLOCKS, is_expression, meaning_of
 from layout.engines.sqlite.grammar.outline import ColumnOutline, Constraint, Outline
 from layout.engines.sqlite.grammar.tokens import NAME, STRING, Cursor, Token, split, text_of
-from layout.engines.sqlite.lexical import literal, quote
+from layout.engines.sqlite.lexical import AFFINITIES, ROWID_NAMES, literal, quote
 from layout.text import fold
 
-ROWID_NAMES = ("rowid", "_rowid_", "oid")
-_AFFINITIES = {
-    "int": "integer",
-    **dict.fromkeys(("char", "clob", "text"), "text"),
-    "blob": "blob",
-    **dict.fromkeys(("real", "floa", "doub"), "real"),
-}
 # The constants that each type of a STRICT table is sure to take.
 _STRICT_CONSTANTS = {
     "integer": r"-?\d{1,18}",
@@ -145,7 +138,7 @@ class Table:
         text = fold(self.outline.sql[first.start : type_name[-1].end]) if first.word else first.key
         if text == "any" and "STRICT" in self.outline.options:
             return text
-        return next((name for word, name in _AFFINITIES.items() if word in text), "numeric")
+        return next((name for word, name in AFFINITIES.items() if word in text), "numeric")
 
     def _always_takes_its_default(self, column: ColumnOutline, affinity: str) -> bool:
         default = column.traits.get("DEFAULT")
