@@ -90,7 +90,7 @@ def take_survey(store: Store, layout: Layout) -> Survey:
     with store.reading():
         neighbours = store.headers()
         header = neighbours.pop(layout.name, None)
-        inventory = None if header and store.vouches(layout, header) else store.inventory(layout)
+        inventory = store.to_compare(layout, header) if header else store.inventory(layout)
         is_bare = not (header or neighbours or (inventory and inventory.objects))
         foreign_mark = store.foreign_mark(layout) if is_bare else None
         try:

@@ -156,6 +156,8 @@ class Inventory(NamedTuple):
     objects: Catalog
     fingerprint: str
     span: frozenset[str] = frozenset()  # the session's, when it was read
+    # Only if the objects are from `Evidence.touched`: the one rendering that they can be held to.
+    against: Rendering | None = None
 
 
 class Evidence(ABC):
@@ -174,6 +176,11 @@ class Evidence(ABC):
     @abstractmethod
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
         """Whether these are the sealed objects, although the fingerprint has changed."""
+
+    def touched(self) -> tuple[Rendering, Catalog] | None:
+        """The sealed rendering and the store's objects, where both have only the names of those
+        that nobody has touched since. None if there is no telling which they are."""
+        return None
 
     @abstractmethod
     def sealing(self, seal: Seal) -> dict[str, Any]: ...

@@ -194,22 +194,26 @@ class Store:
     def claim_of(self, header: Header, ignore: tuple[str, ...] = ()) -> Claim:
         return Claim.of_header(header, ignore, self.session.home)
 
-    def vouches(self, layout: Layout, header: Header) -> bool:
-        """Whether there is proof of no difference at all. False only means "compare"."""
+    def to_compare(self, layout: Layout, header: Header) -> Inventory | None:
+        """As little as will show every difference from the layout, and so None if there is proof
+        of no difference at all."""
         if not (is_sealed := self.is_sealed(layout)):
             self.cover(layout)
         fingerprint, evidence = self._seen.fingerprint, self._seen.evidence(layout)
         if is_sealed and evidence.fingerprint == fingerprint:
-            return True
+            return None
         if header.layout_version != layout.version:
-            return False
+            return self.inventory(layout)
         if self.expected.is_known_match(layout, fingerprint):
-            return True
+            return None
+        if is_sealed and (touched := evidence.touched()):
+            rendering, objects = touched
+            return Inventory(objects, fingerprint, self.session.span, against=rendering)
         claim = self.claim_of(header, layout.ignore)
         if is_sealed and evidence.confirms(self.inventory().objects, claim):
             self.expected.note_match(layout, fingerprint)
-            return True
-        return False
+            return None
+        return self.inventory(layout)
 
     def is_sealed(self, layout: Layout) -> bool:
         """Whether the header was written for this layout, after a comparison as strict as ours."""

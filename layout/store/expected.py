@@ -177,11 +177,12 @@ class Expected:
         by_pattern = Claim(layout.owns, ignore=layout.ignore, home=self._session.home)
         return by_pattern.including(self.declared(layout)) if layout.owns else by_pattern
 
-    def whole_claim(self, layout: Layout, claim: Claim) -> Claim:
+    def whole_claim(self, layout: Layout, claim: Claim, made: Rendering | None = None) -> Claim:
         """With what is claimed elsewhere. That includes what the header claims, unless it is a
         later version's: if these statements do not create it, it is extra."""
         schemas = frozenset(self.digested(layout).schemas)
-        claim = claim.including([item for item in self.rendering(layout).objects if item.schema])
+        objects = (made or self.rendering(layout)).objects
+        claim = claim.including([item for item in objects if item.schema])
         header = self._seen.headers.get(layout.name)
         if header and header.layout_version <= layout.version:
             earlier = Claim.of_header(header).outside
@@ -320,7 +321,7 @@ class Expected:
         self, layout: Layout, inventory: Inventory, claim: Claim, tolerate: Collection[str]
     ) -> tuple[Difference, ...]:
         """Compare what the claim selects."""
-        rendering = self.rendering(layout)
+        rendering = inventory.against or self.rendering(layout)
         # On a server, what is expected depends on the store's own header.
         known = {} if self._engine.is_server else self._memo(layout).differences
         key = inventory.fingerprint, claim, frozenset(tolerate)
@@ -344,8 +345,8 @@ class Expected:
         self, layout: Layout, inventory: Inventory, claim: Claim, tolerate: Collection[str]
     ) -> tuple[tuple[Difference, ...], tuple[str, ...]]:
         """The differences from the rendering that is known now, and what was not checked."""
-        rendering = self.rendering(layout)
-        whole = self.whole_claim(layout, claim)
+        rendering = inventory.against or self.rendering(layout)
+        whole = self.whole_claim(layout, claim, rendering)
         objects, unchecked = inventory.objects, self._not_checked(layout, rendering)
         if rendering.is_partial:
             objects, beyond = self._seen.evidence(layout).narrowed(

@@ -5,7 +5,7 @@ from base64 import b64encode
 import psycopg
 import pytest
 
-from layout import Layout, check_layout, ensure_layout, upgrade_layout
+from layout import Layout, check_layout, diff_layout, ensure_layout, upgrade_layout
 from tests.postgres.shop import SHOP, shop
 
 ODD_SETTINGS = """
@@ -36,20 +36,80 @@ DRIFTS = [
     "ALTER POLICY own ON customers WITH CHECK (true)",
     "CREATE TYPE other AS ENUM ()",
     "DROP PROCEDURE forget",
+    "CREATE INDEX more ON visits (id)",
+    "ALTER SEQUENCE visits_id_seq MAXVALUE 9",
+    "ALTER TABLE visits ALTER id DROP DEFAULT; ALTER SEQUENCE visits_id_seq OWNED BY NONE",
+    "CREATE TABLE more_visits () INHERITS (visits)",
+    "CREATE TABLE reviews (customer bigint REFERENCES customers)",
+    "DROP MATERIALIZED VIEW ages",
+]
+# Each also changes how other objects read, and leaves the catalog rows of those as they were.
+RENAMES = [
+    "ALTER TABLE customers RENAME TO clients",
+    "ALTER TABLE customers RENAME age TO years",
+    "ALTER TABLE orders RENAME customer TO client",
+    "ALTER TABLE orders SET SCHEMA public",
+    "ALTER VIEW adults RENAME TO grown",
+    "ALTER SEQUENCE tickets RENAME TO stubs",
+    "ALTER TYPE mood RENAME TO temper",
+    "ALTER TYPE span RENAME TO stretch",
+    "ALTER DOMAIN code RENAME TO sign",
+    "ALTER FUNCTION twice RENAME TO two_times",
+    "ALTER FUNCTION touch RENAME TO poke",
 ]
 
 
 @pytest.mark.parametrize("flavour", ["postgres", "postgres18"])
 def test_no_change_slips_past_the_shortcuts(new_schema, flavour):
-    schema, layout, missed = new_schema(flavour), shop(), []
+    schema, layout = new_schema(flavour), shop()
     ensure_layout(schema.url, layout)
     with schema.connect() as connection:
-        for drift in DRIFTS:
+        for drift in [*DRIFTS, *RENAMES]:
             connection.execute(drift)
-            if check_layout(connection, layout).reason != "drift":
-                missed.append(drift)
+            report, in_full = check_layout(connection, layout), diff_layout(connection, layout)
+            assert (report.reason, list(report.differences)) == ("drift", in_full), drift
             connection.rollback()
-        assert (missed, check_layout(connection, layout).verdict) == ([], "compatible")
+        assert check_layout(connection, layout).verdict == "compatible"
+
+
+def test_a_key_that_follows_its_parent_out_of_sight_is_drift(schema):
+    parent = "CREATE TABLE p (id int CONSTRAINT id PRIMARY KEY);"
+    layout = Layout(f"{parent} CREATE TABLE c (p int REFERENCES p)", ignore=["old_*"])
+    ensure_layout(schema.url, layout)
+    schema.run("ALTER TABLE p RENAME TO old_p", "ALTER INDEX id RENAME TO old_id", parent)
+    assert [d.name for d in check_layout(schema.url, layout).differences] == ["c"]
+
+
+def test_a_renamed_role_of_a_policy_is_drift(schema, server):
+    server.administer(f"CREATE ROLE {(role := server.new_name('role'))}")
+    layout = Layout(f"CREATE TABLE t (a int); CREATE POLICY own ON t TO {role}")
+    ensure_layout(schema.url, layout)
+    server.administer(f"ALTER ROLE {role} RENAME TO {role}_too")
+    assert [d.name for d in check_layout(schema.url, layout).differences] == ["own"]
+
+
+def test_a_table_that_nobody_has_touched_is_not_described(schema):
+    """Describing a table waits for its lock."""
+    layout = Layout([f"CREATE TABLE {name} (a serial CHECK (a > 0))" for name in "tu"])
+    ensure_layout(schema.url, layout)
+    schema.run("ALTER TABLE u ADD more int")
+    with schema.connect() as other:
+        other.execute("LOCK TABLE t")
+        report = check_layout(schema.url, layout, timeout=0)
+    assert [difference.detail for difference in report.differences] == ["column more"]
+
+
+def test_the_tables_of_other_schemas_are_not_described(new_schema):
+    ours, theirs, layout = (
+        new_schema(),
+        new_schema(),
+        Layout("CREATE TABLE t (a int CHECK (a > 0))"),
+    )
+    for schema in ours, theirs:
+        ensure_layout(schema.url, layout)
+    with theirs.connect() as other:
+        other.execute("LOCK TABLE t")
+        assert diff_layout(ours.url, layout, timeout=0) == []
 
 
 def test_a_role_without_privileges_gets_verdicts_and_differences(site, as_new_role):
@@ -90,10 +150,11 @@ def test_a_dump_and_restore_raises_no_alarm(servers, old, new):
 
 def test_session_settings_raise_no_alarm(schema):
     ensure_layout(schema.url, shop())
-    schema.run("GRANT SELECT (age) ON customers TO PUBLIC")  # so that all is rendered again
+    schema.run("GRANT SELECT (age) ON customers TO PUBLIC")  # so that it is rendered again
     with schema.connect(autocommit=True) as connection:
         connection.execute(ODD_SETTINGS)
         assert check_layout(connection, shop()).differences == ()
+        assert diff_layout(connection, shop()) == []
 
 
 def test_the_number_of_queries_does_not_grow_with_the_tables(new_schema, monkeypatch):

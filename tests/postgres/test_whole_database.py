@@ -33,7 +33,8 @@ def test_a_change_to_any_kind_of_object_is_drift(servers, flavour):
     with site.connect() as connection:
         for drift, subject in DRIFTS.items():
             connection.execute(drift)
-            assert subject in subjects(check_layout(connection, layout)), drift
+            assert subject in subjects(report := check_layout(connection, layout)), drift
+            assert list(report.differences) == diff_layout(connection, layout), drift
             connection.rollback()
         assert check_layout(connection, layout).verdict == "compatible"
 

@@ -4,7 +4,8 @@ details["postgres"] = {
     "format": 1,        evidence in any other format is left unread
     "revision": "...",  of the catalog rows; present only if there was no difference at all
     "objects": "...",   a digest of the owned objects' facts, on the same condition
-    "span": [...],      what those two cover beyond the store's own schema
+    "tables": "...",    the revision of each table and view, on the same condition
+    "span": [...],      what those three cover beyond the store's own schema
     "elsewhere": [...], the other schemas that the statements create, for the first revision
     "expected": [       this version's, then those of earlier ones that may still use the store
         {"version": 2, "statements": a digest of their tokens, "facts": base64 of zlib of JSON,
@@ -19,10 +20,11 @@ from __future__ import annotations
 import json
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
+from layout.drivers.connection import Row
 from layout.engines import base
 from layout.engines.postgres import revision
 from layout.engines.postgres.definitions import Fact, facts_from, facts_of, objects_of, span_of
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 
 _KEY = "postgres"
 _FORMAT = 1
+_ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
 
 
 def fingerprint(session: PostgresSession) -> str:
@@ -56,10 +59,32 @@ class Evidence(base.Evidence):
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
         return self.details.get("objects") == _digest_of(claim.select(objects))
 
-    def rendering(self, entry: Mapping[str, Any]) -> Rendering | None:
+    def touched(self) -> tuple[Rendering, Catalog] | None:
+        from layout.engines.postgres import inspect  # the usual open has no use for it
+
+        if not (self.entries and isinstance(sealed := self.details.get("tables"), str)):
+            return None
+        known = set(sealed.split())
+        same = {name for name, found in self._tables(self.session.span) if found in known}
+        if not same or (rendering := self.rendering(self.entries[0], same)) is None:
+            return None
+        names = [o for o in rendering.objects if o.key in same and _is_table(o.type, o.schema)]
+        return rendering, [*names, *inspect.objects(self.session, same)]
+
+    def _tables(self, span: frozenset[str]) -> list[Row]:
+        session: PostgresSession = self.session
+        return session.run(revision.of_each_table(span), session.scope(span))
+
+    def rendering(self, entry: Mapping[str, Any], skipped: Container[str] = ()) -> Rendering | None:
+        """Of a `skipped` table or view, it has only the name."""
         try:
             packs = [entry["facts"], *([entry["later"]] if "later" in entry else [])]
-            rows = [row for pack in packs for row in json.loads(zlib.decompress(b64decode(pack)))]
+            rows = [
+                row
+                for pack in packs
+                for row in json.loads(zlib.decompress(b64decode(pack)))
+                if not (skipped and _is_part_of(skipped, *row))
+            ]
             found = self._rendering(rows, entry)._replace(is_partial="later" not in entry)
         except (LookupError, TypeError, ValueError, zlib.error):
             return None
@@ -96,9 +121,11 @@ class Evidence(base.Evidence):
         known["elsewhere"] = sorted(seal.program.schemas - {session.home})
         if seal.exact is not None and not rendering.is_partial:
             known["objects"] = _digest_of(seal.claim.select(seal.exact))
-            sealed = session.value(revision.query(session.schema, span))
+            revisions = {"revision": session.value(revision.query(session.schema, span))}
+            if not rendering.assumed:
+                revisions["tables"] = " ".join(sorted(each for _, each in self._tables(span)))
             if fingerprint(session) == seal.fingerprint:  # DDL takes no advisory lock
-                known["revision"] = sealed
+                known |= revisions
         return {_KEY: known}
 
     def to_frozen(self, program: PostgresProgram, rendering: Rendering) -> dict[str, Any]:
@@ -118,6 +145,19 @@ class Evidence(base.Evidence):
         objects = objects_of(facts_from(rows), self.session.made)
         unchecked, assumed = (tuple(_listed(entry, key, str)) for key in ("unchecked", "assumed"))
         return Rendering(objects, unchecked=unchecked, span=span_of(objects), assumed=assumed)
+
+
+def _is_table(type: str, schema: str) -> bool:
+    """Or a view, in the store's own schema."""
+    return type in ("table", "view") and not schema
+
+
+def _is_part_of(tables: Container[str], *row: Any) -> bool:
+    """Whether a stored fact says more of one of these than that it is there."""
+    type, _, key, table, _, kind, _, _, _, _, *schema = row
+    if schema or kind == "form":
+        return False
+    return table in tables if type in _ATTACHED else _is_table(type, "") and key in tables
 
 
 def _listed(details: Mapping[str, Any], key: str, kind: type) -> list[Any]:

@@ -29,9 +29,10 @@ RENDERING = {
     "jit": "off",  # compiling the query would take many times longer than running it
     "statement_timeout": "0",  # an application's is meant for its own queries
 }
+# Unless it is materialised, the planner tests each text first, and so renders other schemas' too.
 _FACTS = """
 {scope}, fact (catalog, id, schema, type, name, key, host, position, field, kind, label, text,
-                   columns, target) AS ({parts})
+                   columns, target) AS MATERIALIZED ({parts})
 SELECT coalesce(json_agg(json_build_array(
            type, name, key, host, field, kind, label, text, columns, target, schema,
            catalog || ':' || id) ORDER BY position), '[]')::text
@@ -101,23 +102,24 @@ def schemas_of_children(session: PostgresSession) -> set[str]:
     return {name for (name,) in session.run(_OF_CHILDREN, session.scope(session.span))}
 
 
-def objects(session: PostgresSession) -> Catalog:
+def objects(session: PostgresSession, skipped: Collection[str] = ()) -> Catalog:
+    """Less the `skipped` tables and views, and what is attached to those."""
     session.span |= schemas_of_children(session)
-    found = objects_of(read_facts(session), session.made)
+    found = objects_of(read_facts(session, skipped), session.made)
     # A standby replays an initialisation without taking its advisory lock.
     if not session.had_header and session.select_header(["name"]):
         raise unavailable(session.label, "it was initialised while being read. Try again.")
     return found
 
 
-def read_facts(session: PostgresSession) -> list[Fact]:
-    facts = facts_from(fact_rows(session))
+def read_facts(session: PostgresSession, skipped: Collection[str] = ()) -> list[Fact]:
+    facts = facts_from(fact_rows(session, skipped))
     if session.home == session.schema:
         return facts
     return [fact._replace(text=session.restored(fact.text)) for fact in facts]
 
 
-def fact_rows(session: PostgresSession) -> list[list[Any]]:
+def fact_rows(session: PostgresSession, skipped: Collection[str] = ()) -> list[list[Any]]:
     """Each ends with its object's address, as pg_depend has it."""
     has_rarer = bool(session.span or session.value(_HAS_RARER, [session.schema]))
     files = [
@@ -126,17 +128,18 @@ def fact_rows(session: PostgresSession) -> list[list[Any]]:
         *["privilege_facts"] * (PRIVILEGES in session.span),
     ]
     query = _FACTS.format(scope=query_in("scope"), parts="UNION ALL\n".join(map(query_in, files)))
-    rows: list[list[Any]] = json.loads(rendered(session, query)[0][0])
+    rows: list[list[Any]] = json.loads(rendered(session, query, skipped)[0][0])
     return rows
 
 
-def rendered(session: PostgresSession, query: str) -> list[Row]:
+def rendered(session: PostgresSession, query: str, skipped: Collection[str] = ()) -> list[Row]:
     """Run a query on the session's span, so that no setting of the session shows in its rows."""
     if session.major >= 15:
         query = re.sub(r"(?s)/\*15 (.*?)\*/", r"\1", query)
     with session.transaction(keep=False):
         session.configure({**RENDERING, "search_path": search_path(session.schema, session.home)})
-        return session.run(query, session.scope(session.span))
+        scope = session.scope(session.span)
+        return session.run(query, {**scope, "skipped": json.dumps(list(skipped))})
 
 
 @cache

@@ -1,6 +1,6 @@
-"""A query whose answer changes whenever a store's objects do.
+"""Queries whose answers change whenever a store's objects do: for all of it, and for each table.
 
-It needs no lock on any object. A changed catalog row is a new row, with another place and another
+They need no lock on any object. A changed catalog row is a new row, with another place and another
 inserting transaction. So equal revisions prove that nothing was altered; after a restore or a GRANT
 they differ, and prove nothing.
 """
@@ -46,14 +46,13 @@ _OF_RARER = {
 }
 _OF_THE_DATABASE = """pg_cast pg_foreign_data_wrapper pg_foreign_server pg_event_trigger
 pg_publication pg_publication_rel pg_language pg_am pg_transform""".split()
-_ROW = "SELECT concat(tableoid, ctid, xmin) FROM pg_catalog.{} WHERE {}"
 # TRUNCATE and VACUUM FULL write a new pg_class row, so there the content counts instead.
+_CLASS = """concat_ws(' ', oid, relname, relkind, relpersistence, relrowsecurity,
+    relforcerowsecurity, relpartbound,
+    CASE WHEN relkind IN ('v', 'i', 'I') THEN reloptions END{})"""
 _QUERY = """
 WITH relation AS (
-    SELECT oid, relkind, concat_ws(' ', oid, relname, relkind, relpersistence, relrowsecurity,
-        relforcerowsecurity, relpartbound, CASE WHEN relkind IN ('v', 'i', 'I') THEN reloptions END
-        {also})
-    FROM pg_catalog.pg_class
+    SELECT oid, relkind, {content} FROM pg_catalog.pg_class
     WHERE relnamespace = {schemas} AND relname NOT IN ('_layout_header', '_layout_header_pkey')
 ), member AS (
     SELECT objid, classid FROM pg_catalog.pg_depend
@@ -70,6 +69,40 @@ _ANY_RARER = """SELECT concat(classid, objid) FROM member WHERE classid NOT IN (
 # Versions before 15 have no catalog of the schemas in a publication.
 _PUBLISHED_SCHEMAS = """SELECT concat(classid, objid) FROM pg_catalog.pg_depend
     WHERE refclassid = 'pg_catalog.pg_publication'::regclass"""
+# A table is rendered from its own rows, and from the names of all that they refer to. Any constant
+# may hold an enum's label. Parents and children are left out, for each shows in the other's facts.
+_OF_EACH_TABLE = """
+WITH chosen AS (
+    SELECT oid, relname FROM pg_class
+    WHERE relnamespace = to_regnamespace(quote_ident(%(schema)s)) AND relkind IN ('r', 'v', 'm')
+      AND NOT relhassubclass AND oid NOT IN (SELECT inhrelid FROM pg_inherits)
+), part (host, catalog, id) AS (
+    SELECT oid, 'pg_class'::regclass::oid, oid FROM chosen
+    UNION SELECT indrelid, 'pg_class'::regclass, indexrelid FROM pg_index
+    WHERE indrelid = ANY (ARRAY(SELECT oid FROM chosen))
+    UNION SELECT refobjid, classid, objid FROM pg_depend
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY (ARRAY(SELECT oid FROM chosen))
+      AND deptype IN ('a', 'i') AND classid <> 'pg_type'::regclass
+), relation AS (
+    SELECT host, oid, relkind, {content} FROM part JOIN pg_class ON oid = id
+    WHERE catalog = 'pg_class'::regclass AND relkind <> 't'
+), mark (host, mark) AS (
+    SELECT host, concat_ws FROM relation
+    UNION ALL
+    SELECT host, concat(classid, objid, objsubid,
+                        (pg_identify_object(refclassid, refobjid, refobjsubid)).identity)
+    FROM part JOIN pg_depend ON classid = catalog AND objid = id
+    WHERE refobjid <> host AND refclassid <> 'pg_namespace'::regclass
+    UNION ALL {rows}
+)
+SELECT relname::text, to_hex(hashtextextended(total::text COLLATE "C", (
+    SELECT hashtextextended(concat(array_agg(concat(e.oid, enumlabel) ORDER BY e.oid)), 0)
+    FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid JOIN pg_namespace n ON n.oid = typnamespace
+    WHERE nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(nspname::text))))
+FROM chosen JOIN (
+    SELECT host, sum(hashtextextended(mark COLLATE "C", 0)) FROM mark GROUP BY host
+) totals (oid, total) USING (oid)
+"""
 
 
 @lru_cache(1024)
@@ -83,21 +116,43 @@ def query(schema: str | None, span: frozenset[str]) -> str:
     marks = ["SELECT concat_ws FROM relation", _ANY_RARER]
     for members, catalogs in (_RELATIONS, _OF_RELATIONS), (_TABLES, _OF_TABLES), (_OTHERS, others):
         for catalog, column in catalogs.items():
-            marks.append(_ROW.format(catalog, f"{column} = ANY (ARRAY({members}))"))
+            marks.append(_rows(catalog, f"{column} = ANY (ARRAY({members}))"))
     if span:
         marks += (
             f"SELECT concat({', '.join(names)})",
-            _ROW.format("pg_namespace", f"oid = {schemas}"),
+            _rows("pg_namespace", f"oid = {schemas}"),
         )
     if DATABASE in span:
-        marks += (_ROW.format(catalog, "oid >= 16384") for catalog in _OF_THE_DATABASE)
+        marks += (_rows(catalog, "oid >= 16384") for catalog in _OF_THE_DATABASE)
         marks += "SELECT extname::text FROM pg_catalog.pg_extension", _PUBLISHED_SCHEMAS
     if PRIVILEGES in span:
-        marks.append(
-            _ROW.format("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}")
-        )
-    also = ", relowner, relacl" * (PRIVILEGES in span)
-    return _QUERY.format(schemas=schemas, also=also, marks=" UNION ALL ".join(marks))
+        marks.append(_rows("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}"))
+    return _QUERY.format(schemas=schemas, content=_content(span), marks=" UNION ALL ".join(marks))
+
+
+def of_each_table(span: frozenset[str]) -> str:
+    """The name and revision of each table and view in the store's own schema. A revision also
+    covers the table's indexes, triggers, rules, policies and sequences."""
+    rows = (
+        f"SELECT host, {_mark(catalog)} FROM relation r JOIN {catalog} x ON {column} = r.oid{only}"
+        for only, catalogs in (("", _OF_RELATIONS), (" AND relkind <> 'i'", _OF_TABLES))
+        for catalog, column in catalogs.items()
+    )
+    return _OF_EACH_TABLE.format(content=_content(span), rows=" UNION ALL ".join(rows))
+
+
+def _rows(catalog: str, condition: str) -> str:
+    return f"SELECT {_mark(catalog)} FROM pg_catalog.{catalog} x WHERE {condition}"
+
+
+def _mark(catalog: str) -> str:
+    """A policy's row stays as it is when one of its roles is renamed."""
+    roles = ", polroles::regrole[]" * (catalog == "pg_policy")
+    return f"concat(x.tableoid, x.ctid, x.xmin{roles})"
+
+
+def _content(span: frozenset[str]) -> str:
+    return _CLASS.format(", relowner, relacl" * (PRIVILEGES in span))
 
 
 def _text(name: str) -> str:

@@ -13,12 +13,24 @@ WITH span AS (
     -- Members of extensions, and what the server makes along with a type.
     SELECT classid, objid FROM pg_depend
     WHERE deptype = 'e' OR (deptype = 'i' AND classid IN ('pg_proc'::regclass, 'pg_cast'::regclass))
+), skipped AS (
+    -- Tables of the store's own schema that need not be described, and their sequences.
+    WITH named AS (
+        SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident(%(schema)s))
+          AND relname = ANY (ARRAY(SELECT json_array_elements_text(%(skipped)s::text::json)::name))
+    )
+    TABLE named
+    UNION ALL
+    SELECT objid FROM pg_depend
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY (ARRAY(TABLE named))
+      AND classid = 'pg_class'::regclass AND deptype IN ('a', 'i')
 ), relation AS (
     SELECT c.*, c.relname::text AS name, schema, qualifier, prefix, c.tableoid AS catalog,
            CASE WHEN relkind IN ('v', 'm') THEN 'view' WHEN relkind = 'c' THEN 'type'
                 WHEN relkind = 'S' THEN 'sequence' ELSE 'table' END AS type
     FROM pg_class c JOIN place ON place.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'f', 'v', 'm', 'c', 'S') AND relname <> '_layout_header'
+      AND c.oid NOT IN (TABLE skipped)
       AND ('pg_class'::regclass, c.oid) NOT IN (SELECT * FROM foreign_made)
       AND ('pg_type'::regclass, reltype) NOT IN (SELECT * FROM foreign_made)
 ), own_type AS (
