@@ -177,7 +177,17 @@ class Archive:
                     kept = [entry for entry in _entries(file) if entry[0] in digests]
                     with replacing(Path(str(file)), renderings.text_of([*kept, *made])):
                         written.append(Path(str(file)))
+            if wanted:
+                written += self._keep_digested(db)
         return written
+
+    def _keep_digested(self, db: Store) -> list[Path]:
+        file = Path(str(renderings.digested_file(self._folder, self._layout)))
+        wanted = db.expected.to_keep_beside_snapshots(self._layout)
+        if wanted == renderings.digested_in(file):
+            return []
+        with replacing(file, renderings.digested_text(wanted)):
+            return [file]
 
     def unrendered(self) -> list[str]:
         """Why a store would need a scratch area after all."""

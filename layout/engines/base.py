@@ -193,7 +193,7 @@ class Evidence(ABC):
         """On a server: a rendering from this scratch area as JSON, to keep beside a snapshot."""
         raise NotImplementedError
 
-    def from_frozen(self, program: Any, data: Mapping[str, Any]) -> Rendering | str:
+    def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
         """The rendering again, or why it cannot serve this store."""
         raise NotImplementedError
 

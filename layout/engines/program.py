@@ -72,6 +72,11 @@ class Program(ABC):
         """By this a header finds its rendering of the statements, where it keeps one."""
         return ""
 
+    @property
+    def depends_on_database(self) -> bool:
+        """Whether the digest could be another for a store in a database of another name."""
+        return False
+
     @cached_property
     def names(self) -> Catalog | None:
         """The objects that the statements create, if reading them is enough to name them all."""

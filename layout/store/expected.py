@@ -85,14 +85,34 @@ class Expected:
 
     def digested(self, layout: Layout) -> Digested:
         """Reading the statements takes long, so a server's header keeps this for each build that
-        it admits. An older one then goes on writing through an upgrade without a pause."""
-        match self._kept(layout).get(self._written(layout).digest):
+        it admits. An older one then goes on writing through an upgrade without a pause. For a
+        store without a header, it is kept beside the snapshots."""
+        home, key = self._session.home, self._written(layout).digest
+        match self._kept(layout).get(key) or self._beside_snapshots(layout):
             case {"statements": str(statements), "span": list(span), "schemas": list(schemas)}:
-                return Digested(statements, list(map(str, span)), list(map(str, schemas)))
-        program, home = self.program(layout), self._session.home
-        return Digested(
-            program.digest, sorted(program.span(home)), sorted(program.own_schemas(home))
-        )
+                elsewhere = ([str(s) for s in each if s != home] for each in (span, schemas))
+                return Digested(statements, *elsewhere)
+        return _digested(self.program(layout), home)
+
+    def _beside_snapshots(self, layout: Layout) -> object:
+        if not (self._engine.is_server and (snapshots := self._snapshots)):
+            return None
+        found = renderings.digested_in(renderings.digested_file(snapshots, layout))
+        return found.get(self._file_key(layout))
+
+    def to_keep_beside_snapshots(self, layout: Layout) -> dict[str, Any]:
+        """It must hold for a store of any name."""
+        if (program := self.program(layout)).depends_on_database:
+            return {}
+        return {self._file_key(layout): _digested(program, home="")._asdict()}
+
+    def _file_key(self, layout: Layout) -> str:
+        return f"{self._engine.name} {self._written(layout).digest}"
+
+    @property
+    def _snapshots(self) -> Place | None:
+        opened_for = self._session.layout  # a scratch area has none, and trusts no file there
+        return opened_for.snapshots if opened_for else None
 
     def _origins(self, layout: Layout, name: str) -> Iterator[Origin]:
         """A header keeps these too, with each script's number in place of its path."""
@@ -264,17 +284,16 @@ class Expected:
         return known
 
     def _frozen(self, layout: Layout) -> Rendering | None:
-        opened_for = self._session.layout  # a scratch area has none, and trusts no such file
-        if not (opened_for and opened_for.snapshots):
+        if not (snapshots := self._snapshots):
             return None
-        found = self.thawed(layout, renderings.file_for(opened_for.snapshots, layout))
+        found = self.thawed(layout, renderings.file_for(snapshots, layout))
         if isinstance(found, str):
             self._unfit[layout] = found
             return None
         return found
 
     def thawed(self, layout: Layout, file: Place) -> Rendering | str:
-        return renderings.read(file, self.program(layout), self._seen.evidence(layout))
+        return renderings.read(file, self.digested(layout).statements, self._seen.evidence(layout))
 
     def to_freeze(self, layout: Layout) -> tuple[str, dict[str, Any]]:
         """In a scratch area: the statements' digest, and the data of their rendering."""
@@ -391,6 +410,10 @@ class Expected:
                 "home": self._home,
             }
         return details
+
+
+def _digested(program: Program, home: str) -> Digested:
+    return Digested(program.digest, sorted(program.span(home)), sorted(program.own_schemas(home)))
 
 
 def _flaw(area: Session[Any], layout: Layout, rendering: Rendering) -> str | None:

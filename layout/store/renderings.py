@@ -1,14 +1,19 @@
-"""What a server made of a version's statements, kept beside its snapshot. A stored format.
+"""What is kept beside the snapshots of a server's layout. These are stored formats.
 
-{"format": 1, "checksum": "...", "renderings": [{"statements": [digest, ...], "data": {...}}]}
+vN.rendering.json has what a server made of that version's statements. Its data is the engine's own.
+    {"format": 1, "checksum": "...", "renderings": [{"statements": [digest, ...], "data": {...}}]}
 
-The checksum is a digest of the renderings, and their data is the engine's own.
+digested.json spares today's statements from being read in order to find their rendering.
+    {"format": 1, "checksum": "...", "digested": {"engine digest-of-the-layout": {...}}}
+
+The checksum is a digest of the last key's value.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from layout.model.header import digest
@@ -16,9 +21,10 @@ from layout.source import Layout, files, frozen
 
 if TYPE_CHECKING:
     from layout.engines.base import Evidence
-    from layout.engines.program import Program, Rendering
+    from layout.engines.program import Rendering
 
 _FORMAT = 1
+_DAMAGED = "it is damaged"
 _RENEW = "`layout snapshot --scratch URL` writes it."
 
 
@@ -32,36 +38,26 @@ def text_of(made: Iterable[tuple[str, dict[str, Any]]]) -> str:
     for statements, data in made:
         digests.setdefault(json.dumps(data), set()).add(statements)
     entries = [{"statements": sorted(each), "data": json.loads(d)} for d, each in digests.items()]
-    whole = {"format": _FORMAT, "checksum": _checksum(entries), "renderings": entries}
-    return _laid_out(whole, "") + "\n"
+    return _text("renderings", entries)
 
 
 def entries_in(file: files.Place) -> list[tuple[str, Any]]:
     """What `text_of` took. Raises ValueError, with the reason, for a bad file."""
     try:
-        with file.open("rb") as stream:
-            whole = json.load(stream)
-        if whole["format"] != _FORMAT:
-            problem = "its format needs a newer release of ensure-layout"
-        elif whole["checksum"] == _checksum(entries := whole["renderings"]):
-            return [(key, entry["data"]) for entry in entries for key in entry["statements"]]
-        else:
-            problem = "it has been edited since it was written"
-    except OSError as error:
-        problem = f"it cannot be read ({error.strerror})"
-    except (ValueError, LookupError, TypeError, RecursionError):
-        problem = "it is damaged"
-    raise ValueError(problem)
+        entries = _value_in(file, "renderings")
+        return [(key, entry["data"]) for entry in entries for key in entry["statements"]]
+    except (LookupError, TypeError):
+        raise ValueError(_DAMAGED) from None
 
 
-def read(file: files.Place, program: Program, evidence: Evidence) -> Rendering | str:
-    """The rendering, or in sentences why there is none that this store can trust."""
+def read(file: files.Place, statements: str, evidence: Evidence) -> Rendering | str:
+    """The rendering for this digest, or in sentences why there is none that the store can trust."""
     if not file.is_file():
         return f"{file} is missing, so a store needs a scratch area to be compared. {_RENEW}"
     problem = "it is of other statements"
     try:
-        for data in (data for key, data in entries_in(file) if key == program.digest):
-            if not isinstance(found := evidence.from_frozen(program, data), str):
+        for data in (data for key, data in entries_in(file) if key == statements):
+            if not isinstance(found := evidence.from_frozen(data), str):
                 return found._replace(is_frozen=True)
             problem = found
     except (ValueError, LookupError, TypeError) as error:
@@ -69,8 +65,45 @@ def read(file: files.Place, program: Program, evidence: Evidence) -> Rendering |
     return f"{file} is stale, and cannot be used: {problem}. {_RENEW}"
 
 
-def _checksum(entries: object) -> str:
-    return digest([json.dumps(entries, sort_keys=True).encode()])
+def digested_file(snapshots: files.Place, layout: Layout) -> files.Place:
+    return frozen.folder_for(snapshots, layout.name).joinpath("digested.json")
+
+
+def digested_text(digested: Mapping[str, Any]) -> str:
+    return _text("digested", dict(digested))
+
+
+def digested_in(file: files.Place) -> Mapping[str, Any]:
+    """What `digested_text` took. A file that is missing or bad only costs time."""
+    with suppress(ValueError):
+        if isinstance(found := _value_in(file, "digested"), dict):
+            return found
+    return {}
+
+
+def _text(key: str, value: object) -> str:
+    return _laid_out({"format": _FORMAT, "checksum": _checksum(value), key: value}, "") + "\n"
+
+
+def _value_in(file: files.Place, key: str) -> Any:
+    try:
+        with file.open("rb") as stream:
+            whole = json.load(stream)
+        if whole["format"] != _FORMAT:
+            problem = "its format needs a newer release of ensure-layout"
+        elif whole["checksum"] == _checksum(whole[key]):
+            return whole[key]
+        else:
+            problem = "it has been edited since it was written"
+    except OSError as error:
+        problem = f"it cannot be read ({error.strerror})"
+    except (ValueError, LookupError, TypeError, RecursionError):
+        problem = _DAMAGED
+    raise ValueError(problem)
+
+
+def _checksum(value: object) -> str:
+    return digest([json.dumps(value, sort_keys=True).encode()])
 
 
 def _laid_out(value: object, indent: str) -> str:

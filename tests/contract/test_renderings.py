@@ -27,6 +27,7 @@ V1 = "CREATE TABLE t (a INTEGER PRIMARY KEY, b VARCHAR(9));"
 STEP = "ALTER TABLE t ADD c INTEGER"
 SECOND = {"a.sql": V1 + STEP, "layout.toml": "version = 2", "upgrades/0002_c.sql": STEP}
 FILE = Path("snapshots/main/v1.rendering.json")
+DIGESTED = FILE.with_name("digested.json")
 
 
 @pytest.fixture
@@ -152,6 +153,33 @@ def test_a_store_that_was_accepted_is_compared_again_once_it_changes(site, snaps
     for _ in range(2):
         with pytest.raises(LayoutDriftError, match="column c"):
             require_layout(site.url, layout)
+
+
+def test_a_store_without_a_header_is_accepted_without_reading_the_statements(
+    site, snapshot, monkeypatch
+):
+    monkeypatch.delattr("layout.sql.reader.read")
+    assert require_layout(site.url, Layout.load("statements")).verdict == "compatible"
+
+
+def test_an_edited_comment_costs_a_reading_only_until_the_next_snapshot(
+    site, snapshot, tmp_path, monkeypatch
+):
+    write_files(tmp_path / "statements", {"a.sql": f"-- A comment.\n{V1}"})
+    assert diff_layout(site.limited(may_write=False), Layout.load("statements")) == []
+    assert snapshot("--check").exit_code == 0
+    assert snapshot().output.endswith(f"\nwrote {DIGESTED}\n")
+    assert "wrote" not in snapshot().output
+    monkeypatch.delattr("layout.sql.reader.read")
+    assert diff_layout(site.url, Layout.load("statements")) == []
+
+
+def test_an_edited_digest_does_not_pass_other_statements_off_as_frozen(site, snapshot, tmp_path):
+    frozen = Layout.load("statements")
+    edited = Layout.load(write_files(tmp_path / "statements", {"a.sql": V1 + STEP}))
+    DIGESTED.write_text(DIGESTED.read_text().replace(frozen.digest, edited.digest))
+    assert edited.digest in DIGESTED.read_text()
+    assert len(diff_layout(site.url, edited, scratch=site.scratch)) == 1
 
 
 def test_drift_is_located_without_reading_the_statements_again(site, tmp_path, monkeypatch):

@@ -30,7 +30,7 @@ def frozen(site, layout, url=None):
 def served(url, layout, data):
     """The differences by that rendering, or why it cannot serve."""
     with connect(url, layout, Options()) as db, db.reading():
-        found = Evidence(db.session, {}).from_frozen(db.expected.program(layout), data)
+        found = Evidence(db.session, {}).from_frozen(data)
         if isinstance(found, str):
             return found
         sides = comparable(db.session, found.objects, db.inventory().objects, Claim(None), False)

@@ -81,7 +81,7 @@ class Evidence(base.Evidence):
 
         return frozen.freeze(self.session, program, rendering)
 
-    def from_frozen(self, program: MysqlProgram, data: Mapping[str, Any]) -> Rendering | str:
+    def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
         from layout.engines.mysql import frozen
 
         return frozen.thaw(self.session, data)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
 
-from layout.engines.mysql.confinement import Confinement, is_absorbed
+from layout.engines.mysql.confinement import Confinement, is_absorbed, reaches_out
 from layout.engines.mysql.inspect import COMPARED
 from layout.engines.mysql.meaning import RESERVED
 from layout.engines.mysql.statement import commits, is_temporary, targets
@@ -54,6 +54,10 @@ class MysqlProgram(Program):
                 spelled.append(before := token.word if is_keyword else token.text)
             digest.update(ascii(spelled).encode())
         return digest.hexdigest()
+
+    @property
+    def depends_on_database(self) -> bool:
+        return any(map(reaches_out, self.statements))
 
     def mentions(self, name: str) -> bool:
         return self._words.issuperset(re.findall(r"\w+", name.lower()))

@@ -39,9 +39,7 @@ def of(session: PostgresSession, program: PostgresProgram, objects: Catalog) -> 
     }
 
 
-def unmet(
-    session: PostgresSession, program: PostgresProgram, objects: Catalog, held: Mapping[str, Any]
-) -> str | None:
+def unmet(session: PostgresSession, objects: Catalog, held: Mapping[str, Any]) -> str | None:
     home = session.home
     if held["schema"] not in (None, home) or any(item.schema == home for item in objects):
         return f'it does not hold for a store in schema "{home}", which needs `--schema {home}`'

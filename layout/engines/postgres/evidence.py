@@ -135,11 +135,11 @@ class Evidence(base.Evidence):
         held = conditions.of(self.session, program, rendering.objects)
         return {**held, "unchecked": rendering.unchecked, "facts": rows}
 
-    def from_frozen(self, program: PostgresProgram, data: Mapping[str, Any]) -> Rendering | str:
+    def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
         from layout.engines.postgres import conditions
 
         found = self._rendering(data["facts"], data)
-        return conditions.unmet(self.session, program, found.objects, data) or found
+        return conditions.unmet(self.session, found.objects, data) or found
 
     def _rendering(self, rows: Iterable[list[Any]], entry: Mapping[str, Any]) -> Rendering:
         objects = objects_of(facts_from(rows), self.session.made)

@@ -29,10 +29,10 @@ RENDERING = {
     "jit": "off",  # compiling the query would take many times longer than running it
     "statement_timeout": "0",  # an application's is meant for its own queries
 }
-# Unless it is materialised, the planner tests each text first, and so renders other schemas' too.
+# Without the OFFSET, the planner tests each text first, and so renders other schemas' too.
 _FACTS = """
 {scope}, fact (catalog, id, schema, type, name, key, host, position, field, kind, label, text,
-                   columns, target) AS MATERIALIZED ({parts})
+                   columns, target) AS ({parts} OFFSET 0)
 SELECT coalesce(json_agg(json_build_array(
            type, name, key, host, field, kind, label, text, columns, target, schema,
            catalog || ':' || id) ORDER BY position), '[]')::text
