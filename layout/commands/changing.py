@@ -38,7 +38,7 @@ def init(store: str, path: str | None, style: str, options: Options) -> None:
         done = printable(f"{report.store}: created with {layout}")
         outcome = Outcome.of_report(report)
         done = "\n".join([done, *not_checked(report.unchecked)])
-        return outcome._replace(text=lambda: done) if report.created else outcome
+        return outcome._replace(text=lambda: done, change="created") if report.created else outcome
 
     sys.exit(for_each(targets([store], options), visit, style, Progress()))
 
@@ -67,7 +67,8 @@ def adopt(
         word = "adopted" if report.adopted else "already adopted"
         text = printable(f"{report.store}: {word} as {report.summary}")
         text = "\n".join([text, *not_checked(report.unchecked)])
-        return Outcome(report.store, 0, word, lambda: text, lambda: fields_of(report))
+        outcome = Outcome(report.store, 0, word, lambda: text, lambda: fields_of(report))
+        return outcome._replace(change=word) if report.adopted else outcome
 
     sys.exit(for_each(targets(expand(stores, patterns), options), visit, style, Progress()))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pkgutil import resolve_name
 from typing import Any
@@ -43,10 +44,24 @@ backup_path = click.option(
     type=click.Path(readable=False),
     help="Before anything changes, copy the store to this new file, or into this folder.",
 )
+
+
+def _note_folder(context: click.Context, _: object, jobs: int) -> int:
+    with suppress(OSError):  # it has been deleted
+        context.meta[__name__] = os.getcwd()
+    return jobs
+
+
+def first_folder() -> str:
+    """Where a command with --jobs began. Importing the application may lead elsewhere."""
+    return str(click.get_current_context().meta.get(__name__, os.curdir))
+
+
 jobs = click.option(
     "--jobs",
     type=click.IntRange(min=1),
     default=1,
+    callback=_note_folder,
     metavar="N",
     help="Work on this many stores at a time, each in a process of its own.",
 )

@@ -9,8 +9,9 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Event, Lock, Thread
+from typing import TextIO
 
 from layout.model.errors import LayoutError, StoreUnavailableError
 from layout.model.report import Verdict
@@ -69,10 +70,12 @@ def reporting() -> Iterator[None]:
         say(f"error: {error}" if code == INVALID else str(error), err=True)
         sys.exit(code)
     except KeyboardInterrupt:
+        with suppress(OSError):
+            _write(sys.stdout, "")  # or exiting would flush it, and fail with another code
         say("interrupted", err=True)
         sys.exit(INTERRUPTED)  # click's 1 would read as "corrupt"
     except OSError as error:  # the output's, since a store's and a layout's are LayoutErrors
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
+        _discard(sys.stdout)
         if isinstance(error, BrokenPipeError):
             sys.exit(PIPE_CLOSED)
         say(f"error: {error}", err=True)
@@ -98,7 +101,55 @@ def say(text: str, *, err: bool = False) -> None:
     text, stream = printable(text, keep="\n"), sys.stderr if err else sys.stdout
     if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
         text = re.sub(_HIGHLIGHT, lambda word: f"\x1b[{_COLOURS[word[0]]}m{word[0]}\x1b[0m", text)
-    print(text, file=stream, flush=True)
+    if err:
+        _tell(f"{text}\n")
+    else:
+        _write(stream, f"{text}\n")
+
+
+def _tell(text: str | bytes) -> None:
+    """A standard error that fails has nowhere to say so, and must not cost a receipt."""
+    with suppress(OSError):
+        _write(sys.stderr, text)
+
+
+def _write(stream: TextIO, text: str | bytes) -> None:
+    try:
+        if isinstance(text, bytes):
+            stream.flush()
+            stream.buffer.write(text)
+        else:
+            stream.write(text)
+        stream.flush()
+    except OSError:
+        _discard(stream)
+        raise
+
+
+def _discard(stream: TextIO) -> None:
+    """Otherwise exiting would flush it again."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+class Printer:
+    """Standard output for a run that has to come to an orderly end even if the output fails."""
+
+    failure: OSError | None = None
+
+    def say(self, text: str) -> None:
+        try:
+            say(text)
+        except OSError as error:
+            self.failure = error
+
+    def relay(self, stdout: bytes, stderr: bytes) -> None:
+        """What another process has printed."""
+        try:
+            _write(sys.stdout, stdout)
+        except OSError as error:
+            self.failure = error
+        _tell(stderr)
 
 
 def emit(text: str) -> None:
@@ -140,7 +191,7 @@ class Progress:
         """Make way for other output."""
         with self._lock:
             if self._drawn:
-                print(f"\r{' ' * self._drawn}\r", end="", file=sys.stderr, flush=True)
+                _tell(f"\r{' ' * self._drawn}\r")
             self._drawn = 0
 
     def _run(self) -> None:
@@ -154,9 +205,4 @@ class Progress:
             if self._on_terminal:
                 line = line[-78:].ljust(self._drawn)
                 self._drawn = len(line)
-            print(
-                f"\r{line}" if self._on_terminal else f"{line}\n",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            _tell(f"\r{line}" if self._on_terminal else f"{line}\n")

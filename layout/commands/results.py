@@ -5,16 +5,22 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from layout import advice
 from layout.commands.drift import summed_up
-from layout.commands.output import EXIT_CODES, Progress, exit_code, gravest, say
+from layout.commands.output import EXIT_CODES, Printer, Progress, exit_code, gravest, say
 from layout.commands.targets import Target
-from layout.model.errors import InvalidLayoutError, LayoutError, WrongStoreError
+from layout.model.errors import (
+    InvalidLayoutError,
+    LayoutError,
+    StoreUnavailableError,
+    UpgradeError,
+    WrongStoreError,
+)
 from layout.model.report import Difference, Report
 from layout.model.text import plural, printable
 
@@ -33,6 +39,7 @@ class Outcome(NamedTuple):
     differences: Sequence[Difference] = ()
     notable: bool = False  # worth printing even among many, although nothing is wrong
     drift: Report | None = None  # among many, such stores are summed up by their differences
+    change: str = ""  # what a command that writes has done to the store, if anything
 
     @classmethod
     def of_report(cls, report: Report) -> Outcome:
@@ -51,8 +58,16 @@ class Outcome(NamedTuple):
         def fields() -> dict[str, Any]:
             return {**receipt._asdict(), "steps": [step._asdict() for step in receipt.steps]}
 
-        is_notable = receipt.action != "current" or bool(receipt.unchecked or receipt.restamped)
-        return cls(receipt.store, 0, receipt.action, receipt.__str__, fields, notable=is_notable)
+        action = "restamped" if receipt.restamped else receipt.action
+        return cls(
+            receipt.store,
+            0,
+            receipt.action,
+            receipt.__str__,
+            fields,
+            notable=action != "current" or bool(receipt.unchecked),
+            change="" if action == "current" or receipt.dry_run else action,
+        )
 
     @classmethod
     def of_error(cls, store: str, error: LayoutError) -> Outcome:
@@ -88,6 +103,7 @@ class _Entry(NamedTuple):
     store: str
     word: str
     code: int
+    change: str
     lines: Sequence[str] = ()
     drift: Report | None = None
 
@@ -104,35 +120,47 @@ def for_each(
     """Visit every store, whatever is wrong with some, and print. Returns the exit code.
     With several jobs, `visit` is pickled."""
     many = len(stores) > 1
+    attempt, printer = partial(_attempt, visit, style, many), Printer()
+    run: AbstractContextManager[Iterator[_Entry]]
+    if many and jobs > 1:
+        from layout.commands.pool import in_parallel  # one job is spared multiprocessing
+
+        lost = partial(_failed, style, many)
+        run = in_parallel(stores, attempt, lost, progress, printer, jobs=jobs, writes=writes)
+    else:
+        run = nullcontext(_in_turn(stores, attempt, progress, printer))
     tally: Counter[tuple[str, int]] = Counter()
     groups: dict[str, list[str]] = {}
     drifted: list[Report] = []
-    attempt = partial(_attempt, visit, style, many)
-    if many and jobs > 1:
-        from layout.commands.workers import in_parallel  # one job is spared multiprocessing
-
-        lost = partial(_failed, style, many)
-        entries = in_parallel(stores, attempt, lost, progress, jobs=jobs, writes=writes)
-    else:
-        entries = _in_turn(stores, attempt, progress)
-    try:
-        with progress, closing(entries):
-            for entry in entries:
-                tally[entry.word, entry.code] += 1
-                if style != "text" or not many:
-                    progress.clear()
-                    for line in entry.lines:
-                        say(line)
-                elif entry.drift:
-                    drifted.append(entry.drift)
-                elif entry.lines:
-                    rest = entry.lines[0].removeprefix(printable(entry.store))
-                    groups.setdefault(rest, []).append(entry.store)
-    finally:  # even an interrupted run says what it has done
-        for rest, members in groups.items():
-            say(_grouped(rest, members) + "\n")
-        for paragraph in summed_up(drifted):
-            say(paragraph + "\n")
+    changes: list[str] = []  # that are not known to have been reported
+    with run as entries:
+        try:
+            with progress:
+                for entry in entries:
+                    tally[entry.word, entry.code] += 1
+                    if writes and entry.change:
+                        changes.append(f"{entry.store}: {entry.change}")
+                    if style != "text" or not many:
+                        progress.clear()
+                        for line in entry.lines:
+                            printer.say(line)
+                        if not printer.failure:
+                            changes.clear()
+                    elif entry.drift:
+                        drifted.append(entry.drift)
+                    elif entry.lines:
+                        rest = entry.lines[0].removeprefix(printable(entry.store))
+                        groups.setdefault(rest, []).append(entry.store)
+        finally:  # even an interrupted run says what it has done
+            for rest, members in groups.items():
+                printer.say(_grouped(rest, members) + "\n")
+            for paragraph in summed_up(drifted):
+                printer.say(paragraph + "\n")
+            if printer.failure and changes:
+                listed = "".join(f"\n  {printable(change)}" for change in changes)
+                say(f"The output failed before these stores were reported:{listed}", err=True)
+    if printer.failure:
+        raise printer.failure
     if style == "github" or (style == "text" and many):
         counts = ", ".join(f"{count:,} {word}" for (word, _), count in sorted(tally.items()))
         say(f"{plural(len(stores), 'store')}: {counts}")
@@ -140,9 +168,14 @@ def for_each(
 
 
 def _in_turn(
-    stores: Sequence[Target], attempt: Callable[[Target], _Entry], progress: Progress
-) -> Generator[_Entry]:
+    stores: Sequence[Target],
+    attempt: Callable[[Target], _Entry],
+    progress: Progress,
+    printer: Printer,
+) -> Iterator[_Entry]:
     for number, store in enumerate(stores, 1):
+        if printer.failure:
+            return
         if len(stores) > 1:
             progress.show(f"store {number:,} of {len(stores):,}")
         yield attempt(store)
@@ -162,11 +195,14 @@ def _attempt(visit: Callable[[Target], Outcome], style: str, many: bool, store: 
 
 
 def _failed(style: str, many: bool, store: Target, error: LayoutError) -> _Entry:
-    return _entry(Outcome.of_error(store.label, error), style, many)
+    outcome = Outcome.of_error(store.label, error)
+    if isinstance(error, UpgradeError | StoreUnavailableError):  # the others are refusals
+        outcome = outcome._replace(change="failed, and may or may not have been changed")
+    return _entry(outcome, style, many)
 
 
 def _entry(outcome: Outcome, style: str, many: bool) -> _Entry:
-    counted = outcome.store, outcome.word, outcome.code
+    counted = outcome.store, outcome.word, outcome.code, outcome.change
     if style == "text" and many and (outcome.drift or not (outcome.code or outcome.notable)):
         return _Entry(*counted, drift=outcome.drift)
     return _Entry(*counted, list(_lines(outcome, style)))

@@ -7,7 +7,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from glob import iglob
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ import click
 
 from layout import engines
 from layout.engines.base import Options
-from layout.model.errors import InvalidLayoutError, StoreUnavailableError
+from layout.model.errors import InvalidLayoutError, LayoutError, StoreUnavailableError
 from layout.model.ownership import is_pattern, matches
 from layout.model.urls import is_connection_string, is_url, redacted
 from layout.store import Store, connect, require_schemas
@@ -58,6 +58,26 @@ class Target(NamedTuple):
     @property
     def keywords(self) -> dict[str, Any]:
         return {key: value for key, value in self.options._asdict().items() if key != "recover"}
+
+    def identity(self) -> object:
+        """The same for every name of a file. A server's store is known only by its URL."""
+        with suppress(LayoutError, OSError, ValueError):  # its visit says what is wrong
+            engine = engines.at(self.address)
+            if "files" not in engine.abilities:
+                return engine.name, self.address.partition("://")[2], self.options.schema
+            if file := engine.files.file_of(self.address):
+                return _identity_of(os.path.realpath(file))
+        return self.address
+
+
+def _identity_of(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        folder, name = os.path.split(path)
+        # The file system may ignore case.
+        return (_identity_of(folder), name.casefold()) if name else path
+    return status.st_dev, status.st_ino
 
 
 def targets(addresses: Sequence[str], options: Options) -> list[Target]:

@@ -99,35 +99,41 @@ def test_each_store_is_repaired(new_site, cli, tmp_path):
     assert cli("check", *arguments(sites, jobs=1)).exit_code == 0
 
 
+def test_a_store_that_is_named_twice_is_upgraded_once(sites, cli, tmp_path):
+    troubled(tmp_path, sites[0], "time.sleep(0.3)")
+    result = cli("upgrade", *arguments([sites[0], sites[0]]), "--timeout", 0)
+    assert (result.exit_code, actions(result.stdout)) == (0, ["upgraded", "current"])
+
+
 def test_a_worker_that_dies_costs_only_its_own_store(sites, cli, tmp_path):
     troubled(tmp_path, sites[0], "os.kill(os.getpid(), signal.SIGKILL)")
     result = cli("upgrade", *arguments(sites))
     assert (result.exit_code, actions(result.stdout)) == (5, [None, "upgraded", "upgraded"])
-    assert "unavailable: its worker process was killed by signal 9" in result.stdout
+    assert "killed by signal 9, so the store may or may not have been changed" in result.stdout
     assert points(sites[0])[:3] == UNTOUCHED
     assert_the_next_run_finishes(cli, sites)
 
 
 def test_ctrl_c_stops_every_worker_and_reports_what_was_done(sites, cli, tmp_path):
-    troubled(tmp_path, sites[0], "time.sleep(600)")
+    troubled(tmp_path, sites[0], "open(f'asleep_{os.getpid()}', 'w').close(); time.sleep(600)")
+    sites[2].run(FOURTH)
     with upgrading(tmp_path, sites) as process:
-        while cli("check", *arguments(sites[1:], jobs=1)).exit_code:
-            time.sleep(0.05)
-        for _ in range(2):
-            os.killpg(process.pid, signal.SIGINT)
+        while len(list(tmp_path.glob("asleep_*"))) < 2:
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT)
         stdout, stderr = process.communicate(timeout=120)
         with pytest.raises(ProcessLookupError):  # nothing is left of its group
             os.killpg(process.pid, 0)
-    assert (process.returncode, actions(stdout)) == (130, ["upgraded", "upgraded"])
+    assert (process.returncode, actions(stdout)) == (130, ["upgraded"])
     assert re.fullmatch(
-        r"(store .*\n)*.*: interrupted while it was under way\ninterrupted\n", stderr
+        r"(store .*\n)*(.*: interrupted while it was under way, .*\n){2}interrupted\n", stderr
     )
     assert points(sites[0])[:3] == UNTOUCHED
     assert_the_next_run_finishes(cli, sites)
 
 
 @only_where(is_server=False)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_worker_outlives_a_command_that_is_signalled_alone(sites, cli, tmp_path, number):
     troubled(tmp_path, sites[0], "time.sleep(600)")
     with upgrading(tmp_path, sites) as process:
