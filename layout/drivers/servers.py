@@ -53,10 +53,13 @@ class PostgresConnection(ServerConnection):
 
     @property
     def label(self) -> str:
-        info = self.raw.info
-        if info.host.startswith("/"):
-            return f"postgresql://{info.user}@/{info.dbname}?host={info.host}"
-        return f"postgresql://{info.user}@{info.host}:{info.port}/{info.dbname}"
+        if "label" not in (memory := self.memory):  # each write transaction asks for it
+            info = self.raw.info
+            place = f"{info.host}:{info.port}/{info.dbname}"
+            if info.host.startswith("/"):
+                place = f"/{info.dbname}?host={info.host}"
+            memory["label"] = f"postgresql://{info.user}@{place}"
+        return str(memory["label"])
 
     def reported(self, setting: str) -> str:
         """One of the settings that the server announces, such as server_version."""
@@ -202,14 +205,22 @@ class MysqlConnection(ServerConnection):
 
     def first_rows(self, queries: Sequence[str]) -> Iterator[Row]:
         """Each query's first row, with its text as bytes, in as few round trips as it allows."""
-        size = _AT_ONCE if self.takes_batches else 1
         with self.undecoded():
-            for start in range(0, len(queries), size):
-                with closing(self.cursor()) as cursor:
-                    cursor.execute(";".join(queries[start : start + size]))
-                    yield cursor.fetchall()[0]
-                    while cursor.nextset():
-                        yield cursor.fetchall()[0]
+            for cursor in self._results(queries):
+                yield cursor.fetchall()[0]
+
+    def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
+        """Each query's rows, in as few round trips as it allows."""
+        return list(map(self._rows_of, self._results(queries)))
+
+    def _results(self, queries: Sequence[str]) -> Iterator[Any]:
+        size = _AT_ONCE if self.takes_batches else 1
+        for start in range(0, len(queries), size):
+            with closing(self.cursor()) as cursor:
+                cursor.execute(";".join(queries[start : start + size]))
+                yield cursor
+                while cursor.nextset():
+                    yield cursor
 
     def abandon_result(self) -> None:
         """Make way for a ROLLBACK, if the application has left a result half read."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
@@ -13,10 +14,10 @@ from layout.model.header import FORMAT, TABLE, Header, NewerHeaderError, from_ro
 _NAME = attrgetter("name")
 
 
-def read(session: Session[Any]) -> dict[str, Header]:
+def read(session: Session[Any], parse: Callable[[Row], Header] = from_row) -> dict[str, Header]:
     """Each layout's header, by its name. Raises UnfitStoreError if any of them makes no sense."""
     try:
-        headers = [from_row(row) for row in _rows(session) or ()]
+        headers = list(map(parse, _rows(session) or ()))
     except NewerHeaderError as error:
         raise UnfitStoreError("header-format", str(error)) from None
     except ValueError as error:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from layout.drivers.connection import Row
 from layout.engines.base import Evidence, Inventory, Session
 from layout.model.errors import UnfitStoreError, unavailable
-from layout.model.header import Header
+from layout.model.header import Header, from_row
 from layout.source import Layout
 from layout.store import headers
 
@@ -27,7 +30,9 @@ class Seen:
         self._inventory: Inventory | None = None
 
     def refresh(self) -> None:
-        self._read_headers()
+        # Without transactional DDL each row is read twice, and it may be megabytes long.
+        parse = from_row if self._engine.transactional_ddl else cache(from_row)
+        self._read_headers(parse)
         if self._engine.is_server and (layout := self._session.layout):
             self._session.span |= self.evidence(layout).span
         for _ in range(_ATTEMPTS):
@@ -37,14 +42,14 @@ class Seen:
             self._inventory = None  # it was read with the fingerprint, at no cost
             # Whoever changes the objects changes the header's state before, and again after.
             before = self._states()
-            self._read_headers()
+            self._read_headers(parse)
             if self._states() == before:
                 return
         raise unavailable(self._session.label, _RESTLESS)
 
-    def _read_headers(self) -> None:
+    def _read_headers(self, parse: Callable[[Row], Header]) -> None:
         try:
-            self.headers, self.unfit = headers.read(self._session), None
+            self.headers, self.unfit = headers.read(self._session, parse), None
         except UnfitStoreError as unfit:
             self.headers, self.unfit = {}, unfit
 

@@ -72,7 +72,7 @@ class _Beside(Dialled):
     """A second connection to the store, for a temporary table whose ALTER would commit."""
 
     def __init__(self, store: MysqlSession) -> None:
-        super().__init__(store, store.options, batches=False)
+        super().__init__(store, store.options)
         self._store = store
 
     def _open(self) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from layout.drivers.connection import Row
 from layout.engines.mysql import facts
 from layout.engines.mysql.facts import FILLED_IN, LATER, PAST, REPLICATED, START, TIME_ZONE
 from layout.engines.mysql.session import MysqlSession
@@ -20,7 +21,7 @@ _SHOWN = re.compile(
     r"(?P<comment> COMMENT '(?:[^'\\]|\\.|'')*')? DO (?P<body>.*)",
     re.DOTALL,
 )
-_LIST = """
+LIST = """
 SELECT EVENT_NAME, TIMESTAMPDIFF(SECOND, CREATED, CONVERT_TZ(STARTS, TIME_ZONE, '+00:00')),
     TIMESTAMPDIFF(SECOND, LAST_ALTERED, CONVERT_TZ(STARTS, TIME_ZONE, '+00:00')),
     STATUS NOT IN ('ENABLED', 'DISABLED'), ORIGINATOR <> @@server_id
@@ -63,10 +64,9 @@ def parse(item: Object) -> Event | None:
     return Event(**found.groupdict("")) if found else None
 
 
-def listed(session: MysqlSession) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each event's name, and the facts that SHOW CREATE leaves out."""
-    rows = sorted(session.run(_LIST, [session.database]))
-    for name, after_creation, after_change, is_held, is_from_elsewhere in rows:
+def listed(session: MysqlSession, rows: list[Row]) -> Iterator[tuple[str, dict[str, str]]]:
+    """From the rows of LIST: each event's name, and the facts that SHOW CREATE leaves out."""
+    for name, after_creation, after_change, is_held, is_from_elsewhere in sorted(rows):
         known = {REPLICATED: "yes"} if is_held and (is_from_elsewhere or session.is_galera) else {}
         if after_change is not None:
             is_filled = 0 in (after_creation, after_change)

@@ -1,8 +1,9 @@
 """Which types of object a user's privileges hide. The server leaves those out without a word."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from layout.drivers.connection import Row
 from layout.engines.mysql import errors
 from layout.engines.mysql.session import MysqlSession
 from layout.sql.tokens import unquote
@@ -24,11 +25,11 @@ _NAME = r"`(?:[^`]|``)*`"
 _GRANT = re.compile(rf"(GRANT|REVOKE) ([A-Z_, ]+) ON (\*|{_NAME})\.\* \w+ ({_NAME}|\S+)")
 
 
-def hidden_types(session: MysqlSession) -> dict[str, str]:
-    """Each with the privilege that is lacking."""
+def hidden_types(session: MysqlSession, shown: Iterable[Row]) -> dict[str, str]:
+    """Each with the privilege that is lacking, from the rows of SHOW GRANTS."""
     held: set[str] = set()
     by_grantee: dict[str, dict[str, set[str]]] = {}  # a user's grants and a role's add up
-    for (line,) in session.run("SHOW GRANTS"):
+    for (line,) in shown:
         if not (grant := _GRANT.match(line)):
             continue
         verb, listed, scope, grantee = grant.groups()

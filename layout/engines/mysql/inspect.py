@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from layout.drivers.connection import Row
 from layout.engines.mysql import confinement, errors, events, facts, grants, showing, tables
 from layout.engines.mysql.facts import COLLATION, NO_DEFAULT, SQL_MODE, TIME_ZONE, Facts
 from layout.engines.mysql.session import MysqlSession, quote
@@ -66,9 +67,11 @@ class View(NamedTuple):
 
 
 def look(session: MysqlSession) -> View:
-    session.view = view = View(
-        _everything(session), grants.hidden_types(session), _libraries(session)
-    )
+    release = tuple(map(int, re.findall(r"\d+", session.version)[:2]))
+    has_libraries = not session.is_mariadb and release >= (9, 2)
+    shown, (granted, *more) = _everything(session, "SHOW GRANTS", *[_LIBRARIES] * has_libraries)
+    libraries = sorted(name for rows in more for (name,) in rows)
+    session.view = view = View(shown, grants.hidden_types(session, granted), libraries)
     return view
 
 
@@ -79,7 +82,7 @@ def objects(session: MysqlSession) -> Catalog:
 def read(session: MysqlSession) -> list[Object]:
     """Everything that this user can list now."""
     with session.reading():
-        return [_portable(session, each) for each in _everything(session)]
+        return [_portable(session, each) for each in _everything(session)[0]]
 
 
 def visible(session: MysqlSession, expected: Catalog) -> list[Object]:
@@ -143,27 +146,25 @@ def counter_of(sql: str) -> int:
     return int(found[2]) if (found := _COUNTER.search(sql)) else 1
 
 
-def _everything(session: MysqlSession) -> list[Shown]:
-    found = [*_relations(session), *_triggers(session)]
-    for kind, name in sorted(session.run(_ROUTINES, [session.database])):
-        found.append(_defined(session, kind.lower(), name))
-    for name, known in events.listed(session):
+def _everything(session: MysqlSession, *queries: str) -> tuple[list[Shown], list[list[Row]]]:
+    """And the rows of these other queries, which share a round trip with the lists of objects."""
+    database = session.connection.literal(session.database)
+    queries = _TABLES, _TRIGGERS, _ROUTINES, events.LIST, *queries
+    relations, triggers, routines, timed, *others = session.run_each(
+        [query.replace("%s", database) for query in queries]
+    )
+    found = [*_relations(session, relations), *_triggers(session, triggers)]
+    found += (_defined(session, kind.lower(), name) for kind, name in sorted(routines))
+    for name, known in events.listed(session, timed):
         event = _defined(session, "event", name)
         found.append(event and event._replace(facts=facts.frozen(dict(event.facts) | known)))
-    return [each for each in found if each is not None]
+    return [each for each in found if each is not None], others
 
 
-def _libraries(session: MysqlSession) -> list[str]:
-    release = tuple(map(int, re.findall(r"\d+", session.version)[:2]))
-    if session.is_mariadb or release < (9, 2):
-        return []
-    return sorted(name for (name,) in session.run(_LIBRARIES, [session.database]))
-
-
-def _relations(session: MysqlSession) -> Iterator[Shown | None]:
+def _relations(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | None]:
     kinds = {
         name: _RELATIONS.get(kind, "table")
-        for kind, name in sorted(session.run(_TABLES, [session.database]), key=lambda row: row[1])
+        for kind, name in sorted(listed, key=lambda row: row[1])
         if name not in (TABLE, LEASE_TABLE) and kind != "TEMPORARY"
     }
     tables = showing.show_tables(session, [name for name, kind in kinds.items() if kind == "table"])
@@ -181,10 +182,10 @@ def _relations(session: MysqlSession) -> Iterator[Shown | None]:
         yield each
 
 
-def _triggers(session: MysqlSession) -> Iterator[Shown | None]:
+def _triggers(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | None]:
     """Triggers for one event fire in a defined order, so each names the one that it follows."""
     latest: dict[tuple[str, str, str], str] = {}
-    for name, table, timing, event in session.run(_TRIGGERS, [session.database]):
+    for name, table, timing, event in listed:
         follows = latest.get((table, timing, event), "")
         firing = f"{timing} {event.replace(',', ' OR ')} ON {quote(table)} FOR EACH ROW{follows}"
         trigger = _defined(session, "trigger", name)

@@ -106,7 +106,7 @@ class _Area(Dialled):
     def __init__(
         self, target: str | MysqlSession, options: Options, store: MysqlSession | None
     ) -> None:
-        super().__init__(target, options, batches=False)
+        super().__init__(target, options)
         self._store, self.held_events = store, {}
 
     @contextmanager

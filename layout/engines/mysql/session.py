@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from layout import drivers
@@ -64,7 +64,7 @@ _HEADER = """ (
 
 def connect(target: str | MysqlConnection, options: Options) -> MysqlSession:
     if isinstance(target, str):
-        return Dialled(target, options, batches=True)
+        return Dialled(target, options, only_reads=True)
     return Borrowed(target, options)
 
 
@@ -88,6 +88,8 @@ class MysqlSession(Session[MysqlConnection]):
     # Only in a scratch area, where events are made disabled: what their statements said.
     held_events: dict[str, Any] | None = None
     original: Any = None  # only in a scratch area that holds a copy of a store: see `cloning`
+    # A connection of our own that will be closed before any write, and so need restore nothing.
+    _only_reads = False
 
     def __init__(self, driver: type[MysqlConnection], label: str, options: Options) -> None:
         super().__init__(ENGINE, driver, label, options)
@@ -112,7 +114,7 @@ class MysqlSession(Session[MysqlConnection]):
 
     def _settle(self) -> None:
         self.closing.enter_context(self.connection.plain())
-        self.in_callers_transaction = self.connection.in_transaction
+        self.in_callers_transaction = not self._only_reads and self.connection.in_transaction
         seconds = str(max(math.ceil(self.options.timeout), 1))
         settings = {
             **UNICODE,
@@ -127,7 +129,10 @@ class MysqlSession(Session[MysqlConnection]):
         self.is_galera = wsrep in ([(1,)], [("ON",)])
         if self.is_galera:
             settings["@@wsrep_sync_wait"] = "15"  # see all that other nodes have committed
-        self.closing.enter_context(self.scope(settings, also=["@@collation_connection"]))
+        if self._only_reads:
+            self.set({**settings, **_FOR_READING})
+        else:
+            self.closing.enter_context(self.scope(settings, also=["@@collation_connection"]))
         facts = self.run("SELECT VERSION(), DATABASE(), @@lower_case_table_names")[0]
         self._version, self.database, self.folds_names = facts[0], facts[1] or "", bool(facts[2])
 
@@ -167,6 +172,10 @@ class MysqlSession(Session[MysqlConnection]):
     def value(self, sql: str, parameters: Parameters = ()) -> Any:
         return self.run(sql, parameters)[0][0]
 
+    def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
+        self.impose({})
+        return self.connection.run_each(queries)
+
     def rows_unless(
         self, codes: Container[int], sql: str, parameters: Parameters = ()
     ) -> list[Row]:
@@ -192,7 +201,7 @@ class MysqlSession(Session[MysqlConnection]):
     # Variables
 
     def reading(self) -> AbstractContextManager[None]:
-        return self.scope(_FOR_READING)
+        return nullcontext() if self._only_reads else self.scope(_FOR_READING)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -271,17 +280,19 @@ class Borrowed(MysqlSession):
 
 
 class Dialled(MysqlSession):
-    """A connection of our own, to a URL or to the server of another session. With `batches` it
-    starts out able to send many statements at once, which makes a check much quicker."""
+    """A connection of our own, to a URL or to the server of another session. While it
+    `only_reads`, it can send many statements at once, which makes a check much quicker."""
 
-    def __init__(self, target: str | MysqlSession, options: Options, *, batches: bool) -> None:
+    def __init__(
+        self, target: str | MysqlSession, options: Options, *, only_reads: bool = False
+    ) -> None:
         if isinstance(target, str):
             super().__init__(drivers.opener(ENGINE.name), redacted(target), options)
         else:
             super().__init__(target.driver, target.label, options)
         self._target = address.of_url(target) if isinstance(target, str) else target
         self._url = target if isinstance(target, str) else self.label
-        self._batches = batches
+        self._only_reads = only_reads
 
     def _open(self) -> None:
         try:
@@ -309,13 +320,13 @@ class Dialled(MysqlSession):
 
     def _connect(self, arguments: dict[str, Any]) -> MysqlConnection:
         connection: MysqlConnection = drivers.opener(ENGINE.name).connect(
-            arguments, self.options.timeout, batches=self._batches
+            arguments, self.options.timeout, batches=self._only_reads
         )
         return connection
 
     def open_for_writing(self) -> None:
         """That one query is one statement guards against a script that was cut wrongly."""
-        if self._batches:
-            self._batches = False
+        if self._only_reads:
+            self._only_reads = False
             self.closing.close()
             self._open()
