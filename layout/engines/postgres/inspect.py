@@ -35,7 +35,7 @@ _FACTS = """
                    columns, target) AS ({parts} OFFSET 0)
 SELECT coalesce(json_agg(json_build_array(
            type, name, key, host, field, kind, label, text, columns, target, schema,
-           catalog || ':' || id) ORDER BY position), '[]')::text
+           catalog || ':' || id) ORDER BY position, kind COLLATE "C"), '[]')::text
 FROM fact WHERE text IS NOT NULL
 """
 # Planning the query for the rarer kinds takes as long as all the rest.

@@ -14,7 +14,7 @@ from layout.engines.postgres import errors, revision
 from layout.engines.postgres.session import Borrowed, PostgresSession, patience, quote, search_path
 from layout.model.header import TABLE
 
-_BEGAN = "extract(epoch FROM pg_catalog.now())::text"
+_BEGAN = "pg_catalog.timestamptz_send(pg_catalog.now())"  # which no setting can respell
 # A changed row is a new row, with another place and another inserting transaction.
 _STAMP = f"""
 SELECT concat(tableoid, ctid, xmin, current_setting('search_path')), current_schema()::text,
