@@ -15,6 +15,7 @@ from benchmarks.measure import (
     peak_megabytes,
     process,
     skipped,
+    untargeted,
 )
 from benchmarks.subjects import FLOOR, subject
 from tests.servers import INSTALLED
@@ -45,7 +46,7 @@ def against_atlas(folder: Path) -> Rows:
         )
         row = faster(work, *times)
         # On a small store, starting Python and importing click is all that would be measured.
-        yield row if objects >= 600 else row._replace(target="", holds=None)
+        yield row if objects >= 600 else untargeted(row)
 
 
 def many_stores(folder: Path) -> Rows:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+import tracemalloc
 import venv
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -48,17 +49,25 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def at_most(work: str, ours: float, theirs: float, limit: float) -> Row:
+def size(count: float) -> str:
+    return f"{count / 1e6:.1f} MB"
+
+
+def at_most(
+    work: str, ours: float, theirs: float, limit: float, shown: Callable[[float], str] = duration
+) -> Row:
     ratio = ours / theirs
-    return Row(
-        work, duration(ours), duration(theirs), f"{ratio:.2f}x", f"<= {limit:g}x", ratio <= limit
-    )
+    return Row(work, shown(ours), shown(theirs), f"{ratio:.2f}x", f"<= {limit:g}x", ratio <= limit)
 
 
 def faster(work: str, ours: float, theirs: float, factor: float = 1) -> Row:
     ratio, target = theirs / ours, f">= {factor:g}x faster" if factor > 1 else "faster"
     said = f"{ratio:.1f}x faster" if ratio >= 1 else f"{1 / ratio:.1f}x slower"
     return Row(work, duration(ours), duration(theirs), said, target, ratio >= factor)
+
+
+def untargeted(row: Row) -> Row:
+    return row._replace(target="", holds=None)
 
 
 def skipped(work: str, reason: str) -> Row:
@@ -78,6 +87,14 @@ def process(*command: object, **variables: str) -> Work:
     words = list(map(str, command))
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **variables}
     return lambda: subprocess.run(words, env=environment, check=True, stdout=subprocess.DEVNULL)
+
+
+def peak_allocated(work: Work) -> int:
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def peak_megabytes(command: Sequence[object]) -> float:

@@ -3,7 +3,6 @@
 import cProfile
 import gc
 import sqlite3
-import tracemalloc
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from statistics import median
 from time import process_time
 from timeit import timeit
 
-from benchmarks.measure import Row, Rows, Work, duration
+from benchmarks.measure import Row, Rows, Work, duration, peak_allocated, size
 from benchmarks.subjects import first_open, respelled, subject
 from layout import Layout, diff_layout
 from tests.support.generated import generated_statements
@@ -35,11 +34,11 @@ def growth(folder: Path) -> Rows:
         # Ten small runs last as long as a large one, and so meet as much of the machine's noise.
         rounds = [(_times(small, 10), _times(large, 1)) for _ in range(3)]
         figures = (
-            [*map(median, zip(*times, strict=True)), _peak(work)]
+            [*map(median, zip(*times, strict=True)), peak_allocated(work)]
             for work, times in zip((small, large), zip(*rounds, strict=True), strict=True)
         )
         for share, before, after in zip(SHARES, *figures, strict=True):
-            ratio, shown = after / before, _size if "memory" in share else duration
+            ratio, shown = after / before, size if "memory" in share else duration
             target = (f"<= {LINEAR}x", ratio <= LINEAR) if "our" in share else ("", None)
             title = f"{name}, {share}, 6000 objects / 600"
             yield Row(title, shown(after), shown(before), f"{ratio:.1f}x", *target)
@@ -104,15 +103,3 @@ def _times(work: Work, repeats: int) -> tuple[float, float]:
     entries = profile.getstats()
     sqlites = sum(e.inlinetime for e in entries if isinstance(e.code, str) and "sqlite3." in e.code)
     return (sum(e.inlinetime for e in entries) - sqlites) / repeats, sqlites / repeats
-
-
-def _peak(work: Work) -> int:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def _size(count: float) -> str:
-    return f"{count / 1e6:.1f} MB"

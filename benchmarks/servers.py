@@ -1,7 +1,6 @@
 """Checks and write transactions on each server that is installed."""
 
 import atexit
-import tracemalloc
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, partial, wraps
@@ -12,16 +11,19 @@ from time import process_time
 from timeit import timeit
 
 import pytest
+import sqlalchemy
 
 from benchmarks.measure import (
-    Row,
     Rows,
     Work,
     at_most,
     faster,
     interleaved,
+    peak_allocated,
     process,
+    size,
     skipped,
+    untargeted,
 )
 from benchmarks.scaling import LINEAR
 from benchmarks.subjects import alembic, saved
@@ -63,10 +65,14 @@ def _on(*flavours: str) -> Callable[[Callable[[Path, str], Rows]], Callable[[Pat
 
 @_on(*FLAVOURS)
 def usual_check(_: Path, flavour: str) -> Rows:
-    url = _store(flavour, 60).url
-    ours = partial(ensure_layout, url, Layout(_statements(60)))
-    times = interleaved(ours, _alembic(flavour, url), least=11)
+    site, layout = _store(flavour, 60), Layout(_statements(60))
+    theirs = _alembic(flavour, site.url)
+    times = interleaved(partial(ensure_layout, site.url, layout), theirs, seconds=3, least=11)
     yield faster(f"usual check, 60 tables, {flavour} / Alembic", *times, factor=12)
+    with closing(site.connect(autocommit=True)) as connection:
+        theirs = _alembic(flavour, site.url, sqlalchemy.StaticPool)
+        times = interleaved(partial(ensure_layout, connection, layout), theirs, least=11)
+    yield untargeted(faster("the same, on open connections", *times))
 
 
 @_on("postgres")
@@ -108,7 +114,7 @@ def _writes(connection, flavour: str, tables: int) -> Rows:
     work = f"write_transaction, recheck=1, {tables} tables, {flavour} / BEGIN, the write, COMMIT"
     yield at_most(work, ours, theirs, limit=2.5)
     (default,) = interleaved(partial(fenced, 0), seconds=0.3)
-    yield _untargeted(at_most("the same, without recheck", default, theirs, limit=1))
+    yield untargeted(at_most("the same, without recheck", default, theirs, limit=1))
 
 
 @_on("postgres", "postgres18")
@@ -135,7 +141,7 @@ def required_layout(folder: Path, flavour: str) -> Rows:
             least=3,
         )
         yield faster(f"require_layout, {tables} tables, {flavour} / Alembic", usual, theirs, 3)
-        yield _untargeted(faster("the same, with a new Layout", first, theirs))
+        yield untargeted(faster("the same, with a new Layout", first, theirs))
 
 
 @_on(*FLAVOURS)
@@ -146,29 +152,16 @@ def server_growth(_: Path, flavour: str) -> Rows:
     spent = partial(timeit, timer=process_time)
     rounds = [(spent(large, number=1), spent(small, number=10) / 10) for _ in range(3)]
     yield at_most(work.format("time"), *map(min, zip(*rounds, strict=True)), limit=LINEAR)
-    peaks = _peak(large), _peak(small)
-    row = at_most(work.format("memory"), *peaks, limit=LINEAR)
-    yield row._replace(ours=f"{peaks[0] / 1e6:.1f} MB", theirs=f"{peaks[1] / 1e6:.1f} MB")
-
-
-def _peak(work: Work) -> int:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
-def _untargeted(row: Row) -> Row:
-    return row._replace(target="", holds=None)
+    peaks = peak_allocated(large), peak_allocated(small)
+    yield at_most(work.format("memory"), *peaks, limit=LINEAR, shown=size)
 
 
 def _statements(tables: int) -> str:
     return "".join(TABLE.format(n=n) for n in range(tables))
 
 
-def _alembic(flavour: str, url: str) -> Work:
-    return alembic(f"{DRIVERS[FLAVOURS[flavour]]}://{url.partition('://')[2]}")
+def _alembic(flavour: str, url: str, pool: type = sqlalchemy.NullPool) -> Work:
+    return alembic(f"{DRIVERS[FLAVOURS[flavour]]}://{url.partition('://')[2]}", pool)
 
 
 def _checking_drift(flavour: str, tables: int) -> Work:

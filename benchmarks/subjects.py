@@ -56,9 +56,9 @@ def first_open(store: Path | str, sql: str) -> None:
     ensure_layout(store, Layout(sql))
 
 
-def alembic(url: str) -> Work:
-    """Alembic's comparison on a new connection. Its models and engine are made beforehand."""
-    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+def alembic(url: str, pool: type = sqlalchemy.NullPool) -> Work:
+    """Alembic's comparison, by default on a new connection. Its models are made beforehand."""
+    engine = sqlalchemy.create_engine(url, poolclass=pool)
     models = sqlalchemy.MetaData()
     models.reflect(engine)
 
