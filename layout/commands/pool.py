@@ -240,13 +240,18 @@ class _Pool:
             for number in worker.batch:
                 heappush(self._batches, (number, number + 1))
         elif self.is_interrupted:
-            self._finish(first, _Visit(None, KeyboardInterrupt(), *printed))
+            self._done[first] = _Visit(None, KeyboardInterrupt(), *printed)
         else:
             store, code = self._stores[first], worker.process.exitcode or 0
             how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
             how += f", {_UNKNOWN}" if self._writes else ""
             error = unavailable(store.label, f"its worker process {how}. Run the command again.")
-            self._finish(first, _Visit(self._lost(store, error), None, *printed))
+            self._done[first] = _Visit(self._lost(store, error), None, *printed)
+            # Through a hard link, SQLite would miss the journal that undoes a half-done write.
+            problem = f"it was not begun, as it is also {store.label}. Run the command again."
+            while first := self._next_name.get(first, 0):
+                other = self._stores[first]
+                self._done[first] = _Visit(self._lost(other, unavailable(other.label, problem)))
 
     def _reap(self, worker: _Worker) -> tuple[bytes, bytes]:
         """Wait for it to end. Returns the last that it printed."""

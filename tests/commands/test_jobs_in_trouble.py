@@ -149,6 +149,14 @@ def test_a_file_under_two_names_has_one_writer_at_a_time(stores, other):
     assert [action for _, action in receipts(result)] == ["upgraded", "current", "upgraded"]
 
 
+def test_a_file_whose_worker_died_is_not_opened_under_another_name(stores):
+    stores(a="os.path.exists('died') or (reach('died'), os._exit(1))", b="")
+    os.link("a.db", "hard.db")
+    result = run("upgrade", "a.db", "hard.db", "b.db")
+    assert [action for _, action in receipts(result)] == [None, None, "upgraded"]
+    assert "hard.db: unavailable: it was not begun, as it is also a.db" in result.stdout
+
+
 def test_a_new_file_under_two_names_is_made_under_the_first(stores):
     os.symlink(".", "here")
     names = [name for n in range(5) for name in (f"{n}.db", f"here/{n}.db")]
