@@ -53,21 +53,27 @@ def to_row(header: Header) -> tuple[object, ...]:
 def from_row(row: Sequence[Any]) -> Header:
     """Read a row, or raise a ValueError that says what is wrong with it."""
     name, version, record_format, header_format, state, owns, compatible_from, details = row
-    _require(_is_version(header_format), "header_format", header_format)
+    if not _is_version(header_format):
+        raise _wrong("header_format", header_format)
     if header_format > FORMAT:
         raise NewerHeaderError(f"its header has format {header_format}")
-    _require(isinstance(name, str), "name", name)
-    _require(_is_version(version), "layout_version", version)
-    _require(isinstance(record_format, str), "record_format", record_format)
-    _require(isinstance(state, str), "state", state)
-    if compatible_from is not None:
-        _require(_is_version(compatible_from), "compatible_from", compatible_from)
+    if not isinstance(name, str):
+        raise _wrong("name", name)
+    if not _is_version(version):
+        raise _wrong("layout_version", version)
+    if not isinstance(record_format, str):
+        raise _wrong("record_format", record_format)
+    if not isinstance(state, str):
+        raise _wrong("state", state)
+    if compatible_from is not None and not _is_version(compatible_from):
+        raise _wrong("compatible_from", compatible_from)
     if owns is not None:
-        patterns = _decode(owns, "owns")
-        _require(_is_names(patterns), "owns", owns)
+        if not _is_names(patterns := _decode(owns, "owns")):
+            raise _wrong("owns", owns)
         owns = tuple(patterns)
     known = _decode(details, "details")
-    _require(isinstance(known, dict) and _is_names(known.get("declared", [])), "details", details)
+    if not (isinstance(known, dict) and _is_names(known.get("declared", []))):
+        raise _wrong("details", details)
     if state == READY and _is_version(known.get("reached")):
         known["target"], version, state = version, known.pop("reached"), UPGRADING
     return Header(name, version, record_format, header_format, state, owns, compatible_from, known)
@@ -82,16 +88,16 @@ def _is_names(value: object) -> bool:
 
 
 def _decode(value: Any, column: str) -> Any:
-    _require(isinstance(value, str), column, value)
+    if not isinstance(value, str):
+        raise _wrong(column, value)
     try:
         return json.loads(value)
     except (ValueError, RecursionError):
         raise ValueError(f"the header's {column} is not JSON") from None
 
 
-def _require(condition: bool, column: str, value: object) -> None:
-    if not condition:
-        raise ValueError(f"the header's {column} is {value!r:.60}")
+def _wrong(column: str, value: object) -> ValueError:
+    return ValueError(f"the header's {column} is {value!r:.60}")
 
 
 def digest(parts: Iterable[bytes]) -> str:
