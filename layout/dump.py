@@ -117,7 +117,7 @@ def _share_of(layout: Layout, db: Store, objects: Catalog) -> Catalog:
 
     def is_among(item: Object, made: set[tuple[str, str]]) -> bool:
         kind = "type" if item.type == "enum" else item.type
-        name, table = (fold(n.removeprefix(f"{item.schema}.")) for n in (item.name, item.table))
+        name, table = fold(item.local_name), fold(item.local_table)
         hosts = {(host, table) for host in ("table", "view")}
         return not made.isdisjoint({(kind, name), *hosts})
 

@@ -37,7 +37,7 @@ def located(item: Object, origins: Callable[[str], Iterable[Origin]]) -> Object:
     """With the location of its statement, or else of its table's."""
     if item.location:
         return item
-    name, table = (fold(each.removeprefix(f"{item.schema}.")) for each in (item.name, item.table))
+    name, table = fold(item.local_name), fold(item.local_table)
     for kind, key, host in (
         ({"enum": "type"}.get(item.type, item.type), name, table),
         ("table", table, ""),

@@ -53,6 +53,15 @@ class Object(NamedTuple):
         return identity_of(self.type, self.key, self.schema)
 
     @property
+    def local_name(self) -> str:
+        """Without its schema."""
+        return self.name.removeprefix(f"{self.schema}.")
+
+    @property
+    def local_table(self) -> str:
+        return self.table.removeprefix(f"{self.schema}.")
+
+    @property
     def stored(self) -> tuple[str, ...]:
         """All that a store holds of an object that is kept as text."""
         return self.type, self.name, self.key, self.table, self.sql, *self.parts

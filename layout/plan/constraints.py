@@ -155,7 +155,7 @@ class _Finder:
             return
         condition = _text(sql, tokens[find(tokens, "WHERE") + 1 : find(tokens, ";")])
         query = self._twins(terms, tokens, condition)
-        name = index.name.removeprefix(f"{index.schema}.")
+        name = index.local_name
         yield self._demand(f"unique index {index.name}", " ".join(terms), query, name)
 
     def _twins(self, terms: list[str], tokens: Tokens, condition: str) -> str:

@@ -23,7 +23,7 @@ def of_drops(ddl: Ddl, dropped: Catalog, created: Catalog) -> Iterator[Doubt]:
         heir = max(heirs, key=lambda each: _overlap(table, each), default=None)
         rename = None
         if heir and table.identity not in ddl.new:
-            rename = table.name, heir.name.removeprefix(f"{heir.schema}.")
+            rename = table.name, heir.local_name
         text = f"table {table.name} is dropped with its rows"
         yield Doubt(text, ddl.keeper(table).name, ddl.counting(table), rename=rename)
 

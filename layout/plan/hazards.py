@@ -183,7 +183,7 @@ class _Step:
                 yield Hazard(Risk.LOSES_DATA, f"{table.name}.{column}", why, statement)
 
     def _mentioning(self, tables: Sequence[Object], columns: Iterable[str]) -> list[Statement]:
-        hosts = {fold(item.name.removeprefix(f"{item.schema}.")) for item in tables}
+        hosts = {fold(item.local_name) for item in tables}
         wanted, each = {*map(fold, columns)}, zip(self._step, self._names, strict=True)
         return [statement for statement, names in each if hosts & names and wanted <= names]
 

@@ -15,7 +15,7 @@ _NEVER_NEEDED = ("index", "trigger", "rule", "policy", "event")
 
 def bare_name(item: Object) -> str:
     """Folded, and without its schema or its arguments."""
-    name = item.name.removeprefix(f"{item.schema}.")
+    name = item.local_name
     return fold(name if item.type in ("table", "view") else name.partition("(")[0])
 
 

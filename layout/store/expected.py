@@ -190,7 +190,7 @@ class Expected:
     def is_traced(self, layout: Layout, objects: Catalog) -> bool:
         """Whether objects outside the store's own schema show that the statements have run."""
         traces = self.program(layout).traces(self._session.home)
-        return any((o.schema, o.name.removeprefix(f"{o.schema}.")) in traces for o in objects)
+        return any((o.schema, o.local_name) in traces for o in objects)
 
     def claim(self, layout: Layout) -> Claim:
         """The claim on the store's own schema, which seldom takes running the statements."""

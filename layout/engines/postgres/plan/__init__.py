@@ -70,7 +70,7 @@ class Ddl(ddl.Ddl):
 
     def source(self, table: Object) -> str:
         fact = table.facts[0]
-        return str(fact.in_sql(table.name.removeprefix(f"{table.schema}.")))
+        return str(fact.in_sql(table.local_name))
 
     def terminated(self, sql: str) -> str:
         return f"{sql};"
