@@ -146,3 +146,16 @@ def test_the_rarer_kinds_have_owners_and_grants_too(site, server, web, cli, tmp_
     assert result.exit_code == 0, result.output
     ensure_layout(twin.url, Layout.load(folder))
     assert diff_layout(twin.url, layout, scratch=site.scratch) == []
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["GRANT SELECT (a) ON t TO {}", "ALTER TABLE t OWNER TO {}", "ALTER FUNCTION f OWNER TO {}"],
+)
+def test_a_renamed_role_is_drift(site, server, web, statement):
+    made = ["CREATE TABLE t (a int)", "CREATE FUNCTION f() RETURNS int RETURN 1"]
+    layout = Layout([*made, statement.format(web)], also_compare=["grants", "owners"])
+    ensure_layout(site.url, layout)
+    server.administer(f"ALTER ROLE {web} RENAME TO {web}_too")
+    report = check_layout(site.url, layout)
+    assert (report.reason, list(report.differences)) == ("drift", diff_layout(site.url, layout))

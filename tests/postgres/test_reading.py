@@ -217,3 +217,16 @@ def test_a_dump_untangles_a_table_and_a_function_that_need_each_other(new_schema
     dumped = Layout(cli("dump", original.url).stdout)
     assert ensure_layout(twin.url, dumped).created
     assert check_layout(original.url, dumped).differences == ()
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["ALTER TYPE host.mood RENAME VALUE 'a' TO 'b'", "ALTER TYPE host.pair DROP ATTRIBUTE x"],
+)
+def test_a_constant_of_the_hosts_type_is_read_again_once_anything_has_changed(site, change):
+    types = "CREATE TYPE host.mood AS ENUM ('a'); CREATE TYPE host.pair AS (x int, y int)"
+    site.run("CREATE SCHEMA host", types)
+    table = "CREATE TABLE t (a host.mood[] DEFAULT '{a}', b host.pair DEFAULT '(1,2)')"
+    ensure_layout(site.url, layout := Layout([table, "CREATE TABLE u ()"]))
+    site.run(change, "ALTER TABLE u ADD more int")
+    assert [d.name for d in check_layout(site.url, layout).differences] == ["t", "u"]

@@ -73,7 +73,7 @@ class Evidence(base.Evidence):
 
     def _tables(self, span: frozenset[str]) -> list[Row]:
         session: PostgresSession = self.session
-        return session.run(revision.of_each_table(span), session.scope(span))
+        return session.run(revision.of_each_table(span), {"schema": session.schema})
 
     def rendering(self, entry: Mapping[str, Any], skipped: Container[str] = ()) -> Rendering | None:
         """Of a `skipped` table or view, it has only the name."""

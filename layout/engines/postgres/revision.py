@@ -69,8 +69,14 @@ _ANY_RARER = """SELECT concat(classid, objid) FROM member WHERE classid NOT IN (
 # Versions before 15 have no catalog of the schemas in a publication.
 _PUBLISHED_SCHEMAS = """SELECT concat(classid, objid) FROM pg_catalog.pg_depend
     WHERE refclassid = 'pg_catalog.pg_publication'::regclass"""
-# A table is rendered from its own rows, and from the names of all that they refer to. Any constant
-# may hold an enum's label. Parents and children are left out, for each shows in the other's facts.
+# The names of these objects' owners and grantees. A renamed role leaves their rows as they were.
+_ROLES = """SELECT {columns}concat(objid, objsubid, deptype, refobjid::regrole)
+    FROM ({objects}) o JOIN pg_catalog.pg_shdepend USING (classid, objid)
+    WHERE dbid = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"""
+_AS_OBJECTS = "SELECT 'pg_catalog.pg_class'::regclass::oid AS classid, oid AS objid{} FROM relation"
+# A table is rendered from its own rows, and from the names of all that they refer to. Parents and
+# children are left out, for each shows in the other's facts. So is a table whose expressions use a
+# type that is not built in: a constant reads differently once that type's labels or fields change.
 _OF_EACH_TABLE = """
 WITH chosen AS (
     SELECT oid, relname FROM pg_class
@@ -86,22 +92,23 @@ WITH chosen AS (
 ), relation AS (
     SELECT host, oid, relkind, {content} FROM part JOIN pg_class ON oid = id
     WHERE catalog = 'pg_class'::regclass AND relkind <> 't'
+), reference AS (
+    SELECT host, d.* FROM part JOIN pg_depend d ON classid = catalog AND objid = id
+    WHERE refobjid <> host AND refclassid <> 'pg_namespace'::regclass
 ), mark (host, mark) AS (
     SELECT host, concat_ws FROM relation
     UNION ALL
     SELECT host, concat(classid, objid, objsubid,
                         (pg_identify_object(refclassid, refobjid, refobjsubid)).identity)
-    FROM part JOIN pg_depend ON classid = catalog AND objid = id
-    WHERE refobjid <> host AND refclassid <> 'pg_namespace'::regclass
+    FROM reference
     UNION ALL {rows}
 )
-SELECT relname::text, to_hex(hashtextextended(total::text COLLATE "C", (
-    SELECT hashtextextended(concat(array_agg(concat(e.oid, enumlabel) ORDER BY e.oid)), 0)
-    FROM pg_enum e JOIN pg_type t ON t.oid = enumtypid JOIN pg_namespace n ON n.oid = typnamespace
-    WHERE nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(nspname::text))))
+SELECT relname::text, to_hex(hashtextextended(total::text COLLATE "C", 0))
 FROM chosen JOIN (
     SELECT host, sum(hashtextextended(mark COLLATE "C", 0)) FROM mark GROUP BY host
 ) totals (oid, total) USING (oid)
+WHERE oid NOT IN (
+    SELECT host FROM reference WHERE refclassid = 'pg_type'::regclass AND objsubid = 0)
 """
 
 
@@ -126,18 +133,22 @@ def query(schema: str | None, span: frozenset[str]) -> str:
         marks += (_rows(catalog, "oid >= 16384") for catalog in _OF_THE_DATABASE)
         marks += "SELECT extname::text FROM pg_catalog.pg_extension", _PUBLISHED_SCHEMAS
     if PRIVILEGES in span:
-        marks.append(_rows("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}"))
+        defaults = _rows("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}")
+        objects = f"{_AS_OBJECTS.format('')} UNION ALL SELECT classid, objid FROM member"
+        marks += defaults, _ROLES.format(columns="", objects=objects)
     return _QUERY.format(schemas=schemas, content=_content(span), marks=" UNION ALL ".join(marks))
 
 
 def of_each_table(span: frozenset[str]) -> str:
     """The name and revision of each table and view in the store's own schema. A revision also
     covers the table's indexes, triggers, rules, policies and sequences."""
-    rows = (
+    rows = [
         f"SELECT host, {_mark(catalog)} FROM relation r JOIN {catalog} x ON {column} = r.oid{only}"
         for only, catalogs in (("", _OF_RELATIONS), (" AND relkind <> 'i'", _OF_TABLES))
         for catalog, column in catalogs.items()
-    )
+    ]
+    if PRIVILEGES in span:
+        rows.append(_ROLES.format(columns="host, ", objects=_AS_OBJECTS.format(", host")))
     return _OF_EACH_TABLE.format(content=_content(span), rows=" UNION ALL ".join(rows))
 
 
@@ -152,7 +163,7 @@ def _mark(catalog: str) -> str:
 
 
 def _content(span: frozenset[str]) -> str:
-    return _CLASS.format(", relowner, relacl" * (PRIVILEGES in span))
+    return _CLASS.format(", relowner::regrole, relacl" * (PRIVILEGES in span))
 
 
 def _text(name: str) -> str:
