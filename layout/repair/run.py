@@ -14,6 +14,7 @@ from layout.gate import frozen_version, readable
 from layout.model.bookkeeping import less_tools_tables
 from layout.model.errors import (
     LayoutError,
+    StoreUnavailableError,
     UnfitStoreError,
     UnplannableError,
     UpgradeError,
@@ -28,6 +29,7 @@ from layout.source import Layout
 from layout.source.files import Script
 from layout.sql.statement import Statement
 from layout.store import Store
+from layout.store.errors import diagnosis
 from layout.upgrade.receipt import Receipt
 from layout.upgrade.rehearsal import rehearse
 from layout.upgrade.route import Route
@@ -47,6 +49,7 @@ class Repair:
     ) -> None:
         self._db, self._layout, self._version = db, layout, version
         self._consent, self._dry_run = consent, dry_run
+        self._has_begun = False  # to change the store
         self._copy: str | None = None
         self._plan: Plan | None = None
 
@@ -70,6 +73,11 @@ class Repair:
             )
         except UpgradeError as error:
             self._fail(error)
+        except (StoreUnavailableError, db.session.Error) as error:
+            if not (is_final and self._has_begun):
+                raise
+            outage = error if isinstance(error, LayoutError) else diagnosis(db.session, error)
+            raise StoreUnavailableError(f"{outage}\n\n{self._partly_done}") from error
         tell("%s", str(receipt).partition("\n")[0])
         return receipt
 
@@ -211,6 +219,9 @@ class Repair:
         if backup is not None and not self._dry_run:
             progress("backing up")
             self._copy = db.back_up(backup, goal.version)
+        if header := self._report.header:
+            db.mark_repair(header)
+        self._has_begun = True
         runner = _Runner(db, goal, Route(goal.version, [step.source]), self._report, progress)
         runner.take([step])
         after = self._verify(runner)
@@ -269,12 +280,15 @@ class Repair:
                 self._object(self._plan, to_rows=True)
             copy = f" The backup is {self._copy}." if self._copy else ""
             self._refuse(f"The repair failed: {problem}{copy}")
-        message = (
-            f"{db.label}: repair failed: {problem}\n\n{db.engine.title} cannot roll DDL back, so "
-            "part of the repair may stand. No value was lost that you did not name. Correct the "
-            f"cause, and repair again. {left}"
-        )
+        message = f"{db.label}: repair failed: {problem}\n\n{self._partly_done} {left}"
         raise UpgradeError(printable(message, keep="\n"), after) from error.__cause__
+
+    @property
+    def _partly_done(self) -> str:
+        return (
+            f"{self._db.engine.title} cannot roll DDL back, so part of the repair may stand. No "
+            "value was lost that you did not name. Correct the cause, and repair again."
+        )
 
     def _is_untouched(self) -> bool:
         """The differences would not tell, since a repair also moves others' objects aside."""
@@ -287,7 +301,7 @@ class Repair:
 
 class _Runner(Runner):
     def checkpoint(self) -> None:
-        """The header stays as it is. A repair that is cut short is planned afresh from what is
+        """The header records no progress. A repair that is cut short is planned afresh from what is
         left, so it has nothing to resume."""
 
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _ATTEMPTS = 20
+_REPAIR = "repair"  # among a header's details
 _ADDRESS = (str, bytes, os.PathLike)
 _LONGEST_TIMEOUT = 2_000_000  # engines count milliseconds in 32 bits
 
@@ -348,6 +349,15 @@ class Store:
         headers.create(self.session)
         headers.write(self.session, header)
 
+    def mark_repair(self, header: Header) -> None:
+        """Writers that trust an unchanged header must look again, even if the repair is cut short
+        or ends with the very header that the store had."""
+        header = header._replace(details={**header.details, _REPAIR: os.urandom(8).hex()})
+        if self._journal:
+            self._journal.amend(header)
+        else:
+            headers.write(self.session, header)
+
     def build(self, layout: Layout) -> None:
         made = self.engine.build.build(self.session, self.expected.program(layout))
         if made is not None:
@@ -370,6 +380,8 @@ class Store:
             "engine_version": self.session.version,
             **self.expected.sealing(layout, inventory),
         }
+        if (found := self._seen.headers.get(layout.name)) and _REPAIR in found.details:
+            details[_REPAIR] = found.details[_REPAIR]
         write = self.engine.batch.commit if is_batched else headers.write
         write(self.session, header._replace(details=details))
 

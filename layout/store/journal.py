@@ -72,8 +72,14 @@ class Journal:
         """Before the header is first written, note how it was found."""
         if self._header is None:
             self._made_table = headers.create(self._session)
-            self._original = headers.read(self._session).get(header.name)
+            self._original = self._original or headers.read(self._session).get(header.name)
             self._header = header
+
+    def amend(self, header: Header) -> None:
+        """Commit a header that records no progress. It is withdrawn if nothing else changes."""
+        self._original = headers.read(self._session).get(header.name)
+        headers.write(self._session, header)
+        self._commit()
 
     def checkpoint(self, header: Header) -> None:
         is_first, self._is_initialising = self._header is None, header.state == INITIALISING
@@ -193,7 +199,8 @@ class Journal:
         with suppress(self._session.Error, LayoutError):  # never hide the first error
             self._has_changed_store |= self._commits.roll_back()
             self.has_written = False
-            if self._header and not self._is_initialising and not self._has_changed_store:
+            was_written = self._header or self._original
+            if was_written and not self._is_initialising and not self._has_changed_store:
                 self.withdraw()
             if self.take_back and isinstance(error, InvalidLayoutError):
                 is_undone = self.take_back()

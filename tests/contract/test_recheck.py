@@ -114,6 +114,30 @@ def test_a_repair_is_held_off_and_then_fences_the_writer(old, writer):
     fenced(old, writer, V1, LayoutDriftError, "by_points", recheck=HOUR, scratch=old.scratch)
 
 
+def test_a_repair_that_ends_with_the_header_that_was_there_fences_the_writer(old, connection):
+    hotfix = Layout(SCORES + DRIFT)
+    for _ in range(2):
+        old.run(DRIFT)
+        with write_transaction(connection, hotfix, recheck=HOUR, scratch=old.scratch):
+            pass
+        repair_layout(old.url, V1)
+        fenced(old, connection, hotfix, LayoutDriftError, recheck=HOUR, scratch=old.scratch)
+
+
+@only_where(transactional_ddl=False)
+def test_a_repair_that_is_cut_short_says_so_and_fences_the_writer(site, connection):
+    layout = Layout([SCORES, DRIFT.replace("INDEX", "UNIQUE INDEX"), "CREATE TABLE u (a INTEGER)"])
+    ensure_layout(site.url, layout)
+    passes(connection, layout)
+    goal = Layout([SCORES, "CREATE TABLE u (a INTEGER, b INTEGER)"])
+    with closing(site.connect()) as reader:
+        reader.cursor().execute("BEGIN")
+        reader.cursor().execute("SELECT * FROM u")
+        with pytest.raises(StoreUnavailableError, match="part of the repair may stand"):
+            repair_layout(site.url, goal, timeout=1, create_missing=True)
+    fenced(site, connection, layout, LayoutDriftError, "by_points", recheck=HOUR)
+
+
 @only_where(transactional_ddl=False)
 def test_the_objects_are_looked_at_while_someone_has_the_write_lock(old, writer):
     """A repair's DDL commits before it writes the header."""
