@@ -1,6 +1,7 @@
 """MySQL's drafts join a table's changes, and a repair finds out before any DDL."""
 
 import re
+from unittest.mock import ANY
 
 import pytest
 
@@ -81,11 +82,11 @@ def test_a_conversion_in_a_later_statement_is_tried_before_the_first(app, value)
     assert site.contents() == before
 
 
-def test_a_repair_that_is_cut_short_leaves_the_header_and_is_planned_afresh(app):
+def test_a_repair_that_is_cut_short_only_marks_the_header_and_is_planned_afresh(app):
     site, layout = app.site, Layout(T + "CREATE VIEW v AS SELECT a FROM t;")
     ensure_layout(site.url, layout)
     site.run(ROW, "DROP VIEW v", "CREATE INDEX stray ON t (a)")
-    header = site.rows("_layout_header")
+    header = check_layout(site.url, layout).header
 
     def interrupt(text):
         if text == "verifying":
@@ -93,7 +94,9 @@ def test_a_repair_that_is_cut_short_leaves_the_header_and_is_planned_afresh(app)
 
     with pytest.raises(KeyboardInterrupt):
         repair_layout(site.url, layout, progress=interrupt)
-    assert site.rows("_layout_header") == header
+    assert check_layout(site.url, layout).header == header._replace(
+        details={**header.details, "repair": ANY}
+    )
     site.run("DROP VIEW v")
     assert len(repair_layout(site.url, layout).statements) == 1
     assert check_layout(site.url, layout).verdict == "compatible"
