@@ -42,7 +42,7 @@ _IF_AUTOCOMMIT = "SELECT 1 FROM DUAL WHERE @@autocommit LIMIT 1"
 _LOCK = """CONCAT('layout:',
     LEFT(SHA2(IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE()), 256), 48))"""
 _SESSION = "SELECT CONNECTION_ID(), NULLIF(@@autocommit, 0), {}"
-# A repair holds the lock, but writes the header only at its end. The details can be megabytes long,
+# A repair holds the lock, but records no progress in the header. The details can be megabytes long,
 # and an upgrade changes other columns too, so a checksum stands for them.
 _STAMP = f"""IF(IS_USED_LOCK({_LOCK}) IS NULL AND @@sql_select_limit, SHA2(JSON_ARRAY(
     DATABASE(), {", ".join(Header._fields[:-1])}, CRC32(details)), 256), NULL)
