@@ -150,7 +150,15 @@ def test_the_rarer_kinds_have_owners_and_grants_too(site, server, web, cli, tmp_
 
 @pytest.mark.parametrize(
     "statement",
-    ["GRANT SELECT (a) ON t TO {}", "ALTER TABLE t OWNER TO {}", "ALTER FUNCTION f OWNER TO {}"],
+    [
+        "GRANT SELECT (a) ON t TO {}",
+        "ALTER TABLE t OWNER TO {}",
+        "ALTER FUNCTION f OWNER TO {}",
+        "CREATE SCHEMA s AUTHORIZATION {}",
+        "CREATE SCHEMA s; GRANT USAGE ON SCHEMA s TO {}",
+        "CREATE PUBLICATION p FOR TABLE t; ALTER PUBLICATION p OWNER TO {}",
+        "CREATE FOREIGN DATA WRAPPER w; GRANT USAGE ON FOREIGN DATA WRAPPER w TO {}",
+    ],
 )
 def test_a_renamed_role_is_drift(site, server, web, statement):
     made = ["CREATE TABLE t (a int)", "CREATE FUNCTION f() RETURNS int RETURN 1"]
@@ -159,3 +167,13 @@ def test_a_renamed_role_is_drift(site, server, web, statement):
     server.administer(f"ALTER ROLE {web} RENAME TO {web}_too")
     report = check_layout(site.url, layout)
     assert (report.reason, list(report.differences)) == ("drift", diff_layout(site.url, layout))
+
+
+def test_two_roles_that_swap_their_names_are_drift(site, server, web):
+    server.administer(f"CREATE ROLE {web}_2")
+    grants = f"GRANT SELECT (a) ON t TO {web}; GRANT UPDATE (a) ON t TO {web}_2"
+    layout = Layout(f"CREATE TABLE t (a int); {grants}", also_compare=["grants"])
+    ensure_layout(site.url, layout)
+    for old, new in ("", "_3"), ("_2", ""), ("_3", "_2"):
+        server.administer(f"ALTER ROLE {web}{old} RENAME TO {web}{new}")
+    assert check_layout(site.url, layout).reason == "drift"

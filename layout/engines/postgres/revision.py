@@ -70,7 +70,7 @@ _ANY_RARER = """SELECT concat(classid, objid) FROM member WHERE classid NOT IN (
 _PUBLISHED_SCHEMAS = """SELECT concat(classid, objid) FROM pg_catalog.pg_depend
     WHERE refclassid = 'pg_catalog.pg_publication'::regclass"""
 # The names of these objects' owners and grantees. A renamed role leaves their rows as they were.
-_ROLES = """SELECT {columns}concat(objid, objsubid, deptype, refobjid::regrole)
+_ROLES = """SELECT {columns}concat(objid, objsubid, deptype, refobjid, refobjid::regrole)
     FROM ({objects}) o JOIN pg_catalog.pg_shdepend USING (classid, objid)
     WHERE dbid = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"""
 _AS_OBJECTS = "SELECT 'pg_catalog.pg_class'::regclass::oid AS classid, oid AS objid{} FROM relation"
@@ -124,18 +124,21 @@ def query(schema: str | None, span: frozenset[str]) -> str:
     for members, catalogs in (_RELATIONS, _OF_RELATIONS), (_TABLES, _OF_TABLES), (_OTHERS, others):
         for catalog, column in catalogs.items():
             marks.append(_rows(catalog, f"{column} = ANY (ARRAY({members}))"))
+    outside: dict[str, str] = {}  # what is in no schema: each catalog, with a condition
     if span:
-        marks += (
-            f"SELECT concat({', '.join(names)})",
-            _rows("pg_namespace", f"oid = {schemas}"),
-        )
+        marks.append(f"SELECT concat({', '.join(names)})")
+        outside["pg_namespace"] = f"oid = {schemas}"
     if DATABASE in span:
-        marks += (_rows(catalog, "oid >= 16384") for catalog in _OF_THE_DATABASE)
         marks += "SELECT extname::text FROM pg_catalog.pg_extension", _PUBLISHED_SCHEMAS
+        outside |= dict.fromkeys(_OF_THE_DATABASE, "oid >= 16384")
+    marks += (_rows(*each) for each in outside.items())
     if PRIVILEGES in span:
         defaults = _rows("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}")
-        objects = f"{_AS_OBJECTS.format('')} UNION ALL SELECT classid, objid FROM member"
-        marks += defaults, _ROLES.format(columns="", objects=objects)
+        objects = [_AS_OBJECTS.format(""), "SELECT classid, objid FROM member"]
+        objects += (
+            f"SELECT tableoid, oid FROM pg_catalog.{c} WHERE {w}" for c, w in outside.items()
+        )
+        marks += defaults, _ROLES.format(columns="", objects=" UNION ALL ".join(objects))
     return _QUERY.format(schemas=schemas, content=_content(span), marks=" UNION ALL ".join(marks))
 
 
