@@ -248,6 +248,10 @@ class Transaction(ABC):
         """After a stamp: what changes whenever the objects do. None if there is no telling."""
         return None
 
+    def is_being_repaired(self, layout: str) -> bool:
+        """Never, where `begin` waits for a repair to end."""
+        return False
+
     @abstractmethod
     def commit(self) -> bool:
         """Commit, unless the mark has gone. Returns whether it was there."""
@@ -266,6 +270,9 @@ if TYPE_CHECKING:
 
         def roll_back(self) -> bool:
             """Returns whether some of what was written stays all the same."""
+
+        def repairing(self, layout: str) -> AbstractContextManager[None]:
+            """Meanwhile, `Transaction.is_being_repaired` holds for this layout."""
 
         def variables(self) -> dict[str, Any]:
             """What the statements have set in the session, as JSON."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from typing import NoReturn
 
 from layout import advice
@@ -74,9 +74,11 @@ class Repair:
         except UpgradeError as error:
             self._fail(error)
         except (StoreUnavailableError, db.session.Error) as error:
-            if not (is_final and self._has_begun):
+            if not (is_final and self._has_begun) or self._is_untouched():
                 raise
-            outage = error if isinstance(error, LayoutError) else diagnosis(db.session, error)
+            waited = f" after {db.session.options.timeout:g} s"
+            is_ours = isinstance(error, LayoutError)
+            outage = error if is_ours else diagnosis(db.session, error, waited)
             raise StoreUnavailableError(f"{outage}\n\n{self._partly_done}") from error
         tell("%s", str(receipt).partition("\n")[0])
         return receipt
@@ -219,11 +221,10 @@ class Repair:
         if backup is not None and not self._dry_run:
             progress("backing up")
             self._copy = db.back_up(backup, goal.version)
-        if header := self._report.header:
-            db.mark_repair(header)
-        self._has_begun = True
-        runner = _Runner(db, goal, Route(goal.version, [step.source]), self._report, progress)
-        runner.take([step])
+        with db.repairing(header) if (header := self._report.header) else nullcontext():
+            self._has_begun = True
+            runner = _Runner(db, goal, Route(goal.version, [step.source]), self._report, progress)
+            runner.take([step])
         after = self._verify(runner)
         return self._receipt(found, after)._replace(steps=tuple(runner.records), backup=self._copy)
 
@@ -292,11 +293,12 @@ class Repair:
 
     def _is_untouched(self) -> bool:
         """The differences would not tell, since a repair also moves others' objects aside."""
-        if self._plan is None:
-            return False
-        ddl = self._plan.ddl
-        now = ddl.units(objects_in(self._db, self._goal))
-        return {o.identity: o.sql for o in now} == {i: o.sql for i, o in ddl.old.items()}
+        with suppress(LayoutError, self._db.session.Error):  # the connection may be lost
+            if self._plan:
+                ddl = self._plan.ddl
+                now = ddl.units(objects_in(self._db, self._goal))
+                return {o.identity: o.sql for o in now} == {i: o.sql for i, o in ddl.old.items()}
+        return False
 
 
 class _Runner(Runner):

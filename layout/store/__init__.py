@@ -349,13 +349,16 @@ class Store:
         headers.create(self.session)
         headers.write(self.session, header)
 
-    def mark_repair(self, header: Header) -> None:
-        """Writers that trust an unchanged header must look again, even if the repair is cut short
-        or ends with the very header that the store had."""
+    @contextmanager
+    def repairing(self, header: Header) -> Iterator[None]:
+        """Around a repair's statements. Writers that trust an unchanged header must look again,
+        even if the repair is cut short or ends with the very header that the store had."""
         header = header._replace(details={**header.details, _REPAIR: os.urandom(8).hex()})
         if self._journal:
-            self._journal.amend(header)
+            with self._journal.repairing(header):
+                yield
         else:
+            yield  # first, since the statements may drop a trigger that guards the header
             headers.write(self.session, header)
 
     def build(self, layout: Layout) -> None:

@@ -119,6 +119,8 @@ class Fence(Generic[Connection]):
     def _verify(self, stamp: object) -> None:
         transaction, connection = self._transaction, self._transaction.connection
         transaction.verified.pop(self._layout, None)  # a refusal must hold for any `recheck`
+        if transaction.is_being_repaired(self._layout.name):
+            raise unavailable(transaction.session.label, "it is being repaired. Try again.")
         looked, revision = monotonic(), None if stamp is None else transaction.revision()
         header = connection.aside(partial(self._check, connection))
         if stamp is not None:

@@ -11,8 +11,8 @@ is "done". A witness covers the time between such a statement and that record.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -75,11 +75,15 @@ class Journal:
             self._original = self._original or headers.read(self._session).get(header.name)
             self._header = header
 
-    def amend(self, header: Header) -> None:
-        """Commit a header that records no progress. It is withdrawn if nothing else changes."""
-        self._original = headers.read(self._session).get(header.name)
-        headers.write(self._session, header)
-        self._commit()
+    @contextmanager
+    def repairing(self, header: Header) -> Iterator[None]:
+        """Commit a header that records no progress. It is withdrawn if nothing else changes.
+        Writing it waits for the writers that were let in before the repair was announced."""
+        with self._commits.repairing(header.name):
+            self._original = headers.read(self._session).get(header.name)
+            headers.write(self._session, header)
+            self._commit()
+            yield
 
     def checkpoint(self, header: Header) -> None:
         is_first, self._is_initialising = self._header is None, header.state == INITIALISING
@@ -151,16 +155,19 @@ class Journal:
             testimony = witness.place()
             entry = [entry[0], _digest(state())]
         self.save(announced=[*earlier, entry], witness=testimony and [entry, testimony])
+        had_changed, self._has_changed_store = self._has_changed_store, True
         try:
             run()
-        except self._session.Error:
+        except BaseException as error:
             with suppress(self._session.Error):  # the connection may be lost
-                self._has_changed_store |= _digest(state()) != entry[1]
-                self.save(announced=earlier)
-                if witness:
-                    witness.remove()
+                self._has_changed_store = had_changed or _digest(state()) != entry[1]
+                if isinstance(error, self._session.Error):
+                    self.save(announced=earlier)
+                    if witness:
+                        witness.remove()
+                elif witness:  # a driver may let Ctrl-C through only once the statement has run
+                    self._has_changed_store = True
             raise
-        self._has_changed_store = True
 
     @property
     def testimony(self) -> Any:

@@ -1,6 +1,7 @@
 """`recheck` spares the objects a second look, and nothing else."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -114,6 +115,47 @@ def test_a_repair_is_held_off_and_then_fences_the_writer(old, writer):
     fenced(old, writer, V1, LayoutDriftError, "by_points", recheck=HOUR, scratch=old.scratch)
 
 
+@pytest.mark.parametrize("recheck", [0, HOUR])
+def test_no_writer_fills_a_column_that_a_repair_is_about_to_drop(site, recheck):
+    ensure_layout(site.url, starred := Layout(STARRED))
+    writes = []
+
+    def write():
+        with closing(site.connect()) as connection:
+            errors = StoreUnavailableError, LayoutDriftError
+            return fenced(site, connection, starred, errors, recheck=recheck, scratch=site.scratch)
+
+    def begin_to_write(text):
+        if text == "repair":
+            writes.append(pool.submit(write))
+            wait(writes, timeout=1)  # where a repair is one transaction, the writer waits for it
+
+    with ThreadPoolExecutor() as pool:
+        repair_layout(site.url, V1, progress=begin_to_write)
+    (refusal,) = (str(each.result()) for each in writes)
+    assert ("stars" if site.transactional_ddl else "being repaired") in refusal
+
+
+@only_where(transactional_ddl=False)
+def test_a_repair_keeps_out_only_its_own_layouts_writers_and_only_while_it_runs(site, connection):
+    ours = V1.replace(owns=["scores"])
+    theirs = Layout("CREATE TABLE other (a INTEGER)", name="other", owns=["other"])
+    for layout in ours, theirs:
+        ensure_layout(site.url, layout)
+    site.run(DRIFT)
+
+    def write_and_give_up(_):
+        assert passes(connection, theirs)
+        fenced(site, connection, ours, StoreUnavailableError, "being repaired")
+        raise KeyboardInterrupt
+
+    with closing(site.connect()) as repairer:
+        with pytest.raises(KeyboardInterrupt):
+            repair_layout(repairer, ours, progress=write_and_give_up)
+        site.run("DROP INDEX by_points ON scores")
+        assert passes(connection, ours)
+
+
 def test_a_repair_that_ends_with_the_header_that_was_there_fences_the_writer(old, connection):
     hotfix = Layout(SCORES + DRIFT)
     for _ in range(2):
@@ -133,7 +175,7 @@ def test_a_repair_that_is_cut_short_says_so_and_fences_the_writer(site, connecti
     with closing(site.connect()) as reader:
         reader.cursor().execute("BEGIN")
         reader.cursor().execute("SELECT * FROM u")
-        with pytest.raises(StoreUnavailableError, match="part of the repair may stand"):
+        with pytest.raises(StoreUnavailableError, match=r"(?s)after 1 s.*the repair may stand"):
             repair_layout(site.url, goal, timeout=1, create_missing=True)
     fenced(site, connection, layout, LayoutDriftError, "by_points", recheck=HOUR)
 

@@ -1,11 +1,12 @@
 """MySQL's drafts join a table's changes, and a repair finds out before any DDL."""
 
 import re
+from contextlib import closing
 from unittest.mock import ANY
 
 import pytest
 
-from layout import Layout, LayoutError, check_layout, ensure_layout, repair_layout
+from layout import Layout, LayoutError, check_layout, ensure_layout, repair_layout, upgrade_layout
 from tests.contract.drafts import Project, points_in, statements_in
 
 T = "CREATE TABLE t (id INT NOT NULL PRIMARY KEY, a INT, b VARCHAR(9));"
@@ -132,3 +133,46 @@ def test_a_failed_repair_admits_that_it_has_moved_anothers_foreign_key(app):
         repair_layout(site.url, layout)
     assert site.contents() != before
     assert "part of the repair may stand" in str(raised.value)
+
+
+def test_a_repair_whose_first_statement_times_out_warns_of_no_change(app):
+    site = app.site
+    ensure_layout(site.url, layout := Layout(T))
+    site.run("CREATE INDEX stray ON t (a)")
+    before = site.contents()
+    with closing(site.connect()) as reader:
+        reader.begin()
+        reader.cursor().execute("SELECT * FROM t")
+        with pytest.raises(LayoutError, match="still locked after 1 s") as raised:
+            repair_layout(site.url, layout, timeout=1)
+    assert "may stand" not in str(raised.value)
+    assert site.contents() == before
+
+
+@pytest.mark.parametrize("has_run", [True, False])
+@pytest.mark.parametrize("verb", [repair_layout, upgrade_layout])
+def test_ctrl_c_at_the_first_ddl_restores_the_header_only_if_that_did_not_run(app, verb, has_run):
+    """A driver that is written in C lets the interrupt through only once the server has replied."""
+    site, index = app.site, "CREATE INDEX added ON t (a)"
+    ensure_layout(site.url, Layout(T))
+    version = 1 if verb is repair_layout else 2
+    layout = Layout(T + index, version=version, upgrades={2: index} if version == 2 else None)
+    header, connection, has_begun = site.rows("_layout_header"), site.connect(), []
+
+    def query(sql, *arguments, send=connection.query):
+        if has_begun and re.match("(CREATE INDEX|ALTER TABLE).*added", sql):
+            if has_run:
+                send(sql)
+            raise KeyboardInterrupt
+        return send(sql, *arguments)
+
+    def note(text):
+        if "rehears" not in text:
+            has_begun.append(text)
+
+    connection.query = query
+    with closing(connection), pytest.raises(KeyboardInterrupt):
+        verb(connection, layout, progress=note)
+    assert (site.rows("_layout_header") != header) == has_run
+    verb(site.url, layout)
+    assert check_layout(site.url, layout).verdict == "compatible"

@@ -119,6 +119,13 @@ def test_a_repair_indexes_what_a_missing_trigger_missed_unless_it_chooses(
     assert query(store, "SELECT rowid FROM words('missed')") == found
 
 
+def test_a_repair_drops_a_trigger_that_guards_the_header(old):
+    guard = "BEFORE UPDATE ON _layout_header BEGIN SELECT RAISE(ABORT, 'read only'); END"
+    run_sql(old, f"CREATE TRIGGER guard {guard}")
+    assert repair_layout(old, Layout(NOTES)).action == "repaired"
+    assert check_layout(old, Layout(NOTES)).verdict == "compatible"
+
+
 def test_a_table_whose_rows_cannot_be_counted_is_dropped_only_by_name(old):
     run_sql(old, "CREATE VIRTUAL TABLE f USING fts5(a, content='', columnsize=0)")
     with pytest.raises(LayoutError, match="--allow-loss f"):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from layout.drivers.servers import Result
-from layout.engines.mysql import errors, inspect, witness
+from layout.engines.mysql import errors, inspect, repairs, witness
 from layout.engines.mysql.session import COMMIT, ROLLBACK, MysqlSession, quote
 from layout.engines.mysql.statement import commits, execute, targets, variables
 from layout.model.errors import LostCommitError, unavailable
@@ -53,6 +53,9 @@ class Commits:
         self._session.run(ROLLBACK)
         warnings = self._session.run("SHOW WARNINGS")  # MyISAM keeps its rows
         return any(code == errors.PARTLY_ROLLED_BACK for _, code, _ in warnings)
+
+    def repairing(self, layout: str) -> AbstractContextManager[None]:
+        return repairs.announced(self._session, layout)
 
     def variables(self) -> dict[str, Any]:
         return {n: _to_json(v) for n, v in self._session.values(list(self._variables)).items()}

@@ -18,7 +18,7 @@ from layout.drivers.connection import AWAITED, Row
 from layout.drivers.servers import MysqlConnection
 from layout.engines import base
 from layout.engines.base import Options
-from layout.engines.mysql import errors
+from layout.engines.mysql import errors, repairs
 from layout.engines.mysql.commits import Commits
 from layout.engines.mysql.inspect import LEASE_TABLE
 from layout.engines.mysql.session import ALL_ROWS, COMMIT, ROLLBACK, Borrowed, MysqlSession, sharing
@@ -39,8 +39,7 @@ _ENDINGS = """SHOW SESSION STATUS
 WHERE Variable_name IN ('Com_commit', 'Com_rollback', 'Handler_rollback')"""
 _IF_AUTOCOMMIT = "SELECT 1 FROM DUAL WHERE @@autocommit LIMIT 1"
 # The name of the lock, as `on_this_server` has it.
-_LOCK = """CONCAT('layout:',
-    LEFT(SHA2(IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE()), 256), 48))"""
+_LOCK = f"CONCAT('layout:', LEFT({repairs.DATABASE_DIGEST}, 48))"
 _SESSION = "SELECT CONNECTION_ID(), NULLIF(@@autocommit, 0), {}"
 # A repair holds the lock, but records no progress in the header. The details can be megabytes long,
 # and an upgrade changes other columns too, so a checksum stands for them.
@@ -206,6 +205,9 @@ class Transaction(base.Transaction):
             self._finally = ["SET autocommit = 1"]
             session.run("SET autocommit = 0")
         return stamp and (identity, [row[2] for row in rows])
+
+    def is_being_repaired(self, layout: str) -> bool:
+        return repairs.is_under_way(self._session, layout)
 
     def _share_header(self) -> list[Row]:
         session = self._session
