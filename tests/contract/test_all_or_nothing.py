@@ -36,6 +36,15 @@ def test_a_read_before_the_block_does_not_keep_it_from_committing(old, connectio
     assert added(old) == [4, 5]
 
 
+def test_a_block_that_fails_after_a_read_leaves_no_transaction_to_hold_off_others(old, connection):
+    run(connection, COUNT)
+    with pytest.raises(KeyError), write_transaction(connection, V1):
+        run(connection, insert(4))
+        raise KeyError
+    assert not old.in_transaction(connection)
+    assert added(old) == []
+
+
 @pytest.mark.parametrize("first", ["BEGIN", insert(9)])
 def test_a_transaction_that_the_caller_began_or_wrote_in_stays_the_callers(old, connection, first):
     run(connection, first)

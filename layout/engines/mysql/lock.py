@@ -190,7 +190,10 @@ class Transaction(base.Transaction):
             is_open |= self.is_nested
         if is_open:
             session.run(self._savepoint)
-            self._undo = [f"ROLLBACK TO {self._savepoint}", f"RELEASE {self._savepoint}"]
+            # Only the end of a transaction frees the header, and nobody else would end this one.
+            is_adopted = is_callers is None and not self.is_nested
+            ending = COMMIT if is_adopted else f"RELEASE {self._savepoint}"
+            self._undo = [f"ROLLBACK TO {self._savepoint}", ending]
         else:
             self._undo = [ROLLBACK]
             session.run("START TRANSACTION")
