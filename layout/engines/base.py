@@ -284,6 +284,7 @@ if TYPE_CHECKING:
 
         progress: dict[str, Any]
         has_written: bool
+        has_changed_store: bool
         take_back: Callable[[], bool] | None
 
         def save(self, **progress: object) -> None: ...

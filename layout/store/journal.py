@@ -48,11 +48,12 @@ class Journal:
         self.progress: dict[str, Any] = {}
         self.is_resumed = False
         self.has_written = False  # rows, since the last commit
+        self.has_changed_store = False  # for good, or may have
         self.take_back: Callable[[], bool] | None = None  # undoes an initialisation, if it can
         self._header: Header | None = None
         self._original: Header | None = None
         self._would_repeat_rows = False  # DDL has committed rows of a step that is not over
-        self._has_changed_store = self._made_table = self._is_initialising = False
+        self._made_table = self._is_initialising = False
         self._position = 0  # in progress["announced"]
 
     def __enter__(self) -> Journal:
@@ -155,18 +156,18 @@ class Journal:
             testimony = witness.place()
             entry = [entry[0], _digest(state())]
         self.save(announced=[*earlier, entry], witness=testimony and [entry, testimony])
-        had_changed, self._has_changed_store = self._has_changed_store, True
+        had_changed, self.has_changed_store = self.has_changed_store, True
         try:
             run()
         except BaseException as error:
             with suppress(self._session.Error):  # the connection may be lost
-                self._has_changed_store = had_changed or _digest(state()) != entry[1]
+                self.has_changed_store = had_changed or _digest(state()) != entry[1]
                 if isinstance(error, self._session.Error):
                     self.save(announced=earlier)
                     if witness:
                         witness.remove()
                 elif witness:  # a driver may let Ctrl-C through only once the statement has run
-                    self._has_changed_store = True
+                    self.has_changed_store = True
             raise
 
     @property
@@ -191,7 +192,7 @@ class Journal:
             headers.drop_if_empty(self._session)
 
     def _commit(self) -> None:
-        self._has_changed_store |= self.has_written
+        self.has_changed_store |= self.has_written
         try:
             self._commits.commit()
         except LostCommitError as error:
@@ -204,10 +205,10 @@ class Journal:
         """Undo what can be undone. An upgrade that changed nothing leaves the header as it was."""
         is_undone = True
         with suppress(self._session.Error, LayoutError):  # never hide the first error
-            self._has_changed_store |= self._commits.roll_back()
+            self.has_changed_store |= self._commits.roll_back()
             self.has_written = False
             was_written = self._header or self._original
-            if was_written and not self._is_initialising and not self._has_changed_store:
+            if was_written and not self._is_initialising and not self.has_changed_store:
                 self.withdraw()
             if self.take_back and isinstance(error, InvalidLayoutError):
                 is_undone = self.take_back()

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from layout import Layout, UpgradeError, ensure_layout, upgrade_layout
+from layout import Layout, UpgradeError, check_layout, ensure_layout, upgrade_layout
 from tests.contract.refusals import failed, refused
 from tests.contract.scores import with_steps
 from tests.mysql.shop import Killed, global_setting, killed_after
@@ -254,6 +254,14 @@ def test_a_procedure_does_not_commit_values_that_are_not_proved(site, values):
     step.verify = "values"
     for each in step, f"{VERIFY}UPDATE v SET d = 0; CALL done()":
         refused(site, with_steps(each, statements=values), r"v\.d: 2 values")
+
+
+def test_a_procedure_that_commits_and_then_fails_leaves_the_upgrade_unfinished(site):
+    body = "INSERT INTO t VALUES (1); COMMIT; SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'no'"
+    statements = ["CREATE TABLE t (a INT)", f"CREATE PROCEDURE p() BEGIN {body}; END"]
+    ensure_layout(site.url, Layout(statements))
+    failed(site, layout := with_steps("CALL p()", statements=statements), "no")
+    assert (site.rows("t"), check_layout(site.url, layout).reason) == ([(1,)], "unfinished")
 
 
 def test_values_that_have_moved_are_still_held(site, values):

@@ -251,6 +251,7 @@ class Watch(watch.Watch):
             self._can_roll_back = False
             self._count_whole(resized & lasting)
             self._record_at_once()
+        self.session.journal.has_changed_store |= writes.may_commit
 
     def _lasting(self, writes: Writes) -> set[str]:
         """The tables in which a rollback would not undo them."""
