@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -353,13 +353,14 @@ class Store:
     def repairing(self, header: Header) -> Iterator[None]:
         """Around a repair's statements. Writers that trust an unchanged header must look again,
         even if the repair is cut short or ends with the very header that the store had."""
-        header = header._replace(details={**header.details, _REPAIR: os.urandom(8).hex()})
-        if self._journal:
-            with self._journal.repairing(header):
-                yield
-        else:
-            yield  # first, since the statements may drop a trigger that guards the header
-            headers.write(self.session, header)
+
+        def marked() -> Header:
+            return header._replace(details={**header.details, _REPAIR: os.urandom(8).hex()})
+
+        with self._journal.repairing(marked()) if self._journal else nullcontext():
+            yield
+        # A writer on another node may have seen the first mark, while the objects still fitted.
+        headers.write(self.session, marked())
 
     def build(self, layout: Layout) -> None:
         made = self.engine.build.build(self.session, self.expected.program(layout))

@@ -8,9 +8,11 @@ import pytest
 from layout import (
     IncompatibleStoreError,
     Layout,
+    LayoutDriftError,
     StoreUnavailableError,
     check_layout,
     ensure_layout,
+    repair_layout,
     upgrade_layout,
     write_transaction,
 )
@@ -70,6 +72,24 @@ def test_galera_lets_one_node_in_at_a_time(cluster):
             upgrade_layout(there.url, V2, timeout=0.2)
 
     assert upgrade_layout(here.url, V1.replace(version=2, upgrades={2: step})).action == "upgraded"
+
+
+def test_a_repair_on_galera_ends_by_fencing_a_writer_on_another_node(cluster):
+    here, there = on_both_nodes(cluster)
+    ensure_layout(here.url, Layout(T))
+    here.run(ADD)
+    wider = Layout([T, ADD])
+
+    def write(text="repair"):
+        if text == "repair":
+            there.run("SET wsrep_sync_wait = 15", "SELECT 1 FROM t")  # until it has caught up
+            with write_transaction(connection, wider, recheck=3600, scratch=there.scratch):
+                pass
+
+    with closing(there.connect()) as connection:
+        repair_layout(here.url, Layout(T), progress=write)
+        with pytest.raises(LayoutDriftError):
+            write()
 
 
 @pytest.mark.parametrize("attempt", range(3))

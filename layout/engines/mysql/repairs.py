@@ -16,8 +16,8 @@ DATABASE_DIGEST = "SHA2(IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE
 
 @contextmanager
 def announced(session: MysqlSession, layout: str) -> Iterator[None]:
-    _ask(session, "GET_LOCK({}, 0)", layout)  # whoever has the write lock need not wait for this
     try:
+        _ask(session, "GET_LOCK({}, 0)", layout)  # whoever has the write lock need not wait for it
         yield
     finally:
         with suppress(session.Error):
