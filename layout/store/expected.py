@@ -63,6 +63,7 @@ class Expected:
         self._session, self._seen = session, seen
         self._engine: Engine = session.engine
         self._known: dict[Layout | str, Rendering] = {}
+        self._from_file: dict[Layout, object] = {}  # each one's entry beside the snapshots
         self._unfit: dict[Layout, str] = {}  # why each one's frozen rendering cannot serve
         self.unchecked: dict[Layout, tuple[str, ...]] = {}  # in each one's last comparison
         # Files with the same text are alike. A server's fingerprint speaks only of itself.
@@ -97,8 +98,10 @@ class Expected:
     def _beside_snapshots(self, layout: Layout) -> object:
         if not (self._engine.is_server and (snapshots := self._snapshots)):
             return None
-        found = renderings.digested_in(renderings.digested_file(snapshots, layout))
-        return found.get(self._file_key(layout))
+        if layout not in self._from_file:
+            found = renderings.digested_in(renderings.digested_file(snapshots, layout))
+            self._from_file[layout] = found.get(self._file_key(layout))
+        return self._from_file[layout]
 
     def to_keep_beside_snapshots(self, layout: Layout) -> dict[str, Any]:
         """It must hold for a store of any name."""
