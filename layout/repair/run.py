@@ -29,7 +29,7 @@ from layout.source import Layout
 from layout.source.files import Script
 from layout.sql.statement import Statement
 from layout.store import Store
-from layout.store.errors import diagnosis
+from layout.store.errors import timed_diagnosis
 from layout.upgrade.receipt import Receipt
 from layout.upgrade.rehearsal import rehearse
 from layout.upgrade.route import Route
@@ -76,9 +76,7 @@ class Repair:
         except (StoreUnavailableError, db.session.Error) as error:
             if not (is_final and self._has_begun) or self._is_untouched():
                 raise
-            waited = f" after {db.session.options.timeout:g} s"
-            is_ours = isinstance(error, LayoutError)
-            outage = error if is_ours else diagnosis(db.session, error, waited)
+            outage = error if isinstance(error, LayoutError) else timed_diagnosis(db.session, error)
             raise StoreUnavailableError(f"{outage}\n\n{self._partly_done}") from error
         tell("%s", str(receipt).partition("\n")[0])
         return receipt

@@ -17,7 +17,12 @@ def diagnosed(session: Session[Any]) -> Iterator[Any]:
         with session.opened() as opened:
             yield opened
     except session.Error as error:
-        raise diagnosis(session, error, f" after {session.options.timeout:g} s") from error
+        raise timed_diagnosis(session, error) from error
+
+
+def timed_diagnosis(session: Session[Any], error: BaseException) -> LayoutError:
+    """Where it was the session's own timeout that limited each wait for a lock."""
+    return diagnosis(session, error, f" after {session.options.timeout:g} s")
 
 
 def diagnosis(session: Session[Any], error: BaseException, waited: str = "") -> LayoutError:
