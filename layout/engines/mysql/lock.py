@@ -21,7 +21,15 @@ from layout.engines.base import Options
 from layout.engines.mysql import errors, repairs
 from layout.engines.mysql.commits import Commits
 from layout.engines.mysql.inspect import LEASE_TABLE
-from layout.engines.mysql.session import ALL_ROWS, COMMIT, ROLLBACK, Borrowed, MysqlSession, sharing
+from layout.engines.mysql.session import (
+    ALL_ROWS,
+    COMMIT,
+    DATABASE_DIGEST,
+    ROLLBACK,
+    Borrowed,
+    MysqlSession,
+    sharing,
+)
 from layout.model.errors import unavailable
 from layout.model.header import TABLE, UPGRADING, Header
 
@@ -39,7 +47,7 @@ _ENDINGS = """SHOW SESSION STATUS
 WHERE Variable_name IN ('Com_commit', 'Com_rollback', 'Handler_rollback')"""
 _IF_AUTOCOMMIT = "SELECT 1 FROM DUAL WHERE @@autocommit LIMIT 1"
 # The name of the lock, as `on_this_server` has it.
-_LOCK = f"CONCAT('layout:', LEFT({repairs.DATABASE_DIGEST}, 48))"
+_LOCK = f"CONCAT('layout:', LEFT({DATABASE_DIGEST}, 48))"
 _SESSION = "SELECT CONNECTION_ID(), NULLIF(@@autocommit, 0), {}"
 # A repair holds the lock, but records no progress in the header. The details can be megabytes long,
 # and an upgrade changes other columns too, so a checksum stands for them.

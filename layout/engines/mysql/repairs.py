@@ -9,9 +9,7 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 from layout.engines.mysql import errors
-from layout.engines.mysql.session import MysqlSession
-
-DATABASE_DIGEST = "SHA2(IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE()), 256)"
+from layout.engines.mysql.session import DATABASE_DIGEST, MysqlSession
 
 
 @contextmanager

@@ -29,6 +29,7 @@ ROLLBACK = "ROLLBACK AND NO CHAIN NO RELEASE"
 UNICODE = {"@@character_set_client": "'utf8mb4'", "@@character_set_results": "'utf8mb4'"}
 DEFAULT_MODE = "REPLACE(@@GLOBAL.sql_mode, 'NO_BACKSLASH_ESCAPES', '')"
 ALL_ROWS = str(2**64 - 1)
+DATABASE_DIGEST = "SHA2(IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE()), 256)"
 _FOR_READING = {
     "@@sql_mode": "''",
     "@@sql_quote_show_create": "1",
