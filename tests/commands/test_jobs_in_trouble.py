@@ -6,13 +6,13 @@ import resource
 import signal
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from layout import Layout, ensure_layout
+from tests.support.processes import started, wait_for
 from tests.support.projects import project
 from tests.support.stores import query, run_sql, write_files
 
@@ -53,17 +53,8 @@ def stores(tmp_path, monkeypatch):
     return make
 
 
-@contextmanager
 def running(*words, jobs=2, style="json", **keywords):
-    """The command, in a process group of its own."""
-    command = [sys.executable, "-m", "layout", *words, "--jobs", str(jobs), "--format", style]
-    keywords = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **keywords}
-    with subprocess.Popen(command, process_group=0, **keywords) as process:
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    return started(*words, "--jobs", str(jobs), "--format", style, **keywords)
 
 
 def run(*words, **keywords):
@@ -74,12 +65,6 @@ def run(*words, **keywords):
 def ended(process):
     stdout, stderr = process.communicate(timeout=120)
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
-
-
-def wait_for(process, *names):
-    while not all(map(os.path.exists, names)):
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.01)
 
 
 def receipts(result):

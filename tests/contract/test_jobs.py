@@ -4,10 +4,8 @@ import json
 import os
 import re
 import signal
-import subprocess
-import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 
@@ -15,6 +13,7 @@ from layout import Layout, ensure_layout
 from tests.contract.abilities import only_where
 from tests.contract.notes import scratch_arguments
 from tests.contract.scores import BUMP, ROWS, SCORES, UNTOUCHED, V1, points
+from tests.support.processes import started, wait_for
 from tests.support.projects import project
 from tests.support.stores import write_files
 
@@ -60,17 +59,9 @@ def troubled(folder, site, trouble):
 @contextmanager
 def upgrading(folder, sites):
     """The command in a process group of its own, once a step is in trouble."""
-    command = [sys.executable, "-m", "layout", "upgrade", *arguments(sites)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=folder, process_group=0, **pipes) as process:
-        try:
-            while not (folder / "in_trouble").exists():
-                assert process.poll() is None, process.communicate()
-                time.sleep(0.01)
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    with started("upgrade", *arguments(sites), cwd=folder) as process:
+        wait_for(process, folder / "in_trouble")
+        yield process
 
 
 def assert_the_next_run_finishes(cli, sites):
