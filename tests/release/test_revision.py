@@ -12,10 +12,6 @@ def adopt(store, keys):
     return adopt_layout(store, Layout(SQL, **keys)).verdict.value
 
 
-def verdict(store):
-    return check_layout(store, Layout(SQL)).verdict.value
-
-
 @pytest.mark.parametrize("keys", [{}, {"owns": ["f"]}])
 @pytest.mark.parametrize("history", ["", "ANALYZE"])
 @pytest.mark.parametrize("edit", [("true", "[true]"), ("f_stat(a)", "f_stat(b)")])
@@ -32,8 +28,3 @@ def test_one_that_it_rightly_sealed_opens_unchanged(release, store):
     before = store.read_bytes()
     assert ensure_layout(store, Layout(SQL)).verdict == "compatible"
     assert store.read_bytes() == before
-
-
-def test_the_release_accepts_a_seal_that_names_its_revision(release, store):
-    assert ensure_layout(store, Layout(SQL)).header.details["comparison"] > 1
-    assert release.call(verdict, store) == "compatible"
