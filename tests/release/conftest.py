@@ -4,14 +4,15 @@ import pytest
 
 from tests.release import dumps
 from tests.release.released import NoReleaseError, Release
-from tests.release.shop import LAYOUTS
+from tests.release.shop import COMMIT, LAYOUTS, OVERWRITTEN, STORES
 from tests.servers import absent
 
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
+    """The first release."""
     try:
-        return Release(tmp_path_factory.mktemp("release"))
+        return Release(COMMIT, tmp_path_factory.mktemp("release"))
     except NoReleaseError as error:
         return absent(str(error))
 
@@ -27,9 +28,15 @@ def empty(server, store):
 
 
 @pytest.fixture
-def site(server, empty, flavour, kind):
+def stores():
+    """The folder of one release's stores."""
+    return STORES
+
+
+@pytest.fixture
+def site(server, empty, stores, flavour, kind):
     """A copy of the store that the release made."""
-    dumps.restore(server, empty, dumps.file_of(flavour, kind))
+    dumps.restore(server, empty, dumps.file_of(stores, flavour, kind))
     return empty
 
 
@@ -47,6 +54,16 @@ def reader(server, empty):
     grant = f"GRANT SELECT, SHOW VIEW ON {database}.* TO {user}@localhost"
     server.run(f"CREATE USER {user}@localhost", grant)
     return server.url(database, user)
+
+
+@pytest.fixture(scope="session")
+def declaring(tmp_path_factory):
+    """The layouts, with steps that declare the values that they overwrite, as 2.0.0 requires."""
+    folder = shutil.copytree(LAYOUTS, tmp_path_factory.mktemp("declaring") / "layouts")
+    directive = f"-- allow_loss: {', '.join(OVERWRITTEN)}\n"
+    for file in folder.glob("*/v2/upgrades/*.sql"):
+        file.write_bytes(directive.encode() + file.read_bytes())
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -6,20 +6,26 @@ import sqlite3
 import subprocess
 from functools import partial
 
-from tests.release.shop import STORES
 from tests.servers import Site, find_program
 
 _PROGRAMS = {"mysql": ("mysql", "mysqldump"), "mariadb": ("mariadb", "mariadb-dump")}
+# pg_dump leaves out the invalid index of a concurrent build that was cut short.
+_INVALID_INDEXES = """
+SELECT format(
+    E'%s;\\nUPDATE pg_catalog.pg_index SET indisvalid = false WHERE indexrelid = %L::regclass;\\n',
+    pg_get_indexdef(indexrelid), indexrelid::regclass
+) FROM pg_index WHERE NOT indisvalid
+"""
 
 
 def sqlite_site(path):
     return Site("sqlite", f"sqlite:///{path}", None, partial(sqlite3.connect, path))
 
 
-def file_of(flavour, kind):
+def file_of(stores, flavour, kind):
     if flavour == "sqlite":
-        return STORES / "sqlite" / f"{kind}.db"
-    return STORES / flavour.removesuffix("18") / f"{kind}.sql"
+        return stores / "sqlite" / f"{kind}.db"
+    return stores / flavour.removesuffix("18") / f"{kind}.sql"
 
 
 def save(server, site, file):
@@ -29,10 +35,12 @@ def save(server, site, file):
         text = server.client("pg_dump", "--no-owner", "--encoding=UTF8", site.url)
         # An older psql does not know \restrict, whose key is random besides.
         text = re.sub(r"(?m)^(--( .*)?|\\(un)?restrict .*)\n", "", text)
+        text += "".join(sql for (sql,) in site.run("SET search_path = ''", _INVALID_INDEXES))
         file.write_bytes(re.sub(r";\n{3,}", ";\n\n", text).strip().encode() + b"\n")
     else:
-        options = "--routines --hex-blob --skip-comments --skip-add-locks --skip-disable-keys"
-        file.write_bytes(_mysql(server, _PROGRAMS[server.flavour][1], site, *options.split()))
+        options = ["--routines", "--events", "--hex-blob"]
+        options += ["--skip-comments", "--skip-add-locks", "--skip-disable-keys"]
+        file.write_bytes(_mysql(server, _PROGRAMS[server.flavour][1], site, *options))
 
 
 def restore(server, site, file):

@@ -1,4 +1,4 @@
-"""The released package, taken from git and run in a process of its own."""
+"""A released package, taken from git and run in a process of its own."""
 
 import os
 import pickle
@@ -8,8 +8,6 @@ import tarfile
 from io import BytesIO
 
 from tests.support.stores import ROOT
-
-COMMIT = "d3bb86b"
 
 _CALL = """
 import os, pickle, sys, layout
@@ -24,12 +22,12 @@ class NoReleaseError(Exception):
 
 
 class Release:
-    def __init__(self, folder):
-        command = ["git", "-C", ROOT, "archive", COMMIT, "layout"]
+    def __init__(self, commit, folder):
+        command = ["git", "-C", ROOT, "archive", commit, "layout"]
         try:
             archive = subprocess.run(command, capture_output=True, check=True).stdout
         except (OSError, subprocess.CalledProcessError) as error:
-            raise NoReleaseError(f"git cannot give the release, commit {COMMIT}") from error
+            raise NoReleaseError(f"git cannot give the release, commit {commit}") from error
         with tarfile.open(fileobj=BytesIO(archive)) as tar:
             for member in filter(tarfile.TarInfo.isfile, tar):
                 (folder / member.name).parent.mkdir(parents=True, exist_ok=True)

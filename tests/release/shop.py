@@ -1,11 +1,13 @@
-"""The fixtures' layouts, and how each store is made. Both builds run this module."""
+"""The layouts of d3bb86b's fixtures, and how each is made. Both builds run this module."""
 
+import shutil
 import tomllib
-from contextlib import suppress
 from pathlib import Path
 
 from layout import Layout, check_layout, ensure_layout, upgrade_layout
+from tests.release.interruptions import interrupt
 
+COMMIT = "d3bb86b"
 FIXTURES = Path(__file__).parent / "fixtures"
 LAYOUTS, STORES = FIXTURES / "layouts", FIXTURES / "stores"
 ENGINES = {"sqlite": "sqlite", "postgres": "postgres", "mysql": "mysql", "mariadb": "mysql"}
@@ -14,6 +16,7 @@ SEEDS = [(1, "tea", 1), (2, "café", 2)]
 ITEMS = [*SEEDS, (3, "it's 茶", 3)]
 UPGRADED_ITEMS = [(id, name, stock + 110) for id, name, stock in ITEMS]
 ORDERS = [(1, 1, 5)]
+OVERWRITTEN = ["shop_items.stock", "shop_meta.version"]  # by the step to version 2
 
 # Where each unfinished store's connection was cut: before or after the server ran this text.
 INITIALISATIONS = {
@@ -64,6 +67,7 @@ def users_of(engine, kind, layouts=LAYOUTS):
 
 
 def _add_notes(step):
+    step.allow_loss(*OVERWRITTEN)
     step.execute("ALTER TABLE shop_meta ADD `note` VARCHAR(8) DEFAULT 'a;b'")
     step.execute("CREATE TABLE shop_notes (id INT PRIMARY KEY, body TEXT)")
     step.execute("UPDATE shop_items SET stock = stock + 110")
@@ -86,11 +90,26 @@ def refusals(url, engine, kind, reworded):
     return [str(report) for report in reports if report.verdict != "compatible"]
 
 
-def make(site, kind):
+def stores_on(engine):
+    unfinished = [*INITIALISATIONS, *UPGRADES] if engine == "mysql" else []
+    return [*kinds_on(engine), *unfinished]
+
+
+def make_files(release, flavour, options):
+    """Freeze both versions."""
+    if flavour == "mariadb":  # it shares MySQL's snapshots
+        return
+    shutil.rmtree(LAYOUTS / flavour / "snapshots", ignore_errors=True)
+    (LAYOUTS / flavour / "snapshots").mkdir()
+    for version in "v1", "v2":
+        release.cli("snapshot", "--layout", LAYOUTS / flavour / version, *options)
+
+
+def make(site, flavour, kind):
     """Turn an empty store into one of this kind, with rows."""
     first, second = (shop(site.engine, version, kind) for version in (1, 2))
     if kind in INITIALISATIONS:
-        _interrupt(ensure_layout, site, first, *INITIALISATIONS[kind])
+        interrupt(ensure_layout, site, first, *INITIALISATIONS[kind])
         return
     layouts = [first, mail()] if kind == "shared" else [first]
     if site.engine == "postgres":
@@ -103,31 +122,4 @@ def make(site, kind):
     elif kind == "upgraded":
         upgrade_layout(site.url, second, scratch=site.scratch)
     elif kind in UPGRADES:
-        _interrupt(upgrade_layout, site, second, *UPGRADES[kind])
-
-
-def finish_upgrade(site):
-    return upgrade_layout(site.url, shop(site.engine, 2), scratch=site.scratch).action
-
-
-class _Killed(BaseException):
-    pass
-
-
-def _interrupt(verb, site, layout, when, text):
-    """Cut a MySQL connection, as the death of its process would."""
-    connection = site.connect()
-    query = connection.query
-
-    def query_or_die(sql, *arguments):
-        if not sql.startswith(text):
-            return query(sql, *arguments)
-        if when == "after":
-            query(sql, *arguments)
-        connection.close()
-        raise _Killed
-
-    connection.query = query_or_die
-    with suppress(_Killed):
-        verb(connection, layout, scratch=site.scratch)
-    assert not connection.open, f"no statement starts with {text}"
+        interrupt(upgrade_layout, site, second, *UPGRADES[kind])

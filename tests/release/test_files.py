@@ -60,8 +60,8 @@ def test_a_released_snapshot_builds_a_store_of_its_version(empty):
 
 
 @each_flavour
-def test_released_snapshots_pass_the_check(cli, empty):
-    folder = LAYOUTS / empty.engine / "v2"
+def test_released_snapshots_pass_the_check(cli, empty, declaring):
+    folder = declaring / empty.engine / "v2"
     result = cli("snapshot", "--check", "--layout", folder, *scratch_option(empty))
     assert result.exit_code == 0, result.output
 

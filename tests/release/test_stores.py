@@ -1,4 +1,4 @@
-"""What the release has stored, this build opens."""
+"""What the release d3bb86b has stored, this build opens."""
 
 import pytest
 
@@ -38,14 +38,14 @@ each_mysql = pytest.mark.parametrize("flavour", ["mysql", "mariadb"])
 
 
 @each_store
-def test_a_released_store_opens_unchanged_and_upgrades_with_its_rows(site, kind):
+def test_a_released_store_opens_unchanged_and_upgrades_with_its_rows(site, kind, declaring):
     headers, was_upgraded = header_rows(site), kind == "upgraded"
     for layout in users_of(site.engine, kind):
         assert not ensure_layout(site.url, layout).created
     assert header_rows(site) == headers
     assert rows(site) == (UPGRADED_ITEMS if was_upgraded else ITEMS, ORDERS)
 
-    second = shop(site.engine, 2, kind)
+    second = shop(site.engine, 2, kind, declaring)
     receipt = upgrade_layout(site.url, second, scratch=site.scratch)
     assert receipt.action == ("current" if was_upgraded else "upgraded")
     assert rows(site) == (UPGRADED_ITEMS, ORDERS)
@@ -134,8 +134,10 @@ def test_an_initialisation_that_the_release_began_is_finished_with_each_row_once
 
 @each_mysql
 @pytest.mark.parametrize("kind", UPGRADES)
-def test_an_upgrade_that_the_release_began_resumes_and_runs_each_statement_once(site, kind):
-    layout = shop("mysql", 2, kind)
+def test_an_upgrade_that_the_release_began_resumes_and_runs_each_statement_once(
+    site, kind, declaring
+):
+    layout = shop("mysql", 2, kind, declaring)
     assert check_layout(site.url, layout).reason == "unfinished"
     assert upgrade_layout(site.url, layout, scratch=site.scratch).action == "upgraded"
     assert rows(site) == (UPGRADED_ITEMS, ORDERS)
@@ -144,7 +146,7 @@ def test_an_upgrade_that_the_release_began_resumes_and_runs_each_statement_once(
 
 @each_mysql
 @pytest.mark.parametrize("kind", ["upgrading-between-statements"])
-def test_a_resumed_upgrade_is_verified_against_the_rows_that_the_release_counted(site):
+def test_a_resumed_upgrade_is_verified_against_the_rows_that_the_release_counted(site, declaring):
     site.run("DELETE FROM shop_orders")
     with pytest.raises(UpgradeError, match="shop_orders"):
-        upgrade_layout(site.url, shop("mysql", 2), scratch=site.scratch)
+        upgrade_layout(site.url, shop("mysql", 2, layouts=declaring), scratch=site.scratch)
