@@ -41,10 +41,6 @@ class NewerHeaderError(ValueError):
 
 
 def to_row(header: Header) -> tuple[object, ...]:
-    if header.state == UPGRADING and "target" in header.details:
-        # Builds that know of no unfinished upgrade must go on using the store, if it admits them.
-        details = {**header.details, "reached": header.layout_version}
-        header = header._replace(layout_version=details["target"], state=READY, details=details)
     owns = None if header.owns is None else json.dumps(header.owns)
     encoded = {"owns": owns, "details": json.dumps(header.details, sort_keys=True)}
     return tuple((header._asdict() | encoded).values())
@@ -75,6 +71,7 @@ def from_row(row: Sequence[Any]) -> Header:
     if not (isinstance(known, dict) and _is_names(known.get("declared", []))):
         raise _wrong("details", details)
     if state == READY and _is_version(known.get("reached")):
+        # Release 1.0.0 stores an unfinished upgrade that admits older builds as its target.
         known["target"], version, state = version, known.pop("reached"), UPGRADING
     return Header(name, version, record_format, header_format, state, owns, compatible_from, known)
 

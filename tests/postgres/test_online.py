@@ -151,6 +151,8 @@ def test_admitted_builds_start_and_write_throughout_and_rivals_wait(store):
                 connection.execute("INSERT INTO t VALUES (2, 0)")
             assert upgrade_layout(store.url, Layout(T)).action == "current"
             assert check_layout(store.url, layout).reason == "unfinished"
+            states = store.run("SELECT state, layout_version FROM _layout_header")
+            assert states == [("upgrading", 1)]
         assert sorted(each.result().action for each in rivals) == ["current", "upgraded"]
     assert store.rows("t") == [(1, 1), (1, 1), (2, 0)]
 
