@@ -176,7 +176,7 @@ def partial(site):
     """A store whose header is as the first revision of the comparison wrote it."""
     layout = Layout([T, TRIGGER, "CREATE EVENT e ON SCHEDULE EVERY 1 DAY DO DO 1"])
     ensure_layout(site.url, layout)
-    keys = "comparison", "defaults", "renderings[0].facts", "renderings[0].more_objects"
+    keys = "comparison", "defaults", "renderings[0].facts", "renderings[0].objects[2]"  # the event
     paths = ", ".join(f"'$.{key}'" for key in keys)
     site.run(f"UPDATE _layout_header SET details = JSON_REMOVE(details, {paths})")
     return layout

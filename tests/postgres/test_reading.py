@@ -193,7 +193,7 @@ def test_an_older_build_needs_no_scratch_area_after_a_compatible_upgrade(site, a
 @pytest.mark.parametrize("facts", ["?", b64encode(b"not zlib").decode()])
 def test_unreadable_evidence_only_means_running_the_statements(schema, facts):
     ensure_layout(schema.url, Layout("CREATE TABLE t (a int)"))
-    change = f"""jsonb_set(details::jsonb, '{{postgres,expected,0,facts}}', '"{facts}"')"""
+    change = f"""jsonb_set(details::jsonb, '{{postgres,expected,0,all_facts}}', '"{facts}"')"""
     schema.run(f"UPDATE _layout_header SET details = {change}", "ALTER TABLE t ADD b int")
     report = check_layout(schema.url, Layout("CREATE TABLE t (a int)"))
     assert [difference.detail for difference in report.differences] == ["column b"]

@@ -3,10 +3,10 @@
 details["renderings"] is a list, this version's first, of
 
     {"format": 1, "statements": digest, "version": 3, "server": "8.4.0",
-     "objects": [[type, name, table, sql, sql_mode], ...],
-     "more_objects": [the same, for events and packages], "facts": {"type name": {fact: value}}}
+     "objects": [[type, name, table, sql, sql_mode], ...], "facts": {"type name": {fact: value}}}
 
-An entry without the last two keys is partial: revision 1 wrote it, and reads only the other keys.
+An entry without "facts" is partial: it has only what revision 1 of the comparison read, and so no
+events or packages. Other entries may have those apart, under "more_objects".
 An entry of any other shape is passed over, and the statements are then run again.
 details["schema"] is a digest of all that was shown, if there was no difference at all.
 """
@@ -135,13 +135,12 @@ class Evidence(base.Evidence):
                 for o in objects
             ]
             server = session.version
-        rows = [[o.type, o.name, o.table, o.sql, modes_of(o)] for o in objects]
         current = {
             "format": _FORMAT,
             "statements": seal.program.digest,
             "version": seal.version,
             "server": server,
-            "objects": [row for row in rows if row[0] not in _MORE_TYPES],
+            "objects": [[o.type, o.name, o.table, o.sql, modes_of(o)] for o in objects],
         }
         collations = {
             *history.past(session, [self.details]).collations,
@@ -150,7 +149,6 @@ class Evidence(base.Evidence):
         details: dict[str, Any] = {_KEY: [current, *seal.earlier], history.KEY: sorted(collations)}
         if rendering.is_partial:
             return details
-        current["more_objects"] = [row for row in rows if row[0] in _MORE_TYPES]
         current["facts"] = {f"{o.type} {o.name}": facts.of(o) for o in objects if o.facts}
         if any(SQL_MODE in facts.of(item) for item in objects):
             earlier, present = settings.recorded(self.details), settings.defaults(session)
@@ -175,11 +173,11 @@ def _rows_of(entry: Mapping[str, Any]) -> list[list[str]]:
 
 def _is_sound(entry: Any) -> bool:
     shape = {"format": int, "statements": str, "version": int, "server": str, "objects": list}
-    if isinstance(entry, dict) and entry.keys() & {"more_objects", "facts"}:
-        shape |= {"more_objects": list, "facts": dict}
+    optional = {"more_objects": list, "facts": dict}
     return (
         isinstance(entry, dict)
         and all(isinstance(entry.get(key), kind) for key, kind in shape.items())
+        and all(isinstance(entry[key], kind) for key, kind in optional.items() if key in entry)
         and entry["format"] == _FORMAT
         and all(
             isinstance(row, list) and list(map(type, row)) == [str] * 5 and row[0] in COMPARED

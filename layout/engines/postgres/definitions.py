@@ -17,7 +17,7 @@ from layout.model.catalog import Catalog, Object, identity_of
 DATABASE, PRIVILEGES = "pg_database", "pg_privileges"
 OF_PRIVILEGES = {"owners": "owner", "grants": "privileges"}  # the kinds that `also_compare` adds
 
-# What the first revision of the comparison read, and so all that its builds can make sense of.
+# What the first revision of the comparison read, and so all that a partial rendering has.
 _FIRST_TYPES = (
     "enum domain type sequence table index view function procedure trigger rule policy".split()
 )

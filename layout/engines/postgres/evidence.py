@@ -6,13 +6,15 @@ details["postgres"] = {
     "objects": "...",   a digest of the owned objects' facts, on the same condition
     "tables": "...",    the revision of each table and view, on the same condition
     "span": [...],      what those three cover beyond the store's own schema
-    "elsewhere": [...], the other schemas that the statements create, for the first revision
     "expected": [       this version's, then those of earlier ones that may still use the store
-        {"version": 2, "statements": a digest of their tokens, "facts": base64 of zlib of JSON,
-         "later": the same for the facts that the first revision does not know, "unchecked": [...],
+        {"version": 2, "statements": a digest of their tokens, "unchecked": [...],
+         "all_facts": base64 of zlib of JSON,
          "assumed": the objects that were there already, and whose facts are as they were found}
     ]
 }
+
+A partial entry has "facts" in place of "all_facts": only those that the first revision of the
+comparison read. An entry with "facts" is complete if it has the rest under "later".
 """
 
 from __future__ import annotations
@@ -77,15 +79,15 @@ class Evidence(base.Evidence):
 
     def rendering(self, entry: Mapping[str, Any], skipped: Container[str] = ()) -> Rendering | None:
         """Of a `skipped` table or view, it has only the name."""
+        is_partial = "all_facts" not in entry and "later" not in entry
         try:
-            packs = [entry["facts"], *([entry["later"]] if "later" in entry else [])]
             rows = [
                 row
-                for pack in packs
+                for pack in _packs_of(entry)
                 for row in json.loads(zlib.decompress(b64decode(pack)))
                 if not (skipped and _is_part_of(skipped, *row))
             ]
-            found = self._rendering(rows, entry)._replace(is_partial="later" not in entry)
+            found = self._rendering(rows, entry)._replace(is_partial=is_partial)
         except (LookupError, TypeError, ValueError, zlib.error):
             return None
         return found if rows or found.unchecked else None
@@ -110,15 +112,15 @@ class Evidence(base.Evidence):
         session, rendering = self.session, seal.rendering
         facts = facts_of(privileges.resolved(rendering.objects, seal.found))
         current = {"version": seal.version, "statements": seal.program.digest}
-        current["facts"] = _packed(fact for fact in facts if fact.is_of_first_revision)
-        if not rendering.is_partial:
-            current["later"] = _packed(fact for fact in facts if not fact.is_of_first_revision)
+        if rendering.is_partial:
+            current["facts"] = _packed(facts)
+        else:
+            current["all_facts"] = _packed(facts)
             current["unchecked"], current["assumed"] = rendering.unchecked, rendering.assumed
         span = rendering.span | seal.program.span(session.home) | seal.claim.named_schemas
         span |= span_of(seal.claim.select(seal.found))
         span |= {item.schema for item in seal.found if item.schema and item.parents}
         known = {"format": _FORMAT, "expected": [current, *seal.earlier], "span": sorted(span)}
-        known["elsewhere"] = sorted(seal.program.schemas - {session.home})
         if seal.exact is not None and not rendering.is_partial:
             known["objects"] = _digest_of(seal.claim.select(seal.exact))
             revisions = {"revision": session.value(revision.query(session.schema, span))}
@@ -163,6 +165,14 @@ def _is_part_of(tables: Container[str], *row: Any) -> bool:
 def _listed(details: Mapping[str, Any], key: str, kind: type) -> list[Any]:
     found = details.get(key)
     return [each for each in found if isinstance(each, kind)] if isinstance(found, list) else []
+
+
+def _packs_of(entry: Mapping[str, Any]) -> list[str]:
+    if "all_facts" in entry:
+        return [entry["all_facts"]]
+    if "later" in entry:
+        return [entry["facts"], entry["later"]]
+    return [entry["facts"]]
 
 
 def _packed(facts: Iterable[Fact]) -> str:
