@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from layout.upgrade import Receipt, Step, backfill, upgrade_layout
     from layout.writers import open_store, write_transaction
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "CorruptStoreError",
