@@ -28,8 +28,8 @@ from benchmarks.measure import (
 from benchmarks.scaling import LINEAR
 from benchmarks.subjects import alembic, saved
 from layout import Layout, check_layout, ensure_layout, require_layout, write_transaction
+from layout.change.snapshots import Archive
 from layout.engines.base import Options
-from layout.snapshots import Archive
 
 SIZES = (60, 600)
 TENANTS = 300

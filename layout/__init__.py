@@ -2,6 +2,8 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from layout.change.repair import repair_layout
+    from layout.change.upgrade import Receipt, Step, backfill, upgrade_layout
     from layout.gate import (
         adopt_layout,
         assert_matches_layout,
@@ -22,9 +24,7 @@ if TYPE_CHECKING:
     )
     from layout.model.header import Header
     from layout.model.report import Difference, Report, Verdict
-    from layout.repair import repair_layout
     from layout.source import Layout
-    from layout.upgrade import Receipt, Step, backfill, upgrade_layout
     from layout.writers import open_store, write_transaction
 
 __version__ = "2.0.0"
@@ -65,8 +65,8 @@ _HOMES = (
     "model.header",
     "gate",
     "writers",
-    "upgrade",
-    "repair",
+    "change.upgrade",
+    "change.repair",
 )
 
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from layout.model.text import plural
+
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
+    from layout.model.progress import Progress
     from layout.model.report import Difference
 
 
@@ -42,12 +45,12 @@ DANGLING = (
 _MIGRATION_TOOLS = {"alembic_version": "Alembic", "django_migrations": "Django"}
 
 
-def repair_command(*arguments: str, **options: str | None) -> str:
+def command(verb: str, *arguments: str, **options: str | None) -> str:
     import shlex  # a usual open has no use for it
 
     flags = {"-l" if name == "layout" else f"--{name}": value for name, value in options.items()}
     given = (part for flag, value in flags.items() if value for part in (flag, value))
-    return shlex.join(["layout", "repair", *arguments, *given])
+    return shlex.join(["layout", verb, *arguments, *given])
 
 
 def for_drift(command: str, differences: Iterable[Difference], *, is_older: bool = False) -> str:
@@ -71,6 +74,30 @@ def for_drift(command: str, differences: Iterable[Difference], *, is_older: bool
     if any(kind == "missing" for kind, _ in stored):
         lines.append("It creates a missing table or column only with --create-missing.")
     return "\n".join(lines)
+
+
+def unfinished(version: int, progress: Progress) -> str:
+    since = f" since {progress.since}" if progress.since else ""
+    step = progress.step or (
+        "the legacy step" if progress.is_legacy else f"the step after version {version}"
+    )
+    if progress.is_backing_out:
+        return f"a repair has begun to take it back from an upgrade, which is unfinished{since}"
+    if progress.is_complete:
+        return f"an upgrade is unfinished{since}: it has run {step}, and is at version {version}"
+    done = f"{plural(len(progress.committed), 'statement')} of it"
+    place = f", at {progress.at}" if progress.at else ""
+    return f"an upgrade from version {version} is unfinished{since}: in {step}{place}, after {done}"
+
+
+def for_unfinished(progress: Progress, upgrade: str, repair: str) -> str:
+    back = f"{repair} --version {progress.start or 'N'}"
+    if progress.is_backing_out:
+        return f"Finish the repair:\n\n  {back}"
+    return (
+        "Unless the upgrade is still running, correct what stopped it, and go on:\n\n"
+        f"  {upgrade}\n\nOr go back:\n\n  {back}"
+    )
 
 
 def for_retired(present: Sequence[str], ways_out: Mapping[str, str]) -> str:

@@ -159,7 +159,7 @@ def awaits_initialisation(db: Store, report: Report, layout: Layout) -> bool:
 
 
 def initialise(db: Store, layout: Layout) -> Report:
-    db.checkpoint(new_header(layout, INITIALISING, building=db.digest(layout)))
+    db.claim(new_header(layout, INITIALISING, building=db.digest(layout)))
     with refusing(db):
         db.build(layout)
     report = stamp(db, layout)

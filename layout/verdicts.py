@@ -42,18 +42,23 @@ def refusal(store: Store, reason: str, summary: str, way_out: str | None = None)
 
 def way_back(store: Store, layout: Layout, drift: Sequence[Difference], version: int) -> str:
     """For a store that has drifted from this version of the layout."""
-    options = store.session.options
     if not store.is_changeable:
         return store.engine.ways_out["older" if version < layout.version else "drift"]
-    command = advice.repair_command(
-        store.label.removesuffix(f" (schema {options.schema})"),
-        layout=layout.reference,
-        schema=options.schema,
-        scratch=options.scratch and redacted(options.scratch),
-    )
+    command = command_for(store, layout, "repair")
     if layout.reference is None:
         command = "repair_layout(store, layout)    # or: layout repair STORE -l MODULE:NAME"
     return advice.for_drift(command, drift, is_older=version < layout.version)
+
+
+def command_for(store: Store, layout: Layout, verb: str) -> str:
+    options = store.session.options
+    return advice.command(
+        verb,
+        store.label.removesuffix(f" (schema {options.schema})"),
+        layout=layout.reference or "MODULE:NAME",
+        schema=options.schema,
+        scratch=options.scratch and redacted(options.scratch),
+    )
 
 
 def as_version(layout: Layout, snapshot: Layout) -> Layout:
@@ -180,7 +185,12 @@ class Assessment:
         tolerated = {
             version: len(found[version]) for version in found if not blocking(found[version])
         }
-        return [version for version in tolerated if tolerated[version] == min(tolerated.values())]
+        best = [version for version in tolerated if tolerated[version] == min(tolerated.values())]
+        if not best or not self.store.is_changeable:
+            return best
+        from layout.adoption import look_alikes  # it reads the steps
+
+        return [*look_alikes(self.store, self.layout, best[0], older.keys()), *best]
 
     def trespass(self) -> Report | None:
         header = self.survey.header
@@ -202,9 +212,7 @@ class Assessment:
         ):
             return self._newer(header._replace(layout_version=target))
         if header.state != READY:
-            return self._refuse(
-                "unfinished", f'its state is "{header.state}", at version {version}'
-            )
+            return self._unfinished(header)
         marker = self.survey.marker
         if marker and not marker.agrees(version, header.record_format):
             summary = f"its header says {Marker(version, header.record_format)}"
@@ -219,6 +227,18 @@ class Assessment:
             way_out = way_back(self.store, layout, differences, version)
             return self._refuse("drift", summary, differences, way_out)
         return self._accept(str(layout), differences)
+
+    def _unfinished(self, header: Header) -> Report:
+        from layout.model.progress import progress_in  # the usual open has no use for it
+
+        if (progress := progress_in(header)) is None:
+            summary = f'its state is "{header.state}", at version {header.layout_version}'
+            return self._refuse("unfinished", summary)
+        summary = advice.unfinished(header.layout_version, progress)
+        commands = [command_for(self.store, self.layout, verb) for verb in ("upgrade", "repair")]
+        return self._refuse(
+            "unfinished", summary, way_out=advice.for_unfinished(progress, *commands)
+        )
 
     def _newer(self, header: Header) -> Report:
         layout = self.layout

@@ -1,8 +1,8 @@
 import pytest
 
 from layout import InvalidLayoutError, Layout, diff_layout, upgrade_layout
+from layout.change.snapshots import Archive
 from layout.engines.base import Options
-from layout.snapshots import Archive
 from tests.support.stores import STATEMENTS, files_in, write_files
 
 V1 = "PRAGMA user_version = 1;\nCREATE TABLE t (a TEXT);\nINSERT INTO t VALUES ('seed') -- last"

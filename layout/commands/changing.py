@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from layout import Layout, adopt_layout, ensure_layout, upgrade_layout
+from layout.change.directives import removable_after
 from layout.commands import options as shared
 from layout.commands.output import Progress, say
 from layout.commands.results import Outcome, fields_of, for_each
@@ -19,7 +20,7 @@ from layout.engines.base import Options
 from layout.model.report import not_checked
 from layout.model.text import printable
 from layout.source import project
-from layout.upgrade.steps import find_steps
+from layout.source.steps import find_steps
 
 
 @click.command()
@@ -80,9 +81,10 @@ def adopt(
 @shared.formats("json")
 @click.option("--to", type=click.IntRange(min=1), metavar="N", help="Stop at this frozen version.")
 @click.option(
-    "--no-create", is_flag=True, help="Refuse a missing or empty store, with exit code 4."
+    "--create/--no-create",
+    help="Initialise a missing or empty store, or refuse it with exit code 4.",
 )
-@click.option("--dry-run", is_flag=True, help="Run and verify everything, then roll back.")
+@click.option("--dry-run", is_flag=True, help="Try the steps and print their SQL. Change nothing.")
 @shared.backup_path
 @click.option("--list", "listing", is_flag=True, help="List the steps instead, and run none.")
 @shared.jobs
@@ -93,14 +95,14 @@ def upgrade(
     path: str | None,
     style: str,
     to: int | None,
-    no_create: bool,
+    create: bool,
     dry_run: bool,
     backup: str | None,
     listing: bool,
     jobs: int,
     options: Options,
 ) -> None:
-    """Bring each store to the layout: initialise it, adopt it or run its steps."""
+    """Bring each store to the layout: adopt it or run its steps."""
     if listing:
         _list_steps(project.load(path), style)
         return
@@ -113,7 +115,7 @@ def upgrade(
         _upgrade,
         layout,
         to=to,
-        create=not no_create,
+        create=create,
         backup=backup,
         dry_run=dry_run,
         progress=progress.show,
@@ -130,7 +132,7 @@ def _list_steps(layout: Layout, style: str) -> None:
     if not steps and style == "text":
         say(f"{layout} has no steps")
     for version, step in steps.items():
-        day, source = step.removable_after(layout.engine), step.script.source
+        day, source = removable_after(step, layout.engine), step.script.source
         removable = day is not None and day < date.today()
         if style == "json":
             facts = {"removable_after": day and day.isoformat(), "removable": removable}

@@ -55,7 +55,8 @@ def _command() -> str:
     """With the arguments of the command that is running."""
     given = click.get_current_context().params
     stores = [redacted(store) for store in given["stores"]]
-    return advice.repair_command(
+    return advice.command(
+        "repair",
         *(stores if len(stores) <= _MOST_NAMED else ["STORE..."]),
         *(part for pattern in given["patterns"] for part in ("--glob", pattern)),
         layout=given["path"],

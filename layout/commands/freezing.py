@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from layout import Layout
+from layout.change.snapshots import Archive, Problem, default_folder
 from layout.commands import options as shared
 from layout.commands.output import say
 from layout.commands.results import annotation
@@ -15,7 +16,6 @@ from layout.engines.base import Options
 from layout.engines.ddl import Hazard
 from layout.model.report import OF_SNAPSHOT, describe
 from layout.model.text import plural, printable
-from layout.snapshots import Archive, Problem, default_folder
 from layout.source import project
 
 
@@ -50,7 +50,7 @@ def snapshot(
     for location, warning in archive.warnings():
         _warn(warning, style, location)
     if check and not any(problem.kind == "steps" for problem in problems):
-        problems += _of_hazards(archive.hazards(), strict, style)
+        problems += _of_hazards(archive.hazards, strict, style)
     if refusals := [problem for problem in problems if check or problem.kind != "unfrozen"]:
         _print(refusals, style)
         sys.exit(1)

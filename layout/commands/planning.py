@@ -10,6 +10,8 @@ from typing import Any
 import click
 
 from layout import InvalidLayoutError, Layout, Verdict, repair_layout
+from layout.change.plan import text
+from layout.change.plan.draft import Draft, draft_step, from_snapshot, from_store
 from layout.commands import options as shared
 from layout.commands.freezing import archive_of
 from layout.commands.output import EXIT_CODES, Progress, emit, say
@@ -17,11 +19,9 @@ from layout.commands.results import Outcome, for_each
 from layout.commands.targets import Target, expand, targets
 from layout.engines.base import Options
 from layout.model.text import plural
-from layout.plan import text
-from layout.plan.draft import Draft, draft_step, from_snapshot, from_store
 from layout.source import project
+from layout.source.steps import LEGACY, existing_step, folder_of
 from layout.source.writing import replacing
-from layout.upgrade.steps import LEGACY, existing_step, folder_of
 
 
 @click.command()

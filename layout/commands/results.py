@@ -25,7 +25,7 @@ from layout.model.report import Difference, Report
 from layout.model.text import plural, printable
 
 if TYPE_CHECKING:
-    from layout.upgrade import Receipt
+    from layout.change.upgrade import Receipt
 
 _MOST_LISTED = 20
 

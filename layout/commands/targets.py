@@ -23,6 +23,7 @@ from layout.store import Store, connect, require_schemas
 
 _SIDE_FILES = engines.named().files.SIDE_FILES
 _USUAL_ENDINGS = (".db", ".sqlite", ".sqlite3")
+_BACKUP = ".bak"  # no pattern takes one in, unless it asks for it
 _OBJECTS_FILE = re.compile(r"[0-9a-f]{64}\.sqlite")  # of a Durable Object, or a local D1 database
 
 
@@ -141,7 +142,8 @@ def _usual(folder: str) -> Iterator[str]:
 def _matching(patterns: Sequence[str], folder: str) -> Iterator[str]:
     for pattern in patterns:
         names = iglob(pattern, root_dir=folder or None, recursive=True)
-        yield from (os.path.join(folder, name) for name in names)
+        wanted = (n for n in names if pattern.endswith(_BACKUP) or not n.endswith(_BACKUP))
+        yield from (os.path.join(folder, name) for name in wanted)
 
 
 def _stores_among(paths: Iterable[str]) -> list[str]:

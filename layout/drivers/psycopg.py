@@ -48,9 +48,19 @@ class Adapter(PostgresConnection):
             return Result(rows, cursor.rowcount, cursor.statusmessage or "")
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> int:
-        with self._cursor() as cursor:
+        with self._unprepared_if_pooled(), self._cursor() as cursor:
             cursor.executemany(sql, rows)
             return max(cursor.rowcount, 0)
+
+    @contextmanager
+    def _unprepared_if_pooled(self) -> Iterator[None]:
+        """executemany prepares its statement, which a pooler's next server would not know."""
+        threshold = self.raw.prepare_threshold
+        self.raw.prepare_threshold = None if self.is_pooled else threshold
+        try:
+            yield
+        finally:
+            self.raw.prepare_threshold = threshold
 
     def copy_in(self, sql: str, rows: str) -> None:
         with self._cursor() as cursor, cursor.copy(sql) as copy:

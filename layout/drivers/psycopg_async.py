@@ -38,7 +38,7 @@ class Adapter(Blocking):
         return found
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> int:
-        with Waited(self._cursor()) as cursor:
+        with self._unprepared_if_pooled(), Waited(self._cursor()) as cursor:
             wait(cursor.executemany, sql, list(rows))
             return max(int(cursor.rowcount), 0)
 

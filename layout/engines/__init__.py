@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from layout.engines import jobs
 
 _OF_PATHS = "sqlite"
+_OF_STEPS = ("edit", "tables", "values", "rebuild", "online", "rehearsal")  # these are in steps/
 _SCHEMES = {
     "sqlite": "sqlite",
     "file": "sqlite",
@@ -41,7 +42,8 @@ class Engine:
     build: jobs.Build
     dump: jobs.Dump
     edit: jobs.Edit
-    watch: jobs.Watch
+    tables: jobs.Tables
+    values: jobs.Values
     plan: jobs.Plan
 
     # An engine has these only if they are among its abilities.
@@ -49,6 +51,7 @@ class Engine:
     backup: jobs.Backup
     rebuild: jobs.Rebuild
     online: jobs.Online
+    announcements: jobs.Announcements
     rehearsal: jobs.Rehearsal
     schemas: jobs.Schemas
     databases: jobs.Databases
@@ -84,7 +87,8 @@ class Engine:
             if job not in Engine.__annotations__:
                 raise AttributeError(job)
             folder = self._folders.get(job, self.name)
-            module = __import__(f"layout.engines.{folder}.{job}", fromlist=["_"])
+            room = "steps." if job in _OF_STEPS else ""
+            module = __import__(f"layout.engines.{folder}.{room}{job}", fromlist=["_"])
             setattr(self, job, module)
             return module
 

@@ -211,18 +211,25 @@ class Rows:
     """The result of a step's statement. Unlike a cursor, it offers no way to commit."""
 
     def __init__(self, rows: Iterable[Row], rowcount: int = -1) -> None:
-        self._rows = iter(rows)
-        self.rowcount = rowcount  # of the rows that it wrote
+        self._rows, self._rowcount = iter(rows), rowcount
         self.changed = max(rowcount, 0)
+        self.was_read = False
+
+    @property
+    def rowcount(self) -> int:
+        """Of the rows that it wrote."""
+        self.was_read = True
+        return self._rowcount
 
     def __iter__(self) -> Iterator[Row]:
+        self.was_read = True
         return self._rows
 
     def fetchone(self) -> Row | None:
-        return next(self._rows, None)
+        return next(iter(self), None)
 
     def fetchall(self) -> list[Row]:
-        return list(self._rows)
+        return list(self)
 
 
 class Transaction(ABC):
@@ -280,14 +287,11 @@ if TYPE_CHECKING:
         def restore(self, variables: Mapping[str, Any]) -> None: ...
 
     class Journal(Protocol):
-        """What the engine needs of `store.journal`."""
+        """What an initialisation needs of `store.journal`."""
 
         progress: dict[str, Any]
-        has_written: bool
-        has_changed_store: bool
-        take_back: Callable[[], bool] | None
+        take_back: Callable[[BaseException], bool] | None
 
+        def note(self, **progress: object) -> None: ...
         def save(self, **progress: object) -> None: ...
-        def start_afresh(self, **progress: object) -> None: ...
-        def once(self, sql: str, state: Callable[[], str], run: Callable[[], object]) -> None: ...
         def withdraw(self) -> None: ...

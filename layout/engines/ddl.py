@@ -135,6 +135,13 @@ class Ddl(ABC):
         are `columns`, when those are unsettled. Of a table, only some clauses are."""
         return False
 
+    def parts_of(self, name: str) -> tuple[str, str]:
+        """A table and its column, from a name as `allow_loss` has it. A table's may have a dot."""
+        objects = (*self.old.values(), *self.new.values())
+        table, _, column = name.rpartition(".")
+        is_whole = not table or any(item.name == name and item.type != "index" for item in objects)
+        return (name, "") if is_whole else (table, column)
+
     def holds_rows(self, item: Object) -> bool:
         return item.type == "table"
 

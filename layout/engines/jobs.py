@@ -6,19 +6,18 @@ that they take is the engine's own, and so is the program.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from layout.drivers.connection import Parameters
-from layout.engines import base, ddl, watch
+from layout.engines import base, ddl
 from layout.engines.base import Fault, Options
 from layout.engines.program import Program, Rendering
+from layout.engines.steps import edits, tables, values
 from layout.model.catalog import Catalog, Object
 from layout.model.header import Header
 from layout.model.ownership import Claim
-from layout.source import Layout, files
+from layout.source import Layout
 from layout.sql.dialects import Dialect
 from layout.sql.statement import Statement
 
@@ -102,33 +101,16 @@ class Dump(Protocol):
         their rows, before any trigger can fire."""
 
 
-class Edits(Protocol):
-    def statements(self, script: files.Script) -> Iterable[Statement]:
-        """Those of a SQL step, less its BEGIN and COMMIT."""
-
-    def ends_transaction(self, statement: Statement) -> bool: ...
-
-    def run(self, statement: Statement, parameters: Parameters) -> base.Rows: ...
-
-    def run_many(self, statement: Statement, rows: Iterable[Parameters]) -> int: ...
-
-    def primary_key(self, table: str) -> list[tuple[str, str]] | None:
-        """Columns that are unique together and never NULL, if the table has such, each with the
-        COLLATE clause (or "") under which that holds. None if there is no such table."""
-
-    def scope(self, orders: watch.Orders) -> AbstractContextManager[object]:
-        """On a server: around one step, for which alone its own settings hold."""
-
-    def creation(self, item: Object, catalog: Catalog) -> list[str]:
-        """The statements that create one object of a detailed catalog."""
-
-    def faults(self, written: Collection[str] | None) -> Counter[tuple[str, object]]:
-        """Foreign-key violations, of these tables at least, and views and triggers that do not
-        compile: (in words, which row)."""
-
-
 class Edit(Protocol):
-    Edits: Callable[[Any], Edits]
+    Edits: Callable[[Any], edits.Edits]
+
+
+class Tables(Protocol):
+    Tables: Callable[[Any, int], tables.Tables]  # of a session, and the version of its step
+
+
+class Values(Protocol):
+    Values: Callable[[Any], values.Values]
 
 
 class Files(Protocol):
@@ -158,11 +140,20 @@ class Backup(Protocol):
         """Copy the store, under the lock, to a new file or into a folder. Returns the path."""
 
 
+class Rebuilding(Protocol):
+    """Replacing one table's definition."""
+
+    notes: list[str]  # for the receipt
+
+    def running(self) -> AbstractContextManager[None]:
+        """Around all of the statements."""
+
+    def statements(self) -> Iterator[str]:
+        """Each must have run before the next is asked for."""
+
+
 class Rebuild(Protocol):
-    def rebuild(
-        self, session: Any, create_table: str, columns: Mapping[str, str], watch: Any
-    ) -> list[str]:
-        """Replace a table's definition. Returns notes for the receipt."""
+    Rebuild: Callable[[Any, str, Mapping[str, str]], Rebuilding]
 
 
 class Plan(Protocol):
@@ -196,8 +187,24 @@ class Batch(Protocol):
         found it. Otherwise raises LostCommitError."""
 
 
-class Watch(Protocol):
-    Watch: Callable[[Any, watch.Orders], watch.Watch]
+class Announcements(Protocol):
+    """Where DDL commits at once: for the statements that no rollback undoes."""
+
+    def announce(
+        self, session: Any, statement: Statement, written: Sequence[str]
+    ) -> dict[str, Any]:
+        """As JSON, the evidence that the others need. Gathering it may commit."""
+
+    def sent(self, session: Any, statement: Statement, evidence: Mapping[str, Any]) -> Statement:
+        """The statement as it is to run."""
+
+    def has_run(
+        self, session: Any, evidence: Mapping[str, Any], statement: Statement | None
+    ) -> bool | None:
+        """None if there is no telling."""
+
+    def tidy(self, session: Any, evidence: Mapping[str, Any]) -> None:
+        """Clear what the announcement has left, once the record says what became of it."""
 
 
 class Online(Protocol):
@@ -210,6 +217,9 @@ class Online(Protocol):
         self, session: Any, settings: Sequence[Statement]
     ) -> AbstractContextManager[None]:
         """For one statement. It holds off no writer, and may raise StartAgainError."""
+
+    def as_upgrader(self, session: Any) -> None:
+        """For the rest of the transaction, take back a role that the step has set."""
 
     def is_apart(self, statement: Statement) -> bool:
         """Whether it must run outside any transaction."""
@@ -232,5 +242,5 @@ class Rehearsal(Protocol):
     def copy(self, area: Any, store: Any) -> None:
         """Give an empty scratch area the store's objects. May raise NoScratchError."""
 
-    def depends_on_rows(self, session: Any, error: Any) -> bool:
-        """Whether a statement may have failed only because the copy has no rows."""
+    def is_inconclusive(self, session: Any, error: Any) -> bool:
+        """Whether a statement may have failed only because it ran on a copy without rows."""

@@ -54,6 +54,10 @@ class UnplannableError(InvalidLayoutError):
     """The planner cannot make a difference go away. The message says how to go on."""
 
 
+class LossError(UpgradeError):
+    """A step would lose something without consent. It cannot go on, even if it catches this."""
+
+
 class EscapedStepError(UpgradeError):
     """A step ended the transaction behind the editor's back, and so may have committed."""
 

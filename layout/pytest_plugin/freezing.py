@@ -12,8 +12,8 @@ from syrupy.exceptions import SnapshotDoesNotExist
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from layout import Layout, LayoutError
+from layout.change.snapshots import Archive
 from layout.engines.base import Options
-from layout.snapshots import Archive
 
 
 class LayoutSnapshot:

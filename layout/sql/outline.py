@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from layout.model.catalog import Clause, Object
 from layout.model.text import fold
+from layout.sql.alter import DropConstraint
 from layout.sql.dialects import POSTGRES
 from layout.sql.effects import ALTER, CREATE, DROP, RENAME, Effect, is_tractable, parse
 from layout.sql.statement import Statement
@@ -177,10 +178,10 @@ class _Outline(_Names):
             for item in split(inside(tokens)):
                 table = with_item(table, item, statement)
         elif effect.action == ALTER:
-            for action in split(tokens):
+            for action in statement.actions:
                 table = altered(table, action, statement)
-                if action[0].word == "DROP" and at(action, 1).word in ("INDEX", "KEY"):
-                    self._follow(Effect(DROP, "index", "", action[-1].key, table.key), statement)
+                if isinstance(action, DropConstraint) and action.tokens[1].word in ("INDEX", "KEY"):
+                    self._follow(Effect(DROP, "index", "", action.name, table.key), statement)
         clauses = (
             c._replace(target=self._key(*c.target.split("\0"))) if "\0" in c.target else c
             for c in table.clauses

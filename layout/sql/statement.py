@@ -11,6 +11,7 @@ from layout.sql.head import head_of, sqlite_head
 from layout.sql.tokens import Token
 
 if TYPE_CHECKING:
+    from layout.sql.alter import Action
     from layout.sql.effects import Effect
 
 
@@ -47,6 +48,13 @@ class Statement:
         from layout.sql.effects import effects_of  # imports sqlglot
 
         return effects_of(self.sql, self.tokens, self.head, self.dialect)
+
+    @cached_property
+    def actions(self) -> list[Action]:
+        """Those of an ALTER TABLE."""
+        from layout.sql.alter import actions_of  # an initialisation on SQLite has no use for it
+
+        return actions_of(self.tokens, self.head, self.dialect)
 
     @property
     def location(self) -> str:

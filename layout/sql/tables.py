@@ -9,55 +9,46 @@ from sqlglot import exp
 
 from layout.model.catalog import Clause, Column, Object
 from layout.model.text import fold
+from layout.sql import alter
+from layout.sql.alter import MYSQL_INDEXES, is_constraint
 from layout.sql.dialects import POSTGRES, Dialect
 from layout.sql.effects import is_tractable, key_of, parse
 from layout.sql.head import name_after
 from layout.sql.statement import Statement
-from layout.sql.tokens import Tokens, at, find, inside, split, text_of
+from layout.sql.tokens import Tokens, at, find, inside, text_of
 
-_TABLE_CONSTRAINTS = {"CONSTRAINT", "PRIMARY", "UNIQUE", "FOREIGN", "CHECK", "LIKE"}
-_MYSQL_INDEXES = {"KEY", "INDEX", "FULLTEXT", "SPATIAL"}
 _AFTER_A_TYPE = """CONSTRAINT PRIMARY UNIQUE CHECK REFERENCES NOT NULL DEFAULT COLLATE GENERATED AS
     AUTO_INCREMENT COMMENT ON CHARSET""".split()
-_FILLERS = {"COLUMN", "IF", "NOT", "EXISTS"}
 _DEFAULT_NAMES = {"PRIMARY KEY": "pkey", "UNIQUE": "key", "FOREIGN KEY": "fkey"}
 
 
-def altered(table: Object, action: Tokens, statement: Statement) -> Object:
-    verb, rest, dialect = action[0].word, list(action[1:]), statement.dialect
-    while at(rest, 0).word in _FILLERS:
-        del rest[0]
-    key, is_column = _column_key(at(rest, 0).key, dialect), not _is_constraint(rest, dialect)
-    if verb == "ADD" and rest:
-        for item in split(inside(rest)) if rest[0].word == "(" else [rest]:
-            table = with_item(table, item, statement)
-    elif verb == "DROP" and is_column:
-        columns = tuple(column for column in table.columns if column.key != key)
-        clauses = tuple(clause for clause in table.clauses if key not in clause.columns)
-        table = table._replace(columns=columns, clauses=clauses)
-    elif verb == "DROP":
-        name = at(rest, 2 if rest[0].word == "FOREIGN" else 1).key
-        name = at(rest, 3).key if at(rest, 1).word == "IF" else name
-        table = without_key(
-            table, "primary" if rest[0].word == "PRIMARY" else name, text_of(action)
-        )
-    elif verb == "RENAME" and not is_column and at(rest, 2).word == "TO":
-        new = {fold(rest[1].key): fold(at(rest, 3).key)}
-        clauses = tuple(
-            c._replace(name=new[c.name], text=f"{c.text}; then {text_of(action)}")
-            if c.name in new
-            else c
-            for c in table.clauses
-        )
-        table = table._replace(clauses=clauses)
-    elif verb == "RENAME" and is_column and at(rest, 1).word == "TO":
-        table = _renamed(table, key, at(rest, 2).key, dialect)
-    elif verb == "CHANGE" and len(rest) > 2:
-        table = with_item(_renamed(table, key, rest[1].key, dialect), rest[1:], statement)
-    elif verb == "MODIFY" and rest:
-        table = with_item(table, rest, statement)
-    elif verb == "ALTER" and is_column:
-        table = _noted(table, key, text_of(rest[1:]))
+def altered(table: Object, action: alter.Action, statement: Statement) -> Object:
+    dialect = statement.dialect
+    match action:
+        case alter.AddColumn(item=item) | alter.AddConstraint(item=item):
+            return with_item(table, item, statement)
+        case alter.DropColumn(name=name):
+            key = _column_key(name, dialect)
+            columns = tuple(column for column in table.columns if column.key != key)
+            clauses = tuple(clause for clause in table.clauses if key not in clause.columns)
+            return table._replace(columns=columns, clauses=clauses)
+        case alter.DropConstraint(name=name):
+            return without_key(table, name, text_of(action.tokens))
+        case alter.RenameConstraint(name=name, new_name=new):
+            clauses = tuple(
+                c._replace(name=fold(new), text=f"{c.text}; then {text_of(action.tokens)}")
+                if c.name == fold(name)
+                else c
+                for c in table.clauses
+            )
+            return table._replace(clauses=clauses)
+        case alter.RenameColumn(name=name, new_name=new):
+            return _renamed(table, _column_key(name, dialect), new, dialect)
+        case alter.RedefineColumn(name=name, new_name=new, item=item):
+            table = _renamed(table, _column_key(name, dialect), new, dialect)
+            return with_item(table, item, statement)
+        case alter.AlterColumn(name=name, change=change):
+            return _noted(table, _column_key(name, dialect), text_of(change))
     return table
 
 
@@ -97,18 +88,16 @@ def with_item(table: Object, item: Tokens, statement: Statement) -> Object:
         keys = (c._replace(name=fold(name or _default_name(c, table, dialect))) for c in clauses)
         return *table.clauses, *keys
 
-    if _is_constraint(item, dialect):
-        is_named = item[0].word == "CONSTRAINT" and not _is_constraint(item[1:], dialect)
+    if is_constraint(item, dialect):
+        is_named = item[0].word == "CONSTRAINT" and not is_constraint(item[1:], dialect)
         body = item[(item[0].word == "CONSTRAINT") + is_named :]
         if len(body) < 2 or not body[0].word:
             raise statement.invalid(f"{text:.40} is not a whole constraint")
         name = item[1].key if is_named else ""
         if dialect.name == "mysql" and body[0].word == "PRIMARY":
             name = ""  # it ignores the one that is written
-        if dialect.name == "mysql" and body[0].word in ("UNIQUE", *_MYSQL_INDEXES):
-            own = (
-                t.key for t in body[1 : find(body, "(", "USING")] if t.word not in _MYSQL_INDEXES
-            )
+        if dialect.name == "mysql" and body[0].word in ("UNIQUE", *MYSQL_INDEXES):
+            own = (t.key for t in body[1 : find(body, "(", "USING")] if t.word not in MYSQL_INDEXES)
             name = next(own, name or at(inside(body), 0).key)
         found = [*_keys(tree, (), text, dialect)] or [Clause(body[0].word, "", text)]
         return table._replace(clauses=with_keys(found, name))
@@ -150,13 +139,6 @@ def _keys(tree: Any, own: tuple[str, ...], text: str, dialect: Dialect) -> Itera
         schema, parent = (key_of(parts.get(part), dialect) for part in ("db", "this"))
         target = f"{schema * (dialect is POSTGRES)}\0{parent}"  # the outline finds its table
         yield Clause("FOREIGN KEY", "", text, "", columns(tree.find(exp.ForeignKey)), target)
-
-
-def _is_constraint(item: Tokens, dialect: Dialect) -> bool:
-    word = at(item, 0).word
-    if dialect.name == "mysql":
-        return word in _TABLE_CONSTRAINTS or word in _MYSQL_INDEXES
-    return word in _TABLE_CONSTRAINTS or (word == "EXCLUDE" and at(item, 1).word in ("(", "USING"))
 
 
 def _column_key(name: str, dialect: Dialect) -> str:

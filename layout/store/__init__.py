@@ -29,7 +29,6 @@ from layout.store.seen import Seen
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
     from layout.store.dangling import Dangling
-    from layout.store.editor import Editor
     from layout.store.expected import Expected
     from layout.store.journal import Journal
 
@@ -113,6 +112,16 @@ def checked(options: Options) -> Options:
         except WrongStoreError as error:
             raise InvalidLayoutError(f"--scratch (scratch= in Python): {error}") from None
     return options if timeout < _LONGEST_TIMEOUT else options._replace(timeout=_LONGEST_TIMEOUT)
+
+
+def _carried_over(found: Header, version: int) -> dict[str, Any]:
+    """The details that outlast a new seal."""
+    from layout.model import progress  # an initialisation has no header to take them from
+
+    details = {_REPAIR: found.details[_REPAIR]} if _REPAIR in found.details else {}
+    if lasting := [each for each in progress.lasting_in(found) if each.version > version]:
+        details[progress.LASTING] = progress.as_json(lasting)
+    return details
 
 
 def persistently(
@@ -308,7 +317,7 @@ class Store:
 
     @contextmanager
     def _locked(self, keep: bool) -> Iterator[None]:
-        self.require_free_hand(keep=keep)
+        self.require_free_hand()
         with self.engine.lock.exclusive(self.session, keep) as commits:
             if commits is None:
                 yield
@@ -325,24 +334,34 @@ class Store:
             finally:
                 self._journal = None
 
-    def require_free_hand(self, *, keep: bool) -> None:
+    def require_free_hand(self) -> None:
         if self.engine.transactional_ddl:
             return
-        if not keep:
-            raise WrongStoreError(
-                f"a dry run is not possible on {self.engine.title}, which cannot roll DDL back. "
-                "`layout snapshot --check` tries the steps in a scratch database."
-            )
         if self.session.in_callers_transaction:
             raise InvalidLayoutError(
                 "the connection has a transaction open, which DDL would commit. "
                 "Commit or roll back first, or pass a URL."
             )
 
-    def checkpoint(self, header: Header) -> None:
-        """Where DDL commits at once, store this unfinished header for good."""
+    def claim(self, header: Header) -> None:
+        """Where DDL commits at once, store the header of an initialisation for good."""
         if self._journal:
-            self._journal.checkpoint(header)
+            self._journal.claim(header)
+
+    def checkpoint(self, header: Header | None, *, has_rows: bool = False) -> None:
+        """Where DDL commits at once, commit a step's work together with this unfinished header."""
+        if self._journal:
+            self._journal.checkpoint(header, has_rows)
+
+    def note_change(self) -> None:
+        """Something has committed, so a failure must not put back the header that was found."""
+        if self._journal:
+            self._journal.has_changed_store = True
+
+    def roll_back(self) -> None:
+        """To the last checkpoint."""
+        if self._journal:
+            self._journal.roll_back()
 
     def record(self, header: Header) -> None:
         """Write the header as it is, in the open transaction."""
@@ -384,15 +403,10 @@ class Store:
             "engine_version": self.session.version,
             **self.expected.sealing(layout, inventory),
         }
-        if (found := self._seen.headers.get(layout.name)) and _REPAIR in found.details:
-            details[_REPAIR] = found.details[_REPAIR]
+        if found := self._seen.headers.get(layout.name):
+            details |= _carried_over(found, header.layout_version)
         write = self.engine.batch.commit if is_batched else headers.write
         write(self.session, header._replace(details=details))
-
-    def editor(self) -> Editor:
-        from layout.store.editor import Editor  # it reads SQL, which a usual open never does
-
-        return Editor(self.session)
 
     def require_backups(self) -> None:
         if "backup" not in self.engine.abilities:

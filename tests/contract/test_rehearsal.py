@@ -3,7 +3,7 @@
 import pytest
 
 from layout import Layout, UpgradeError, ensure_layout, upgrade_layout
-from layout.upgrade import rehearsal
+from layout.change.upgrade import rehearsal
 from tests.contract.abilities import only_where
 from tests.contract.refusals import refused
 from tests.contract.scores import ADD_STARS, ADD_TAGS, BUMP, SCORES, STARRED, with_steps

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pymysql
 import pytest
+from layout.engines.watch import Orders
 
 from layout import Layout, StoreUnavailableError, check_layout, ensure_layout, upgrade_layout
-from layout.engines.watch import Orders
 from tests.mysql.shop import editing
 
 T = ["CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 0), (2, 0)"]

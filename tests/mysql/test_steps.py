@@ -1,10 +1,10 @@
 """The settings under which a step runs, and what it may do to values and triggers."""
 
 import pytest
+from layout.engines.watch import Orders
 
 from layout import Layout, UpgradeError, check_layout, diff_layout, ensure_layout, upgrade_layout
 from layout.engines.base import Options
-from layout.engines.watch import Orders
 from layout.store import connect
 from tests.mysql.shop import editing, edits_of, global_setting, shop
 

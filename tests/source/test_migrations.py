@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from layout import InvalidLayoutError, Layout, ensure_layout
-from layout.upgrade.steps import find_steps
+from layout.source.steps import find_steps
 from tests.support.stores import query, write_files
 
 UP, DOWN = "CREATE TABLE t (a);", "DROP TABLE t;"

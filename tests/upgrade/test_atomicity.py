@@ -164,7 +164,7 @@ def test_racing_upgraders_make_one_backup_in_either_journal_mode(old, tmp_path, 
     backups = tmp_path / "backups"
     backups.mkdir()
     code = """if True:
-        import sys, layout, layout.upgrade.run
+        import sys, layout, layout.change.upgrade.run
         store, folder, backups = sys.argv[1:]
         notes = layout.Layout.load(folder)
         print(flush=True)
@@ -189,7 +189,7 @@ def test_racing_upgraders_make_one_backup_in_either_journal_mode(old, tmp_path, 
 
 # Forked, because an interpreter for each of a hundred kills would take a minute.
 KILLER = """
-import itertools, os, shutil, signal, sys, layout, layout.upgrade.run
+import itertools, os, shutil, signal, sys, layout, layout.change.upgrade.run
 original, folder, graves = sys.argv[1:]
 notes = layout.Layout.load(folder)
 layout.upgrade_layout(original, notes, dry_run=True)

@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from layout import Layout, LayoutError, check_layout, ensure_layout, repair_layout, upgrade_layout
+from layout.change.plan.draft import draft_step, from_snapshot
 from layout.engines.base import Options
-from layout.plan.draft import draft_step, from_snapshot
 from tests.support.projects import project
 from tests.support.stores import query, run_sql
 from tests.upgrade.notes import ADD_STARS, ADD_TAGS, NOTES, refused

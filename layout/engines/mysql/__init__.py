@@ -7,7 +7,7 @@ ENGINE = Engine(
     "MySQL or MariaDB",
     is_server=True,
     transactional_ddl=False,
-    abilities=("databases", "rehearsal"),
+    abilities=("databases", "rehearsal", "announcements"),
     instead={
         "backup": "Take one with mysqldump or mariadb-dump, then upgrade without it.",
         "rebuild": "On MySQL and MariaDB, use ALTER TABLE.",

@@ -1,13 +1,15 @@
 """Running a layout's statements in a store, so that a kill at any point can be made good.
 
-To the journal's progress this adds "done", "counters" and "found".
+To the journal's progress this adds "done", "counters", "found" and "pending".
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import pairwise, takewhile
+from typing import Any
 
-from layout.engines.mysql import events, inspect
+from layout.engines.mysql import announcements, errors, events, inspect
 from layout.engines.mysql.scratch import as_declared, drop
 from layout.engines.mysql.script import MysqlProgram
 from layout.engines.mysql.session import MysqlSession, quote
@@ -15,6 +17,8 @@ from layout.engines.mysql.settings import collation_of
 from layout.engines.mysql.statement import MAY_WRITE, RELATIONS, commits, has_body, targets
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog, Object
+from layout.model.errors import InvalidLayoutError
+from layout.model.progress import announced_by_release_1
 from layout.sql.statement import Statement
 
 
@@ -30,6 +34,7 @@ class _Build:
     def __init__(self, session: MysqlSession, program: MysqlProgram) -> None:
         self._journal, self._session, self._program = session.journal, session, program
         self._is_resumed = "found" in session.journal.progress
+        self._evidence: Mapping[str, Any] = {"targets": ()}  # of the last such statement
         self._collation = collation_of(self._session)
         self._filled_by_bodies = {
             name for each in program.statements if has_body(each) for name in _fills(each)
@@ -39,6 +44,8 @@ class _Build:
         journal, statements = self._journal, self._program.statements
         if self._is_resumed:
             self._rewind_counters()
+            if journal.progress.get("announced"):
+                journal.note(pending=announced_by_release_1(journal.progress), announced=None)
         else:
             found = inspect.read(self._session)
             journal.progress["found"] = [list(item.identity) for item in found]
@@ -49,18 +56,36 @@ class _Build:
             with self._session.blaming(statement):
                 if commits(statement) or self._is_beyond_rollback(statement):
                     if index > first:
-                        journal.start_afresh(done=index, counters={})
-                    self._session.commits.run_once(statement)
+                        journal.note(done=index, counters={}, pending=None)
+                    self._run_once(statement)
                     is_recorded = False
                     continue
                 # The seed rows between two DDL statements commit as one.
                 if statement.verb in MAY_WRITE and not is_recorded:
-                    journal.start_afresh(done=index, counters=self._counters(index))
-                    journal.save()
+                    journal.save(done=index, counters=self._counters(index), pending=None)
                     is_recorded = True
                 self._session.commits.run(statement)
-        journal.start_afresh(done=len(statements), counters={})
-        journal.save()
+        journal.save(done=len(statements), counters={}, pending=None)
+        announcements.tidy(self._session, self._evidence)
+
+    def _run_once(self, statement: Statement) -> None:
+        """Run a statement that cannot be rolled back, unless an interrupted attempt did."""
+        session, journal = self._session, self._journal
+        if evidence := journal.progress.get("pending"):
+            self._evidence = evidence
+            if announcements.has_run(session, evidence, statement) is not False:
+                return
+        if "comment" in self._evidence or announcements.marks(session, statement):
+            journal.save(pending=None)  # setting a mark commits, and so does removing one
+            announcements.tidy(session, self._evidence)
+        self._evidence = announcements.announce(session, statement, [statement.head.key])
+        journal.save(pending=self._evidence)
+        try:
+            session.commits.run(announcements.sent(session, statement, self._evidence))
+        except session.Error as error:
+            if session.code_of(error) == errors.NEEDS_TRUST:
+                raise statement.invalid(session.driver.words_of(error)) from None
+            raise
 
     def made(self) -> list[Object]:
         """The objects that were not there before, and that the statements name."""
@@ -71,16 +96,18 @@ class _Build:
             if item.identity not in found and self._program.mentions(item.name)
         ]
 
-    def undo(self) -> bool:
-        """Take back statements that turned out to be wrong, so that corrected ones can start."""
+    def undo(self, error: BaseException) -> bool:
+        """Take back statements that turned out to be wrong, or that this user may not run, so that
+        corrected ones can start. Returns False if that would lose rows."""
+        if not (isinstance(error, InvalidLayoutError) or errors.is_denial(self._session, error)):
+            return True
         session, made = self._session, self.made()
         tables = (quote(item.name) for item in made if item.type == "table")
         # Since an interruption, anyone could have written to them.
         if self._is_resumed and any(session.run(f"SELECT 1 FROM {t} LIMIT 1") for t in tables):
             return False
         # Were this interrupted in turn, the same statements would start again, not go on.
-        self._journal.start_afresh(done=0, counters={})
-        self._journal.save()
+        self._journal.save(done=0, counters={}, pending=None)
         drop(session, made, self._collation)
         self._journal.withdraw()
         return True

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from layout.drivers.servers import Result
-from layout.engines.mysql import errors, inspect, repairs, witness
-from layout.engines.mysql.session import COMMIT, ROLLBACK, MysqlSession, quote
-from layout.engines.mysql.statement import commits, execute, targets, variables
+from layout.engines.mysql import errors, repairs
+from layout.engines.mysql.session import COMMIT, ROLLBACK, MysqlSession
+from layout.engines.mysql.statement import execute, variables
 from layout.model.errors import LostCommitError, unavailable
 from layout.sql.dialects import MYSQL
 from layout.sql.statement import Statement
@@ -26,12 +26,12 @@ class Commits:
         self._variables: dict[str, None] = {}
         self._before_step: dict[str, object] = {}  # the system variables that it may have changed
         self._overdue: dict[str, object] = {}  # those that cannot change during a transaction
-        self.is_void = False  # a deadlock has rolled back rows that a step believes written
+        self.is_void = False
         self._note_commit()
 
     def commit(self) -> None:
         if self.is_void:
-            raise unavailable(self._session.label, "a deadlock rolled the step back")
+            raise unavailable(self._session.label, "the server rolled the step back")
         with self._session.unless([errors.DEADLOCK]):
             if self._renew_lease:
                 self._renew_lease()
@@ -42,6 +42,10 @@ class Commits:
         # On Galera, it is enough that another node tried to create the lease just then.
         self.is_void = True
         raise LostCommitError(str(unavailable(self._session.label, _CONFLICT)))
+
+    def void(self) -> None:
+        """The server has rolled back rows that a step believes written."""
+        self.is_void = True
 
     def _note_commit(self) -> None:
         """Only a scratch area that shares the connection needs to know."""
@@ -66,10 +70,6 @@ class Commits:
         self._session.assign(
             {name: _from_json(stored[name]) for name in names if self.has_set(name)}
         )
-        # This must be settled before a Python step writes its rows again.
-        journal = self._session.journal
-        if journal.testimony and witness.has_run(self._session, journal.testimony):
-            journal.note_done()
 
     def has_set(self, variable: str) -> bool:
         return variable in self._variables
@@ -105,34 +105,6 @@ class Commits:
         """Run a statement that the next commit will keep."""
         self._track(variables(statement))
         return send(statement) if send else execute(self._session, statement)
-
-    def run_once(
-        self,
-        statement: Statement,
-        send: Send | None = None,
-        check: Callable[[], object] | None = None,
-    ) -> None:
-        """Run a statement that cannot be rolled back, unless an interrupted attempt did."""
-        seen_by = witness.of(self._session, statement)
-        self._session.journal.once(
-            statement.sql,
-            lambda: self._state(statement),
-            lambda: self.run(seen_by.sent() if seen_by else statement, send),
-            seen_by,
-            check,
-        )
-
-    def _state(self, statement: Statement) -> str:
-        session, facts = self._session, []
-        # Of a write to a table that cannot roll back, only the first name is sure to be a table.
-        changed = targets(statement) if commits(statement) else [("table", statement.head.key)]
-        with session.reading():
-            for kind, name in changed:
-                sql, _ = inspect.definition(session, kind, name) or ("none", "")
-                facts.append(inspect.without_counter(sql))
-                if not commits(statement):
-                    facts.append(str(session.run(f"CHECKSUM TABLE {quote(name)}")[0][1]))
-        return ascii(facts)
 
 
 def _to_json(value: object) -> object:

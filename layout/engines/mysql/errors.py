@@ -3,6 +3,7 @@
 from layout.drivers.servers import MysqlConnection
 from layout.engines.base import Fault, Session
 
+ROW_CHANGED = 1020  # under MariaDB's innodb_snapshot_isolation
 NO_SUCH_DATABASE = 1049
 NO_SUCH_COLUMN = 1054
 DUPLICATE_ROW = 1062
@@ -17,17 +18,19 @@ NOT_SUPPORTED = 1235
 NO_SUCH_COLLATION = 1273
 BROKEN_VIEW = 1356
 NO_DEFAULT = 1364
+NEEDS_TRUST = 1419  # with the binary log on, a trigger or a function takes SUPER
 
 NO_SUCH_OBJECT = {NO_SUCH_TABLE, 1305, 1347, 1360, 1539, 4089, 4091}
 NO_SUCH_PARTITION = {1735, 1747}
 SECOND_KEY = {1068, 1075}  # a second primary key, or a second AUTO_INCREMENT
 NO_KEY_GENERATED = {NOT_SUPPORTED, 4108, 4109, 4110, 4111}
 DENIED_LOGIN = {1045, 1698}
-DENIED = {*DENIED_LOGIN, 1044, 1142, 1143, NEEDS_SUPER, 1370, 1419}
+DENIED = {*DENIED_LOGIN, 1044, 1142, 1143, NEEDS_SUPER, 1370, NEEDS_TRUST}
 READ_ONLY = {1036, 1290, 1792, 1836}
+ROLL_BACK = {ROW_CHANGED, DEADLOCK, 1180, 1206}  # these undo the whole transaction
 _TROUBLE = {
     *(3, 1021, 1030, 1037, 1038, 1041, 1114),  # out of disk or memory
-    *(1020, 1180, 1206, 1412, LOCK_TIMEOUT, DEADLOCK),  # in another session's way
+    *(ROW_CHANGED, 1180, 1206, 1412, LOCK_TIMEOUT, DEADLOCK),  # in another session's way
     *(1040, 1047, 1053, 1317, 1927, 1969, 3024, 4031),  # busy, stopping, or told to stop
 }
 _OF_ROWS = {
@@ -53,6 +56,10 @@ def fault_of(session: Session[MysqlConnection], error: BaseException) -> Fault:
 def depends_on_rows(session: Session[MysqlConnection], error: BaseException) -> bool:
     """Whether a statement that failed in a copy without rows could succeed in the store."""
     return isinstance(error, session.Error) and session.code_of(error) in _OF_ROWS
+
+
+def is_denial(session: Session[MysqlConnection], error: BaseException) -> bool:
+    return isinstance(error, session.Error) and session.code_of(error) in DENIED
 
 
 def explain(session: Session[MysqlConnection], error: BaseException) -> str:

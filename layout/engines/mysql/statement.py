@@ -9,9 +9,8 @@ from layout.engines.mysql.facts import ROW_ID
 from layout.engines.mysql.session import UNICODE, MysqlSession, quote
 from layout.model.catalog import Object
 from layout.sql.head import DEFINES, HAVE_BODIES
-from layout.sql.renames import alterations
 from layout.sql.statement import Statement
-from layout.sql.tokens import VARIABLE, Tokens, at, cut, find, split
+from layout.sql.tokens import VARIABLE, Tokens, cut, find, split
 
 RELATIONS = {"table", "view", "sequence"}  # these share their names
 KINDS = {*RELATIONS, *HAVE_BODIES, "index"}
@@ -50,17 +49,9 @@ def targets(statement: Statement) -> list[tuple[str, str]]:
     return list(dict.fromkeys(found))
 
 
-def operands(clause: Tokens) -> Tokens:
-    """What follows a clause's verb, from the name of its column on."""
-    index = 1
-    while at(clause, index).word in ("COLUMN", "IF", "NOT", "EXISTS"):
-        index += 1
-    return clause[index:]
-
-
 def with_clause(statement: Statement, clause: str) -> Statement:
     """An ALTER TABLE with another clause before its own."""
-    start = alterations(statement)[0][0].start
+    start = statement.actions[0].tokens[0].start
     return statement.rewritten(f"{statement.sql[:start]}{clause}, {statement.sql[start:]}")
 
 
@@ -123,7 +114,7 @@ def _despite_generated_keys(
         if session.is_mariadb or statement.kind != "table" or not commits(statement):
             raise
         is_rival = code in errors.SECOND_KEY and ROW_ID not in statement.sql.lower()
-        if is_rival and alterations(statement) and _is_generated(session, table):
+        if is_rival and statement.actions and _is_generated(session, table):
             session.impose(imposed)
             statement = with_clause(statement, f"DROP PRIMARY KEY, DROP COLUMN {ROW_ID}")
             return _despite_generated_keys(session, statement, parameters)

@@ -5,7 +5,7 @@ and a pause before the next lets those queries through.
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from layout.drivers.connection import AWAITED
 from layout.engines.mysql import errors
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.mysql.statement import targets
+from layout.sql.dialects import MYSQL
 from layout.sql.statement import Statement
 
 # MySQL allows no less than a second. MariaDB's NOWAIT would never get a busy table, and would give
@@ -78,30 +79,39 @@ def patiently(
                 raise
             left -= _WAIT_SECONDS
             if left <= 0 or not may_retry:
-                error.add_note(_blockers(session, statement))
+                error.add_note(_blockers(session, [name for _, name in targets(statement)]))
                 raise
         (call.pause if call else time.sleep)(_PAUSE_SECONDS)
         left -= _PAUSE_SECONDS
 
 
+def alter_leniently(session: MysqlSession, sql: str) -> None:
+    """For an ALTER TABLE of our own. Under a strict mode, a table's zero dates would be refused."""
+    lax = {"@@sql_mode": "IF(LOCATE('BACKSLASH', @@sql_mode), 'NO_BACKSLASH_ESCAPES', '')"}
+    may_retry = not session.commits.has_set(METADATA)
+    patiently(
+        session, Statement(sql, MYSQL, "", 0), lambda: session.connection.run(sql), lax, may_retry
+    )
+
+
 @contextmanager
-def naming_blockers(session: MysqlSession, statement: Statement) -> Iterator[None]:
+def naming_blockers(session: MysqlSession, tables: Collection[str]) -> Iterator[None]:
     """Around the queries that verify a statement, which wait once."""
     try:
         yield
     except session.Error as error:
-        if session.code_of(error) == errors.LOCK_TIMEOUT:
-            error.add_note(_blockers(session, statement))
+        if session.code_of(error) == errors.LOCK_TIMEOUT and not getattr(error, "__notes__", ()):
+            error.add_note(_blockers(session, tables))
         raise
 
 
-def _blockers(session: MysqlSession, statement: Statement) -> str:
+def _blockers(session: MysqlSession, tables: Collection[str]) -> str:
     def rows(query: str, *parameters: str) -> list[tuple[Any, ...]]:
         with suppress(session.Error):  # each source takes a privilege, and may be absent
             return session.run(query, parameters)
         return []
 
-    names = {session.key(name) for _, name in targets(statement)}
+    names = set(map(session.key, tables))
     locks = (row for query in _HOLDERS for row in rows(query, session.database))
     holders = {number for number, table in locks if session.key(table or "") in names}
     ages, suspects = dict(rows(_TRANSACTIONS)), []

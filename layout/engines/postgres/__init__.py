@@ -8,7 +8,7 @@ ENGINE = Engine(
     is_server=True,
     transactional_ddl=True,
     tracks_dependencies=True,
-    abilities=("schemas", "databases", "online"),
+    abilities=("schemas", "databases", "online", "rehearsal"),
     instead={
         "backup": "Run pg_dump first, then upgrade without it.",
         "rebuild": "PostgreSQL's ALTER TABLE does it in place.",

@@ -17,9 +17,14 @@ from layout.model.log import logger
 from layout.sql.statement import Statement
 
 _T = TypeVar("_T")
-_DEFERRED = """
-SELECT string_agg(DISTINCT format('%s.%I', connamespace::regnamespace, conname), ', ')
-FROM pg_catalog.pg_constraint WHERE condeferred AND has_schema_privilege(connamespace, 'USAGE')
+# Each name, and whether all of the constraints that have it are deferrable, and any is deferred.
+_DEFERRABLE = """
+SELECT format('%s.%I', connamespace::regnamespace, conname), bool_and(condeferrable),
+       bool_or(condeferred)
+FROM pg_catalog.pg_constraint
+WHERE conname IN (SELECT conname FROM pg_catalog.pg_constraint WHERE condeferrable)
+  AND has_schema_privilege(connamespace, 'USAGE')
+GROUP BY connamespace, conname HAVING bool_or(condeferrable)
 """
 _NO_ROLE = (errors.NO_OBJECT, errors.INVALID_PARAMETER)
 
@@ -151,6 +156,13 @@ def needs_settled_rows(statement: Statement) -> bool:
 
 def settle(session: PostgresSession) -> None:
     """Make the deferred checks on rows: until then, their tables cannot be altered."""
-    if deferred := session.value(_DEFERRED):
-        session.run(f"SET CONSTRAINTS {deferred} IMMEDIATE")
+    names = session.run(_DEFERRABLE)
+    if not (deferred := ", ".join(name for name, _, is_deferred in names if is_deferred)):
+        return
+    session.run(f"SET CONSTRAINTS {deferred} IMMEDIATE")
+    if all(can_be for _, can_be, is_deferred in names if is_deferred):
         session.run(f"SET CONSTRAINTS {deferred} DEFERRED")
+        return
+    session.run("SET CONSTRAINTS ALL DEFERRED")  # a name means every constraint that has it
+    if others := ", ".join(name for name, _, is_deferred in names if not is_deferred):
+        session.run(f"SET CONSTRAINTS {others} IMMEDIATE")

@@ -122,7 +122,8 @@ class PostgresProgram(Program):
 
 
 def runnable(script: Script, *, is_step: bool = False) -> Iterator[Statement]:
-    """The statements, less those that only steer psql, the transaction or the connection."""
+    """The statements, less those that only steer psql or the connection. Only a step keeps its
+    BEGIN and COMMIT."""
     for statement in reader.read(script, POSTGRES):
         words = spelled(statement)
         if statement.tokens[0].kind == COMMAND:
@@ -130,11 +131,10 @@ def runnable(script: Script, *, is_step: bool = False) -> Iterator[Statement]:
                 raise statement.invalid(f"{words.split()[0]} is a command of psql, not SQL")
         elif statement.tokens[0].kind != NAME and statement.verb != "(":
             raise statement.invalid(f'syntax error at or near "{statement.tokens[0].text:.40}"')
-        elif (
-            _BOUNDARY.fullmatch(words)
-            or _NOT_THE_SCRIPTS.match(words)
-            or (_TIMEOUT.match(words) and not is_step)
-        ):
+        elif _BOUNDARY.fullmatch(words):
+            if is_step:
+                yield statement
+        elif _NOT_THE_SCRIPTS.match(words) or (_TIMEOUT.match(words) and not is_step):
             continue
         elif ends_transaction(statement):
             raise statement.invalid(
@@ -143,12 +143,19 @@ def runnable(script: Script, *, is_step: bool = False) -> Iterator[Statement]:
             )
         elif re.match(r"set .*standard_conforming_strings \S+ '?(?:off|false)", words):
             raise statement.invalid("standard_conforming_strings must stay on: write E'...'")
-        elif re.match(r"set (?!local |constraints |transaction |session (?:auth|char))", words):
-            # A plain SET would outlast the transaction, on a connection that may be the caller's.
-            rest = at(statement.tokens, 2 if words.startswith("set session ") else 1)
-            yield _run_as(statement, f"SET LOCAL {statement.sql[rest.start :]}")
         else:
-            yield statement
+            yield made_local(statement)
+
+
+def made_local(statement: Statement) -> Statement:
+    """A plain SET would outlast the transaction, on a connection that may be the caller's."""
+    words = spelled(statement) if statement.verb == "SET" else ""
+    if not re.match(r"set (?!local |constraints |transaction |session (?:auth|char))", words):
+        return statement
+    if statement.sql.upper().startswith("SET LOCAL "):  # its tokens are still its author's
+        return statement
+    rest = at(statement.tokens, 2 if words.startswith("set session ") else 1)
+    return _run_as(statement, f"SET LOCAL {statement.sql[rest.start :]}")
 
 
 def _effective(layout: Layout) -> Iterator[Statement]:

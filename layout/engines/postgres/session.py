@@ -6,7 +6,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING
@@ -122,13 +122,13 @@ class PostgresSession(Session[PostgresConnection]):
     had_header = False  # at the start of the last reading
     last_statement: Statement | None = None  # of a step
     last_began = 0.0  # when that was sent, by the monotonic clock
-    to_guard: frozenset[tuple[int, str]] = frozenset()  # tables, by the version of their step
     usual_schema = ""  # the connection's own first, whichever the store is
 
     def __init__(self, driver: type[PostgresConnection], label: str, options: Options) -> None:
         super().__init__(ENGINE, driver, label, options)
         self.path: list[str] = []  # the search path; the store is its first schema
         self.made: Made = {}
+        self._custom: dict[str, str] = {}  # settings, each as it was before any statement set it
         self._depth = 0  # of the transactions that are open
         self._unsettled: set[str] = set()  # a local value may hide one that outlasts the commit
 
@@ -197,11 +197,19 @@ class PostgresSession(Session[PostgresConnection]):
         self.last_statement, self.last_began = statement, time.monotonic()
 
     def settings(self) -> dict[str, str]:
-        return dict(self.run(_SETTINGS))
+        return {**dict(self.run(_SETTINGS)), **self._values_of(self._custom)}
+
+    def follow_settings(self, names: Iterable[str]) -> None:
+        """The server lists no custom setting, such as app.tenant. From now on, these count too."""
+        self._custom |= self._values_of([name for name in names if name not in self._custom])
+
+    def _values_of(self, names: Iterable[str]) -> dict[str, str]:
+        query = "SELECT coalesce(pg_catalog.current_setting(%s, true), '')"
+        return {name: self.value(query, [name]) for name in names}
 
     def put_back(self, wanted: Mapping[str, str], since: Mapping[str, str], *, local: bool) -> None:
         """Give each setting that has changed since then its wanted value."""
-        now = self.settings()
+        now, wanted, since = self.settings(), {**self._custom, **wanted}, {**self._custom, **since}
         self._unsettled |= {name for name, value in since.items() if now.get(name, value) != value}
         self.configure({k: v for k, v in wanted.items() if k in self._unsettled}, local=local)
 

@@ -131,6 +131,13 @@ def rowid_name(db: SqliteSession, table: str) -> str | None:
     return None
 
 
+def rowid_alias(db: SqliteSession, table: str) -> str:
+    """The key of the column that is the table's rowid, if one is."""
+    key = [fold(row[1]) for row in db.run(f"PRAGMA main.table_info({quote(table)})") if row[5]]
+    indexed = any(row[3] == "pk" for row in db.run(f"PRAGMA main.index_list({quote(table)})"))
+    return key[0] if len(key) == 1 and not indexed else ""
+
+
 def damage(db: Session[Any], check: str = "integrity_check") -> list[str]:
     found = db.run(f"PRAGMA main.{check}({_MOST_PROBLEMS})")
     if found != [("ok",)]:

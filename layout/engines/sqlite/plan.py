@@ -17,10 +17,10 @@ from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Catalog, Column, Object
 from layout.model.text import fold
 from layout.sql import skim
+from layout.sql.alter import AddColumn, column_changes
 from layout.sql.dialects import SQLITE
-from layout.sql.renames import column_changes
 from layout.sql.statement import Statement
-from layout.sql.tokens import CONSTANT, at, find, inside, split
+from layout.sql.tokens import CONSTANT, inside, split
 
 _PLACEHOLDERS = {"text": "''", "blob": "x''"}
 _STAGES = {"index": Stage.CONSTRAIN, "trigger": Stage.FILL}
@@ -151,7 +151,7 @@ class Ddl(ddl.Ddl):
         return Change(Stage.BUILD, sql, [*self._of_rowids(change)], rebuilds=True, columns=columns)
 
     def _of_rowids(self, change: Alteration) -> Iterator[Doubt]:
-        """A full-text table without content knows its rows only by their rowids."""
+        """An application may have stored them, and a full-text table knows its rows by them."""
         old, new = change.old, change.new
         had, has = (next(filter(_is_rowid, side.columns), None) for side in (old, new))
         lacked, lacks = (
@@ -167,10 +167,8 @@ class Ddl(ddl.Ddl):
             text = f"table {new.name} loses its rowids"
         else:
             return
-        virtual = filter(None, map(_virtual, self.old.values()))
-        is_used = any(table.options.get("content") == "" for table in virtual)
         text += ", and whatever has stored one then finds another row or none"
-        yield Doubt(text, new.name, moved * is_used, is_loss=False)
+        yield Doubt(text, new.name, moved, is_loss=False)
 
     def finish(self, earlier: SqliteProgram | None, created: Catalog) -> Iterator[Change]:
         fresh = {item.key for item in created if item.type in ("table", "view")}
@@ -201,13 +199,11 @@ class Ddl(ddl.Ddl):
             if old is None or not old.columns or (new := self.new.get(identity)) is None:
                 continue
             is_copied = statement.verb in ("CREATE", "DROP") and "IF" not in statement.head.words
-            if is_copied or (statement.verb == "ALTER" and column_changes(statement)[1]):
+            if is_copied or column_changes(statement.actions)[1]:
                 yield Hazard(Risk.REWRITES_TABLE, old.name, "every row is copied", statement)
-            tokens = statement.tokens
-            index = find(tokens, "ADD") + 1
-            key = at(tokens, index + (at(tokens, index).word == "COLUMN")).key
-            for column in new.columns if statement.verb == "ALTER" else ():
-                if column.key == key and not _is_addable(column):
+            added = {action.name for action in statement.actions if isinstance(action, AddColumn)}
+            for column in new.columns:
+                if column.key in added and not _is_addable(column):
                     why = "SQLite adds such a column only to an empty table"
                     yield Hazard(Risk.DEPENDS_ON_ROWS, f"{old.name}.{column.name}", why, statement)
 

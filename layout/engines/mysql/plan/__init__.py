@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from layout.engines import ddl
 from layout.engines.ddl import Change, Doubt, Hazard, Stage
-from layout.engines.mysql import creation, facts, script, settings, tables
+from layout.engines.mysql import creation, facts, script, settings, tables, widening
 from layout.engines.mysql.facts import INHERITED, SETTINGS
 from layout.engines.mysql.inspect import modes_of
-from layout.engines.mysql.plan import hazards, types
+from layout.engines.mysql.plan import hazards
 from layout.engines.mysql.plan.alter import INDEX, AlterTable
 from layout.engines.mysql.session import quote
 from layout.model.alteration import Alteration, traits
@@ -67,10 +67,10 @@ class Ddl(ddl.Ddl):
     def may_convert(self, old: Column, new: Column) -> bool:
         """A column that becomes AUTO_INCREMENT numbers the rows in which it is 0."""
         is_numbered = "AUTO_INCREMENT" in traits(new).keys() - traits(old).keys()
-        return is_numbered or not types.is_widening(old, new)
+        return is_numbered or not widening.is_widening(old, new)
 
     def unsettled(self, change: Alteration) -> Collection[str]:
-        retyped = (new.key for old, new in change.changed if types.is_retyped(old, new))
+        retyped = (new.key for old, new in change.changed if widening.is_retyped(old, new))
         return {*retyped, *(column.key for column in change.dropped)}
 
     def is_bound(self, dependent: Object, to: Object, columns: Collection[str]) -> bool:

@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
-from layout.engines.mysql import creation, tables
+from layout.engines.mysql import creation, tables, widening
 from layout.engines.mysql.facts import NO_DEFAULT, SQL_MODE, TIME_ZONE
-from layout.engines.mysql.plan import types
 from layout.engines.mysql.session import quote
 from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Clause, Column, Object
@@ -35,7 +34,7 @@ class AlterTable:
         self._had, self._has = _definitions(old), _definitions(new)
         # MODIFY cannot make a column virtual, or the reverse.
         self._remade = {b.key for a, b in change.changed if _is_virtual(a) != _is_virtual(b)}
-        retyped = {b.key for a, b in change.changed if types.is_retyped(a, b)}
+        retyped = {b.key for a, b in change.changed if widening.is_retyped(a, b)}
         lost, gained = [*change.lost], [*change.gained]
         for before, after in change.renamed:
             if before.kind not in _KEYS:

@@ -6,14 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from layout.engines.ddl import Ddl, Hazard, Risk
-from layout.engines.mysql.plan import types
-from layout.engines.mysql.statement import operands
+from layout.engines.mysql import widening
 from layout.model.alteration import traits
 from layout.model.catalog import Object
+from layout.sql.alter import Action, RedefineColumn
 from layout.sql.head import name_after
-from layout.sql.renames import alterations
 from layout.sql.statement import Statement
-from layout.sql.tokens import Tokens, at
 
 _COPY = Risk.REWRITES_TABLE, Risk.BLOCKS_WRITES
 _REBUILD, _LOCK = _COPY[:1], _COPY[1:]
@@ -40,8 +38,8 @@ def among(ddl: Ddl, step: Sequence[Statement]) -> Iterator[Hazard]:
         old, new = ddl.old[identity], ddl.new[identity]
         if is_index and {"FULLTEXT", "SPATIAL"} & {*statement.head.words}:
             yield Hazard(Risk.BLOCKS_WRITES, old.name, "the index is built under a lock", statement)
-        for clause in alterations(statement):
-            kinds, why = _of(clause, old, new)
+        for action in statement.actions:
+            kinds, why = _of(action, old, new)
             yield from (Hazard(kind, old.name, why, statement) for kind in kinds)
         words = " ".join(token.word for token in statement.tokens)
         for form, kind, why in _OF_PARTITIONS if statement.verb == "ALTER" else ():
@@ -49,16 +47,15 @@ def among(ddl: Ddl, step: Sequence[Statement]) -> Iterator[Hazard]:
                 yield Hazard(kind, old.name, why, statement)
 
 
-def _of(clause: Tokens, old: Object, new: Object) -> tuple[Sequence[Risk], str]:
-    words = " ".join(token.word for token in clause)
-    if clause[0].word in ("MODIFY", "CHANGE"):
-        rest = operands(clause)
-        keys = at(rest, 0).key.lower(), at(rest, clause[0].word == "CHANGE").key.lower()
+def _of(action: Action, old: Object, new: Object) -> tuple[Sequence[Risk], str]:
+    words = " ".join(token.word for token in action.tokens)
+    if isinstance(action, RedefineColumn):
+        keys = action.name.lower(), action.new_name.lower()
         before, after = (
             next((column for column in table.columns if column.key == key), None)
             for table, key in zip((old, new), keys, strict=True)
         )
-        if before and after and types.is_copied(before, after):
+        if before and after and widening.is_copied(before, after):
             return _COPY, "the table is copied to convert a column"
         is_stricter = (
             before and after and ("NOT NULL" in traits(before)) != ("NOT NULL" in traits(after))

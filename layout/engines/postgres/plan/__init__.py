@@ -138,7 +138,7 @@ class Ddl(ddl.Ddl):
         if change.old.sql != change.new.sql or change.changed or rest.lost or rest.gained:
             writer = _WRITERS.get(change.new.type, objects)
             yield from _as_one_writes(self, change.new, writer.alter(self, rest))
-        yield from grants.altered(change)
+        yield from grants.altered(self, change)
 
     def seed(self, statement: Statement) -> list[str]:
         return tables.copied(statement) if statement.verb == "COPY" else [statement.sql]

@@ -122,7 +122,7 @@ def _changed(ddl: Ddl, table: Object, old: Column, new: Column) -> Iterator[Chan
         default = ""
     if _text(old, "IDENTITY") and not _text(new, "IDENTITY"):
         text = f"the counter of {table.name}.{new.name} goes back to the greatest stored value"
-        doubts = [Doubt(text)] if "nextval(" in wanted else []
+        doubts = [Doubt(text, f"{table.name}.{new.name}")] if "nextval(" in wanted else []
         yield Change(Stage.DETACH, f"{head} {subject} DROP IDENTITY", doubts)
     if _text(old, "GENERATED") and not _text(new, "GENERATED"):
         yield Change(Stage.DETACH, f"{head} {subject} DROP EXPRESSION")

@@ -49,8 +49,15 @@ def is_partitioned(item: Object) -> bool:
 
 
 def is_in_use(ddl: Ddl, item: Object | None) -> bool:
-    """Whether a table needs the online route: it was there before, and stays."""
-    return bool(ddl.is_online and item and item.identity in ddl.old.keys() - ddl.going)
+    """Whether a table needs the online route: it was there before, and stays. A step that makes a
+    policy again must be one transaction, or the table would be without it for a while."""
+    remakes_policy = any(identity[0] == "policy" and identity in ddl.new for identity in ddl.going)
+    return bool(
+        ddl.is_online
+        and not remakes_policy
+        and item
+        and item.identity in ddl.old.keys() - ddl.going
+    )
 
 
 def names_any(ddl: Ddl, sql: str, among: set[tuple[str, str]], objects: Objects) -> bool:

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
-from layout.engines.postgres.definitions import OF_PRIVILEGES, PRIVILEGES
-from layout.engines.postgres.inspect import read_facts
+from layout.engines.postgres.definitions import OF_PRIVILEGES
 from layout.engines.postgres.plan.facts import bare
 from layout.engines.postgres.script import PostgresProgram
 from layout.engines.postgres.statement import is_about_privileges, is_about_roles, spelled
@@ -47,10 +46,15 @@ def _runner(ddl: Ddl) -> str:
     return str(ddl.session.value("SELECT quote_ident(current_user)"))
 
 
-def altered(change: Alteration) -> Iterator[Change]:
-    undone = (undoing(clause.text) for clause in change.lost if clause.kind == "privileges")
-    given = (clause.text for clause in change.gained if clause.kind in KINDS)
-    return (Change(Stage.FINISH, sql) for sql in (*undone, *given))
+def altered(ddl: Ddl, change: Alteration) -> Iterator[Change]:
+    for clause in (each for each in change.lost if each.kind == "privileges"):
+        # What someone has set in a store goes only with consent, unless it opened it to everyone.
+        is_open = clause.text.endswith(" TO PUBLIC")
+        doubt = Doubt(f"this is undone: {clause.text}", change.old.name, "SELECT -1")
+        yield Change(
+            Stage.FINISH, undoing(clause.text), [] if is_open or ddl.is_online else [doubt]
+        )
+    yield from (Change(Stage.FINISH, each.text) for each in change.gained if each.kind in KINDS)
 
 
 def uncompared(ddl: Ddl, earlier: PostgresProgram | None, created: Catalog) -> Iterator[Change]:
@@ -72,21 +76,3 @@ def uncompared(ddl: Ddl, earlier: PostgresProgram | None, created: Catalog) -> I
         elif statement in new and _MAY_SEED.match(statement.sql):
             text = f"the statement at {statement.location} may write rows"
             yield Change(Stage.FILL, statement.sql, [Doubt(text)])
-    if earlier is None:
-        yield from _kept(ddl)
-
-
-def _kept(ddl: Ddl) -> Iterator[Change]:
-    """What a store has granted on the objects that a repair makes again."""
-    session, again = ddl.session, ddl.going & ddl.new.keys()
-    if not again:
-        return
-    compared = [OF_PRIVILEGES[each] for each in ddl.program.also]
-    span, session.span = session.span, session.span | {PRIVILEGES}
-    try:
-        facts = [f for f in read_facts(session) if f.is_privilege and f.identity in again]
-    finally:
-        session.span = span
-    for fact in sorted(facts, key=lambda each: each.kind == "owner"):
-        if fact.kind not in compared and (fact.kind, fact.label) != ("owner", _runner(ddl)):
-            yield Change(Stage.FINISH, fact.text)

@@ -10,8 +10,9 @@ from layout.engines.postgres.plan import columns, counters, facts, indexes, type
 from layout.engines.postgres.statement import is_concurrent, spelled, spelling
 from layout.model.catalog import Object
 from layout.model.text import fold
+from layout.sql.alter import Action, AddColumn, AlterColumn
 from layout.sql.statement import Statement
-from layout.sql.tokens import Tokens, at, find, split
+from layout.sql.tokens import Tokens, at, find
 
 _IS_VOLATILE = "SELECT bool_or(provolatile = 'v') FROM pg_catalog.pg_proc WHERE proname = %s"
 _SCANS = (
@@ -84,7 +85,7 @@ def _of(
                 yield table, f"{verb} runs", verb == "CLUSTER"
     elif (verb, statement.kind) == ("ALTER", "table"):
         table = _named(ddl, statement.head.schema, statement.head.key)
-        for action in split([t for t in tokens if t.start > statement.head.name.start]):
+        for action in statement.actions:
             if table and (found := _of_action(ddl, table, action, before)):
                 yield table, *found
 
@@ -104,21 +105,20 @@ def _indexed(ddl: Ddl, creation: Statement) -> Object | None:
 
 
 def _of_action(
-    ddl: Ddl, table: Object, action: Tokens, before: Sequence[Statement]
+    ddl: Ddl, table: Object, action: Action, before: Sequence[Statement]
 ) -> tuple[str, bool] | None:
-    words = " ".join(map(spelling, action))
-    rest = action[1 + (at(action, 1).word == "COLUMN") :]
-    name = at(rest, 3 * (at(rest, 0).word == "IF")).key
+    words = " ".join(map(spelling, action.tokens))
+    name = action.name if isinstance(action, AddColumn | AlterColumn) else ""
     old, new = (
         next((column for column in side.columns if column.key == name), None)
         for side in (table, ddl.new[table.identity])
     )
     if _REWRITES.match(words):
         return "every row is copied", True
-    if re.match(r"alter (column )?\S+ (set data )?type ", words):
+    if isinstance(action, AlterColumn) and action.sets_type:
         is_kept = old and new and not columns.is_rewritten(old.type, new.type)
         return None if is_kept and " using " not in words else ("every row is converted", True)
-    if words.startswith("add ") and new and not old and _is_filled(ddl, action):
+    if isinstance(action, AddColumn) and new and not old and _is_filled(ddl, action.item):
         return "every row gets its own value", True
     if re.fullmatch(r"alter (column )?\S+ set not null", words):
         is_vouched = any("VALIDATE" in each.words for each in before) and ddl.is_online

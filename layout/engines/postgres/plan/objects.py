@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from layout.engines.ddl import Change, Ddl, Stage
+from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.engines.postgres import definitions
 from layout.engines.postgres.definitions import sql_name
 from layout.engines.postgres.plan import grants
@@ -59,7 +59,21 @@ def drop(ddl: Ddl, item: Object) -> Iterator[Change]:
         arguments = fact.key[len(fact.name) :]
         arguments = "(*)" if (item.type, arguments) == ("aggregate", "()") else arguments
         name = qualifier + sql_name(fact.name) + arguments
-    yield Change(Stage.DROP, f"DROP {kind} {name}")
+    yield Change(Stage.DROP, f"DROP {kind} {name}", _of_repair(ddl, item, "dropped"))
+
+
+def _of_repair(ddl: Ddl, item: Object, how: str) -> list[Doubt]:
+    """One that is made again under its name would pass the proof, whatever it was before."""
+    is_drift = not ddl.is_online and ddl.new.get(item.identity) != item
+    if is_drift and item.type == "policy":
+        text = f"policy {bare(item)} on {item.table} is {how}"
+        return [Doubt(text, f"{item.table}.{bare(item)}", "SELECT -1")]
+    if is_drift and said(item).get("form") == "MATERIALIZED VIEW":
+        is_filled = "SELECT relispopulated FROM pg_catalog.pg_class WHERE oid = %s::regclass"
+        if ddl.session.value(is_filled, [in_sql(item)]):
+            text = f"materialized view {item.name} is {how} with its rows"
+            return [Doubt(text, item.name, ddl.counting(item))]
+    return []
 
 
 def can_alter(ddl: Ddl, change: Alteration) -> bool:
@@ -91,7 +105,7 @@ def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
     old, new, stage = change.old, change.new, _STAGES.get(change.new.type, Stage.BUILD)
     sql = definitions.creation(new.facts)
     if new.type == "policy":
-        yield Change(stage, _POLICY.sub(r"ALTER \1\3", sql))
+        yield Change(stage, _POLICY.sub(r"ALTER \1\3", sql), _of_repair(ddl, old, "changed"))
     elif new.type == "publication":
         options = sql.partition(" WITH (")[2].removesuffix(")")
         options += ", publish_via_partition_root = false" * ("via_partition" not in options)

@@ -1,0 +1,99 @@
+"""One run of one step: what it has consented to, and what it has done to names so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from layout.change.consent import Consent
+from layout.change.loading import Loaded
+from layout.engines.steps.tables import Impact, Table, Tables
+from layout.model.catalog import Object
+from layout.model.origins import Heir, Origins, Reshape
+from layout.model.progress import Progress
+from layout.sql import alter
+from layout.sql.statement import Statement
+
+
+class Attempt:
+    """The executor keeps it up to date, and every observer may look at it."""
+
+    def __init__(self, step: Loaded, version: int, consent: Consent, tables: Tables) -> None:
+        self.step, self.version, self.consent, self.tables = step, version, consent, tables
+        self.resumed = Progress()  # what had committed before this attempt
+        self.origins = Origins()
+        self.heirs: list[Heir] = []  # of what the next statement drops
+        self._next: tuple[Statement, Impact] | None = None
+        # What the step tells of itself
+        self.rows_changed = 0
+        self.counts: dict[str, int] = {}
+        self.notes: list[str] = []
+        self.created: list[Object] = []
+        self.has_walked = False  # through a table's rows, in batches
+
+    def resume(self, progress: Progress) -> None:
+        self.resumed, self.origins = progress, progress.origins
+
+    def impact(self, statement: Statement) -> Impact:
+        """Of the statement that is about to run, or is running."""
+        if self._next is None or self._next[0] is not statement:
+            self._next, self.heirs = (statement, self.tables.impact(statement)), []
+        return self._next[1]
+
+    def forecast(self, statement: Statement) -> Origins:
+        return self._after(self.tables.forecast(statement))
+
+    def ran(self, statement: Statement, rows: int) -> None:
+        self.origins = self._after(self.tables.reshaped(statement, rows))
+
+    def leave(self) -> None:
+        """However the statement has ended."""
+        self._next, self.heirs = None, []
+
+    def skipped(self, statement: Statement) -> None:
+        """Release 1 recorded no origins, so a statement that has committed tells what is new."""
+        table, words = statement.head.key, statement.words
+        if self.resumed.is_sql is not None or statement.kind != "table" or "EXISTS" in words:
+            return
+        known = self.origins.columns.get(table, ())
+        names = (each.name for each in statement.actions if isinstance(each, alter.AddColumn))
+        added = [name for name in names if name not in known]
+        made = [table] if statement.verb == "CREATE" and table not in self.origins.tables else []
+        self.origins = self.origins.after(Reshape(made=made, added={table: added}))
+
+    def _after(self, reshape: Reshape) -> Origins:
+        origins = self.origins
+        for heir in self.heirs:
+            origins = origins.with_heir(heir)
+        return origins.after(reshape)
+
+    def successor(self, origin: str) -> Table | None:
+        """The table itself, the heir of its values, or else a new one of its name."""
+        origins = self.origins
+        if key := origins.table_holding(origin):
+            return self.tables.table(key)
+        names = (origin, origins.dropped.get(origin, origin))
+        return next(iter(self._existing(n for n in names if origins.of_table(n) is None)), None)
+
+    def made(self) -> list[Table]:
+        return self._existing(self.origins.made)
+
+    def _existing(self, keys: Iterable[str]) -> list[Table]:
+        return [table for table in map(self.tables.table, keys) if table]
+
+    def is_declared(self, table: Table, column: str = "", origins: Origins | None = None) -> bool:
+        """Whether the step has named it, as it found it or as it is now."""
+        origins = origins or self.origins
+        names = (table.key, table.keeper, origins.of_table(table.key))
+        columns = (column, column and origins.of_column(table.key, column))
+        return any(self.consent.covers(n, c or "") for n in names if n for c in columns)
+
+    def owed(
+        self, table: Table, columns: Iterable[str], origins: Origins | None = None
+    ) -> dict[str, str]:
+        """Those of the columns whose values must stay, each with its origin."""
+        origins, found = origins or self.origins, {}
+        for column in columns:
+            origin = origins.of_column(table.key, column)
+            if origin and not self.is_declared(table, column, origins):
+                found[column] = origin
+        return found

@@ -1,0 +1,187 @@
+"""Drafting a step: plan it on a scratch copy of the old version, then prove it on another."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from layout.change.editor import Editor
+from layout.change.plan import renames, text, trial
+from layout.change.plan.hazards import hazards
+from layout.change.plan.planner import objects_in, plan
+from layout.change.plan.seeds import Past
+from layout.engines.base import Options
+from layout.engines.ddl import Change, Ddl, Doubt, Hazard, Stage
+from layout.engines.program import added
+from layout.gate import readable
+from layout.model.errors import (
+    InvalidLayoutError,
+    LayoutError,
+    StoreUnavailableError,
+    UnplannableError,
+)
+from layout.model.loss import Loss
+from layout.model.report import Verdict
+from layout.source import Layout
+from layout.source.files import Script
+from layout.source.steps import LEGACY, StepSource
+from layout.sql.statement import Statement
+from layout.store import Store, connect
+from layout.verdicts import Assessment
+
+
+class Start(NamedTuple):
+    """What a step starts from."""
+
+    layout: Layout
+    version: int | None  # None for a store of no known version
+    written: Layout  # the statements that it was made from, as far as that is known
+    is_store: bool = False
+
+
+class Draft(NamedTuple):
+    version: int | None  # that of its step; None if `upgrade` would not run it on such a store
+    file_name: str
+    text: str
+    doubts: int
+    hazards: int
+
+
+def from_snapshot(layout: Layout, snapshots: Mapping[int, Layout]) -> Start:
+    if not (earlier := [version for version in snapshots if version < layout.version]):
+        raise InvalidLayoutError(
+            f"no snapshot is older than {layout}, so there is nothing to start from. Run `layout "
+            "snapshot` before changing the statements and raising `version`, or use --from STORE."
+        )
+    start = snapshots[max(earlier)]
+    if start.version + 1 != layout.version:
+        raise InvalidLayoutError(
+            f"a step goes up one version, but the last snapshot before {layout} is version "
+            f"{start.version}. Set `version` to {start.version + 1}."
+        )
+    return Start(start.replace(also_compare=layout.also_compare), start.version, start)
+
+
+def from_store(
+    store: object, layout: Layout, snapshots: Mapping[int, Layout], options: Options
+) -> Start:
+    """The store is only read. Its objects stand for the old version's statements."""
+    with connect(store, layout, options) as db, readable(db):
+        report = (assessment := Assessment(db, layout)).report()
+        if report.verdict is Verdict.FRESH or report.reason in ("foreign", "newer", "unfinished"):
+            report.require_compatible()
+        header, marker = report.header, assessment.survey.marker
+        version = header.layout_version if header else marker.version if marker else None
+        version = version or next(iter(assessment.recognise()[-1:]), None)
+        db.cover(layout)
+        statements = db.dump(db.contents(), ())
+        engine = db.engine.name
+    keys = {key: getattr(layout, key) for key in ("name", "owns", "ignore", "also_compare")}
+    record_format = header.record_format if header else layout.record_format
+    copy = Layout(statements, engine=engine, record_format=record_format, **keys)
+    return Start(copy.replace(version=version), version, snapshots.get(version or 0, layout), True)
+
+
+def draft_step(
+    layout: Layout,
+    start: Start,
+    options: Options,
+    renamed: Sequence[str] = (),
+    remembered: Sequence[str] = (),
+    *,
+    accept: bool = False,
+) -> Draft:
+    """Of the `remembered` renames, those that no longer fit are forgotten."""
+    layout = layout.replace(engine=layout.engine or start.layout.engine)
+    with trial.store_of(start.layout, layout, options) as db:
+        goal = layout if start.is_store else trial.exactly(db, layout)
+        contents, ddl = _contents(db, start, goal, renamed, remembered)
+        accepted = text.written(contents, ddl, accept=True)
+    stem = f"{layout.version:04}_from_version_{start.version}" if start.version else "legacy"
+    name = stem + (".sql" if contents.is_sql else ".py")
+    step = StepSource(layout.version, Script(name, accepted), contents.is_sql)
+    try:
+        losses = trial.try_out(start.layout, goal, step, options)
+    except StoreUnavailableError:
+        raise
+    except LayoutError as error:
+        raise UnplannableError(
+            f"no draft reaches {layout}, so write this step by hand.\n\n"
+            f"{_with_statement(str(error), name, accepted)}"
+        ) from error
+    contents = contents._replace(doubts=_with_losses(contents.doubts, losses))
+    name = stem + (".sql" if contents.is_sql else ".py")
+    final = text.written(contents, ddl, accept=accept)
+    version = {None: LEGACY, layout.version - 1: layout.version}.get(start.version)
+    count = sum(map(len, contents.hazards.values()))
+    return Draft(version, name, final, len(contents.doubts), count)
+
+
+def _with_losses(doubts: Sequence[Doubt], losses: Sequence[Loss]) -> list[Doubt]:
+    """The trial shows which counters and protections go. The planner may have named some."""
+    lost, named = {loss.name for loss in losses}, {doubt.name for doubt in doubts}
+    found = [doubt._replace(is_loss=True) if doubt.name in lost else doubt for doubt in doubts]
+    return [*found, *(Doubt(loss.text, loss.name) for loss in losses if loss.name not in named)]
+
+
+def _contents(
+    db: Store, start: Start, goal: Layout, renamed: Sequence[str], remembered: Sequence[str]
+) -> tuple[text.Contents, Ddl]:
+    old, new = objects_in(db, goal), db.expected.catalog(goal)
+    ddl, earlier = db.engine.plan.Ddl(db.session, old, new), db.expected.program(start.written)
+    is_known = start.written.version < goal.version or not start.is_store
+    later = added(earlier.statements if is_known else (), db.expected.program(goal).statements)
+    followed, used = renames.made_by(later, old, new), [*renamed]
+    for each in (each for each in remembered if each not in renamed):
+        with suppress(InvalidLayoutError):
+            renames.add(renames.made_by(later, old, new), [*used, each], old, new)
+            used.append(each)
+    renames.add(followed, used, old, new)
+    first = [Change(Stage.DETACH, sql) for sql in renames.statements(ddl, followed)]
+    past = Past(earlier, followed)
+    changes, doubts = db.exclusively(lambda: _after(db, first, start, goal, past))
+    if start.layout.record_format != goal.record_format:
+        formats = f"from {start.layout.record_format} to {goal.record_format}"
+        doubts.append(Doubt(f"rewrite the records {formats}"))
+    step = [Statement(change.sql, ddl.dialect, "", n) for n, change in enumerate(changes)]
+    labels: defaultdict[int, list[Hazard]] = defaultdict(list)
+    claim = db.expected.claim(goal).including([*db.expected.declared(start.layout), *new])
+    is_online = any(change.is_online for change in changes)
+    for hazard in hazards(db.engine.plan.Ddl(db.session, claim.select(old), new, is_online), step):
+        labels[hazard.statement.line].append(hazard)
+    whence = f"Version {start.version}" if start.version else "A store of no known version"
+    return text.Contents(f"{whence} to {goal.version}.", used, changes, doubts, labels), ddl
+
+
+def _after(
+    db: Store, renaming: list[Change], start: Start, goal: Layout, past: Past
+) -> tuple[list[Change], list[Doubt]]:
+    """The engine itself works out what the renames do to everything else."""
+    editor = Editor(db.session)
+    for change in renaming:
+        try:
+            editor.run(editor.statement(change.sql))
+        except db.session.Error as error:
+            if db.session.is_outage(error):
+                raise
+            raise UnplannableError(f"{change.sql}: {db.session.driver.words_of(error)}") from None
+    with readable(db):
+        inventory = db.inventory(goal)
+    claim = db.expected.claim(goal)
+    if not start.is_store:  # what the old version created is the step's to drop
+        claim = claim.including(inventory.objects)
+    found = db.expected.differences(goal, inventory, claim, goal.tolerate)
+    rest = plan(db, goal, found, goal.tolerate, past)
+    return [*renaming, *rest.changes], rest.doubts
+
+
+def _with_statement(message: str, name: str, draft: str) -> str:
+    """Nobody has seen the draft, so a line's number would say nothing."""
+    place, _, rest = message.partition(": ")
+    file, _, line = place.rpartition(":")
+    if file != name or not line.isdigit():
+        return message
+    statement = draft.split("\n")[int(line) - 1]
+    return f"{statement.strip():.200}\n  {rest}"

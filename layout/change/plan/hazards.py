@@ -1,0 +1,210 @@
+"""What could go wrong when a step meets a store that has rows and is in use.
+
+The two versions' catalogs say what the step does, and its statements say where.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from difflib import get_close_matches
+
+from layout.change.plan import renames
+from layout.change.plan.constraints import Demand, demands
+from layout.change.plan.doubts import is_generated
+from layout.engines.ddl import Ddl, Hazard, Risk
+from layout.model.alteration import Alteration
+from layout.model.catalog import Object
+from layout.model.errors import InvalidLayoutError
+from layout.model.text import fold, suggestion
+from layout.sql.alter import column_changes
+from layout.sql.statement import Statement
+from layout.sql.tokens import find, inside, split
+
+_DECLARED = re.compile(r"\s*(\S+)\s+(\S.*?)\s*")
+
+
+def hazards(ddl: Ddl, step: Sequence[Statement], observed: Sequence[Hazard] = ()) -> list[Hazard]:
+    """Each once, in the order of the statements."""
+    found = [*ddl.hazards(step), *_Step(ddl, step).hazards(), *observed] if step else []
+    unique = {(each.kind, fold(each.name)): each for each in reversed(found)}
+    places = {statement: place for place, statement in enumerate(step)}
+    return sorted(
+        unique.values(), key=lambda h: (places.get(h.statement, len(step)), h.kind, h.name)
+    )
+
+
+def accepted(step: str, lines: Iterable[str]) -> set[tuple[str, str]]:
+    found = set()
+    for text in lines:
+        declared = _DECLARED.fullmatch(text)
+        if declared and (kind := declared[1].lower()) in tuple(Risk):
+            found |= {(kind, fold(name.strip(" \t\"'`;"))) for name in declared[2].split(",")}
+        elif get_close_matches(word := (text.split() or [""])[0], tuple(Risk), cutoff=0.8):
+            # Any other text is a comment that happens to begin with the word.
+            raise InvalidLayoutError(
+                f"{step}: a hazard is accepted as KIND NAME, not as "
+                f'"{text.strip():.60}". {suggestion(word, Risk)}'
+            )
+    return found
+
+
+def is_accepted(hazard: Hazard, declared: Collection[tuple[str, str]]) -> bool:
+    """A table's name stands for its columns too."""
+    name = fold(hazard.name)
+    return any((hazard.kind, each) in declared for each in (name, name.rpartition(".")[0]))
+
+
+class _Step:
+    def __init__(self, ddl: Ddl, step: Sequence[Statement]) -> None:
+        self._ddl, self._step = ddl, step
+        self._names = [ddl.mentions(statement.sql) for statement in step]
+        old, new = [*ddl.old.values()], [*ddl.new.values()]
+        self._had, self._has = renames.tables_of(old), renames.tables_of(new)
+        self._renames = renames.made_by(step, old, new)
+
+    def hazards(self) -> Iterator[Hazard]:
+        ddl = self._ddl
+        for name, old in self._had.items():
+            new = self._has.get(self._renames.tables.get(name, name))
+            if new is None or name in self._renames.tables:
+                where = self._blamed([old], verbs=("DROP", "RENAME", "ALTER"))
+                yield _gone(old.name, "renamed" if new else "dropped", where)
+                if new is None and ddl.holds_rows(old):
+                    yield Hazard(
+                        Risk.LOSES_DATA, ddl.keeper(old).name, "its rows are dropped", where
+                    )
+            if new and ddl.holds_rows(old):
+                yield from self._of_table(old, new, self._renames.columns[name])
+        for identity, view in ddl.old.items():
+            if view.type == "view" and identity not in ddl.new and fold(view.name) not in self._has:
+                yield _gone(view.name, "dropped", self._blamed([view]))
+        for place, statement in enumerate(self._step):
+            yield from self._of_replacement(statement, place)
+
+    def _of_table(self, old: Object, new: Object, renamed: dict[str, str]) -> Iterator[Hazard]:
+        ddl, tables = self._ddl, [old, new]
+        for name in renamed:
+            yield _gone(f"{old.name}.{name}", "renamed", self._blamed(tables, [name]))
+        heirs = {fold(column.name): column for column in new.columns}
+        columns = (
+            c._replace(key=heirs[heir].key) if (heir := renamed.get(fold(c.name))) else c
+            for c in old.columns
+        )
+        old = old._replace(columns=tuple(columns))
+        change = Alteration.of(old, new)
+        for column in change.dropped:
+            name, where = f"{old.name}.{column.name}", self._blamed(tables, [column.name])
+            yield _gone(name, "dropped", where)
+            if not is_generated(column):
+                yield Hazard(Risk.LOSES_DATA, name, "its values are dropped", where)
+        for before, column in change.changed:
+            is_replaced = is_generated(column) and not is_generated(before)
+            if is_replaced or (ddl.may_convert(before, column) and not is_generated(column)):
+                why = f"its values {'are replaced' if is_replaced else 'may be converted'}"
+                where = self._blamed(tables, [column.name])
+                yield Hazard(Risk.LOSES_DATA, f"{new.name}.{column.name}", why, where)
+        for demand in demands(ddl, old, new):
+            yield from self._of_demand(demand, tables, {*renamed.values()})
+
+    def _of_demand(
+        self, demand: Demand, tables: list[Object], renamed: set[str]
+    ) -> Iterator[Hazard]:
+        where = self._blamed(tables, demand.columns, demand.label)
+        # A rename rewrites the constraints that name it, and demands nothing of any row.
+        moved = {*renamed, *self._renames.tables.values()} - {fold(demand.table.name)}
+        is_rename = {"RENAME"} <= where.words and not {"ADD", "SET", "MODIFY"} & where.words
+        if is_rename or (moved & self._ddl.mentions(demand.rule) and not self._says(demand)):
+            return
+        is_one = len(demand.columns) == 1
+        name = ".".join([demand.table.name, *demand.columns[:is_one]])
+        if demand.lacks_value:
+            why = "a build that does not know the column cannot insert a row"
+            yield Hazard(Risk.BREAKS_OLD_BUILDS, name, why, where)
+        if not (demand.lacks_value and self._is_filled(demand)):
+            yield Hazard(Risk.DEPENDS_ON_ROWS, name, f"a row may break {demand.rule:.120}", where)
+
+    def _says(self, demand: Demand) -> bool:
+        """Whether a statement of the step spells such a constraint out."""
+        words = {"CHECK", "UNIQUE", "PRIMARY", "REFERENCES", "NULL", "EXCLUDE"}
+        words &= {token.word for token in self._ddl.dialect.tokens(demand.rule)}
+        mentioning = self._mentioning([demand.table], demand.columns)
+        return not words or any(words & statement.words for statement in mentioning)
+
+    def _is_filled(self, demand: Demand) -> bool:
+        for statement in self._mentioning([demand.table], demand.columns):
+            if statement.verb in ("UPDATE", "INSERT"):
+                return True
+            if statement.verb == "ALTER" and {"ADD", "DEFAULT"} <= statement.words:
+                return True
+        return False
+
+    def _of_replacement(self, statement: Statement, place: int) -> Iterator[Hazard]:
+        """No catalog shows a table or a column that is dropped and made again. Its values are
+        lost, unless an earlier statement has copied or renamed it."""
+        if statement.kind != "table" or statement.verb not in ("DROP", "ALTER"):
+            return
+        earlier = zip(self._step[:place], self._names, strict=False)
+        saved = [names for each, names in earlier if each.words & {"SELECT", "UPDATE", "RENAME"}]
+        for effect in statement.effects:
+            name, key = renames.table_named(statement, effect.key, self._had), fold(effect.key)
+            table = self._had.get(name)
+            if not (table and name in self._has and self._ddl.holds_rows(table)):
+                continue
+            if effect.action == "DROP" and not any(key in names for names in saved):
+                yield Hazard(Risk.LOSES_DATA, table.name, "its rows are dropped", statement)
+            elif effect.action == "DROP":
+                yield from self._of_copying(table, place)
+            for column in (c for c in table.columns if not is_generated(c)):
+                is_dropped = fold(column.name) in column_changes(statement.actions)[1]
+                if is_dropped and not any({key, fold(column.name)} <= names for names in saved):
+                    subject = f"{table.name}.{column.name}"
+                    yield Hazard(Risk.LOSES_DATA, subject, "its values are dropped", statement)
+
+    def _of_copying(self, table: Object, place: int) -> Iterator[Hazard]:
+        """A table that is copied and dropped keeps only the rows and values that go as they are."""
+        kept = {*renames.columns_of(self._has[fold(table.name)])}
+        kept &= {fold(column.name) for column in table.columns if not is_generated(column)}
+        for statement in self._step[:place]:
+            tokens = statement.tokens
+            start, end = find(tokens, "SELECT"), find(tokens, "FROM")
+            is_from_it = fold(table.local_name) in (fold(t.key) for t in tokens[end + 1 : end + 4])
+            if statement.verb != "INSERT" or not is_from_it:
+                continue
+            if find(tokens, "WHERE", "GROUP", "LIMIT", "DISTINCT") < len(tokens):
+                yield Hazard(Risk.LOSES_DATA, table.name, "only some rows are copied", statement)
+            listed = [fold(each[0].key) for each in split(inside(tokens[:start]))]
+            names = listed or renames.columns_of(self._has[fold(table.name)])
+            for name, value in zip(names, split(tokens[start + 1 : end]), strict=False):
+                words = [token for token in value if token.word not in ("(", ")")]
+                is_plain = len(words) == 1 or (len(words) == 3 and words[1].word == ".")
+                is_itself = is_plain and (words[-1].word == "*" or fold(words[-1].key) == name)
+                if name in kept and not is_itself:
+                    why = "its values are overwritten"
+                    yield Hazard(Risk.LOSES_DATA, f"{table.name}.{name}", why, statement)
+
+    def _mentioning(self, tables: Sequence[Object], columns: Iterable[str]) -> list[Statement]:
+        hosts = {fold(item.local_name) for item in tables}
+        wanted, each = {*map(fold, columns)}, zip(self._step, self._names, strict=True)
+        return [statement for statement, names in each if hosts & names and wanted <= names]
+
+    def _blamed(
+        self,
+        tables: Sequence[Object],
+        columns: Iterable[str] = (),
+        label: str = "",
+        verbs: Sequence[str] = ("ALTER", "CREATE", "DROP", "RENAME"),
+    ) -> Statement:
+        """The statement that most likely does it."""
+        labelled = self._mentioning(tables, [label]) if label else []
+        for found in labelled, self._mentioning(tables, columns), self._mentioning(tables, ()):
+            defining = [each for each in found if each.verb in verbs]
+            of_tables = [each for each in defining if each.kind == "table"]
+            if chosen := (defining if found is labelled else of_tables or defining):
+                return chosen[0] if found is labelled else chosen[-1]
+        return self._step[0]
+
+
+def _gone(name: str, how: str, statement: Statement) -> Hazard:
+    why = f"it is {how}, and a build that still uses it fails"
+    return Hazard(Risk.BREAKS_OLD_BUILDS, name, why, statement)

@@ -1,0 +1,224 @@
+"""The changes that take a store's objects to a layout's, in an order that runs."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from layout.change.plan import doubts
+from layout.change.plan.order import Needs, bare_name
+from layout.change.plan.seeds import Past, Seeds
+from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.gate import readable
+from layout.model.alteration import Alteration
+from layout.model.catalog import Catalog, Clause, Object
+from layout.model.compare import compare
+from layout.model.report import Difference, blocking
+from layout.source import Layout
+from layout.store import Store
+
+_HOSTS = ("table", "view")
+
+
+class Plan(NamedTuple):
+    changes: list[Change]
+    doubts: list[Doubt]
+    missing: list[str]  # the tables and table.columns that it creates, which may once have had data
+    ddl: Ddl
+
+
+def objects_in(db: Store, layout: Layout) -> Catalog:
+    """All that the store holds, with columns and clauses."""
+    with readable(db):
+        return db.engine.normalise.detailed(db.session, db.inventory(layout).objects)
+
+
+def plan(
+    db: Store,
+    layout: Layout,
+    differences: Sequence[Difference],
+    tolerate: Collection[str],
+    past: Past | None = None,
+) -> Plan:
+    """Make the store's differences from the layout go. With a `past` it is a step, which brings
+    seed rows up to date too, and lets the application go on writing."""
+    old, wanted = objects_in(db, layout), db.expected.catalog(layout)
+    goal, program = _goal(old, wanted, differences), db.expected.program(layout)
+    ddl = db.engine.plan.Ddl(db.session, old, goal, past is not None, program)
+    return _Planner(ddl, wanted, tolerate, past).plan()
+
+
+def _goal(old: Catalog, wanted: Catalog, differences: Sequence[Difference]) -> Catalog:
+    """Whatever is tolerated, ignored or someone else's stays as the store has it."""
+    found = blocking(differences)
+    named, ours = {(d.type, d.name) for d in found}, {item.identity for item in wanted}
+    extras = {(d.type, d.name, d.actual) for d in found if d.kind == "extra" and not d.detail}
+    namesakes = Counter((o.type, o.name) for o in old if o.identity not in ours)
+    gone = [
+        item
+        for item in old
+        if item.identity not in ours and (item.type, item.name) in named
+        if namesakes[item.type, item.name] == 1 or (item.type, item.name, item.sql) in extras
+    ]
+    leaving, hosts = {item.identity for item in gone}, _keys_of_hosts(gone)
+    goal = {
+        o.identity: o
+        for o in old
+        if o.identity not in leaving and (o.table not in hosts or o.identity in ours)
+    }
+    had = _keys_of_hosts(old)
+    for item in wanted:
+        twin = goal.get(item.identity)
+        differs = (item.type, item.name) in named and (twin is None or compare([item], [twin]))
+        # Where a table is missing, that may be all that is said of its indexes.
+        if differs or (twin is None and item.table and item.table not in had):
+            goal[item.identity] = item
+    return list(goal.values())
+
+
+def _keys_of_hosts(objects: Iterable[Object]) -> set[str]:
+    return {item.key for item in objects if item.type in _HOSTS}
+
+
+class _Planner:
+    def __init__(
+        self, ddl: Ddl, wanted: Catalog, tolerate: Collection[str], past: Past | None
+    ) -> None:
+        self._ddl, self._tolerate, self._past = ddl, tolerate, past
+        self._wanted = {item.identity: item for item in ddl.units(wanted)}
+        self._needs = Needs(ddl, ddl.old.values())
+        self._altered: dict[tuple[str, str], Alteration] = {}
+        self._going = ddl.going = {identity for identity in ddl.old if identity not in ddl.new}
+        for identity, new in ddl.new.items():
+            if (old := ddl.old.get(identity, new)) != new:
+                if ddl.can_alter(change := Alteration.of(old, new, tolerate)):
+                    self._altered[identity] = change
+                else:
+                    self._going.add(identity)
+        self._take_dependents_along()
+
+    def _take_dependents_along(self) -> None:
+        ddl, hanging = self._ddl, defaultdict(list)
+        for item in ddl.old.values():
+            is_handed_on = item.type == "sequence" and ddl.new.get(item.identity, item) != item
+            if item.table and item.type != "table" and not is_handed_on:
+                hanging[item.table].append(item)
+        pending: list[tuple[Object, Collection[str]]] = [(ddl.old[i], ()) for i in self._going]
+        pending += [(c.old, keys) for c in self._altered.values() if (keys := ddl.unsettled(c))]
+        while pending:
+            base, columns = pending.pop()
+            along = hanging[base.key] if base.type in _HOSTS and not columns else []
+            for item in (*along, *self._needs.users_of(base)):
+                if item.identity in self._going:
+                    continue
+                if item not in along and not ddl.is_bound(item, base, columns):
+                    continue
+                if ddl.holds_rows(item) and item.columns:
+                    self._loosen(item, base, columns)
+                else:
+                    self._going.add(item.identity)
+                    self._altered.pop(item.identity, None)
+                    pending.append((item, ()))
+
+    def _loosen(self, table: Object, base: Object, columns: Collection[str]) -> None:
+        """A table keeps its rows, so only the clauses that rest on the base are made again."""
+        ddl = self._ddl
+
+        def rests(clause: Clause) -> bool:
+            names = ddl.mentions(clause.text)
+            if base.type == "table" and clause.target != base.key:
+                return False
+            return bare_name(base) in names and (not columns or not names.isdisjoint(columns))
+
+        new = ddl.new[table.identity]
+        change = self._altered.get(table.identity) or Alteration.of(table, new, self._tolerate)
+        had = {column.key: column for column in table.columns}
+        changed = [
+            (had[column.key], column)
+            for column in new.columns
+            if column.key in had and (had[column.key], column) not in change.changed
+            if base.type != "table" and bare_name(base) in ddl.mentions(had[column.key].text)
+        ]
+        lost = [c for c in table.clauses if c not in change.lost and rests(c)]
+        redone = {(clause.kind, clause.meaning) for clause in lost}
+        gained = [c for c in new.clauses if (c.kind, c.meaning) in redone]
+        if changed or lost:
+            self._altered[table.identity] = change._replace(
+                changed=[*change.changed, *changed],
+                lost=[*change.lost, *lost],
+                gained=list(dict.fromkeys([*change.gained, *gained])),
+                renamed=[each for each in change.renamed if each[0] not in lost],
+            )
+
+    def plan(self) -> Plan:
+        ddl = self._ddl
+        created = [
+            self._wanted.get(identity, item)
+            for identity, item in ddl.new.items()
+            if identity in self._going or identity not in ddl.old
+        ]
+        ddl.awaited = {item.identity for item in created}
+        seeds = Seeds(ddl, self._past, created)
+        placed = [(0, change) for change in self._drops(created)]
+        for item in self._in_order([*created, *(c.new for c in self._altered.values())], seeds):
+            change = self._altered.get(item.identity)
+            for each in ddl.alter(change) if change else ddl.create(item):
+                placed.append((seeds.place_of(item) if each.stage is Stage.FILL else 0, each))
+            ddl.awaited.discard(item.identity)
+        placed += seeds.changes()
+        placed += [(0, c) for c in ddl.finish(self._past and self._past.program, created)]
+        changes = [each for _, each in sorted(placed, key=lambda it: (it[1].stage, it[0]))]
+        dropped = [item for identity, item in ddl.old.items() if identity in self._going]
+        found = [
+            *doubts.of_drops(ddl, dropped, created),
+            *(doubt for each in self._altered.values() for doubt in doubts.of(ddl, each)),
+            *(doubt for each in changes for doubt in each.doubts),
+            *seeds.doubts,
+        ]
+        return Plan(changes, list(dict.fromkeys(found)), list(self._missing(created)), ddl)
+
+    def _in_order(self, objects: list[Object], seeds: Seeds) -> list[Object]:
+        """As near to the statements' own order as may be."""
+        places: dict[str, int] = {}
+        for place, statement in enumerate(self._ddl.program.statements):
+            places.setdefault(statement.location, place)
+        on_one_line = sorted(
+            objects, key=lambda item: seeds.place_of(item) * (item.type == "trigger")
+        )
+        written = sorted(on_one_line, key=lambda item: places.get(item.location, len(places)))
+        return Needs(self._ddl, written).in_order()
+
+    def _drops(self, created: Catalog) -> Iterator[Change]:
+        """A drop waits for the objects that are altered so as not to need it, unless it is in the
+        way of something new."""
+        ddl, taken = self._ddl, {bare_name(item) for item in created}
+        going = [item for identity, item in ddl.old.items() if identity in self._going]
+        early = {item.identity for item in going if bare_name(item) in taken}
+        ordered = Needs(ddl, going).in_order()
+        for item in ordered:
+            if item.identity in early:
+                early |= {user.identity for user in self._needs.users_of(item)} & self._going
+        late = set(self._altered)
+        needy = set()  # of something that goes, other than the table that they hang on
+        for item in reversed(ordered):
+            users = self._needs.users_of(item)
+            needy |= {user.identity for user in users if user.table != item.key}
+            if item.identity not in early and not late.isdisjoint(u.identity for u in users):
+                late.add(item.identity)
+        hosts = {item.key: item.identity for item in going if item.type in _HOSTS}
+        for item in reversed(ordered):
+            cannot_wait = item.identity in early and hosts.get(item.table) in late
+            if item.table in hosts and item.identity not in needy and not cannot_wait:
+                continue
+            for change in ddl.drop(item):
+                waits = item.identity in late and change.stage is Stage.DROP
+                yield change._replace(stage=Stage.CLEAR) if waits else change
+
+    def _missing(self, created: Catalog) -> Iterator[str]:
+        ddl = self._ddl
+        yield from (o.name for o in created if ddl.holds_rows(o) and o.identity not in ddl.old)
+        for change in self._altered.values():
+            for column in change.added if ddl.holds_rows(change.new) else ():
+                if not doubts.is_generated(column):
+                    yield f"{change.new.name}.{column.name}"

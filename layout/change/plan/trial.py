@@ -1,0 +1,105 @@
+"""Running a step on an empty store of the version before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from layout.change.audit import Audit
+from layout.change.editor import Editor
+from layout.change.executor import Executor
+from layout.change.loading import Loaded, load
+from layout.change.plan import hazards
+from layout.change.plan.risks import Risks
+from layout.change.proof import Privileges, Proof, Safeguards
+from layout.change.upgrade.run import Upgrade
+from layout.change.verification import verified
+from layout.engines.base import Options
+from layout.engines.ddl import Hazard, Risk
+from layout.gate import ensure
+from layout.model.errors import InconclusiveError, NoScratchError, UpgradeError
+from layout.model.loss import Loss
+from layout.source import Layout
+from layout.source.steps import StepSource
+from layout.store import Store, connect, scratch
+from layout.verdicts import judge
+
+
+@contextmanager
+def store_of(start: Layout, goal: Layout, options: Options) -> Iterator[Store]:
+    """An empty store of one version in a scratch area, which knows what the other is to be."""
+    with scratch(goal, options) as db:
+        db.label = f"a store of version {start.version}"
+        db.expected.rendering(goal)  # while the area is still empty
+        with db.reading():
+            db.cover(goal)
+        ensure(db, start)
+        yield db
+
+
+def exactly(db: Store, layout: Layout) -> Layout:
+    """A step must leave nothing to be tolerated, other than what the engine cannot help."""
+    beyond_help = () if db.engine.plan.Ddl.places_columns else ("column-order",)
+    return layout.replace(tolerate=layout.tolerate.intersection(beyond_help))
+
+
+def try_out(start: Layout, goal: Layout, step: StepSource, options: Options) -> list[Loss]:
+    """Raise UpgradeError unless the step takes a store of one layout to the other. Returns the
+    counters and protections that it would lose, and has not declared."""
+    safeguards = Safeguards(only_notes=True)
+    with store_of(start, goal, options) as db:
+        loaded = load(step, Editor(db.session))
+
+        def work() -> list[Loss]:
+            before, audit = judge(db, start), Audit(db, goal.name)
+            proof = Proof(db.engine.values.Values(db.session))
+            Executor(db, goal, [proof, safeguards, Privileges(goal.also_compare), audit]).run(
+                [loaded]
+            )
+            verified(db, goal, audit, before)
+            return list(safeguards.noted_losses)
+
+        with suppress(InconclusiveError):
+            return db.exclusively(work)
+        engine = db.engine
+    # Nothing commits in a scratch area, and this step must use what it has committed.
+    with suppress(NoScratchError), engine.databases.temporary(options) as url:
+        with connect(url, goal, options) as db:
+            ensure(db, start.replace(version=max(goal.version - 1, 1)))
+            Upgrade(db, goal, {step.version: step}).run(judge(db, goal))
+        return list(safeguards.noted_losses)
+    raise UpgradeError("it must commit as it goes, and the scratch role may not create a database")
+
+
+def unaccepted_hazards(
+    start: Layout, goal: Layout, sources: Sequence[StepSource], options: Options
+) -> list[Hazard]:
+    """Of the steps between two versions, which are run to see what they do. A loss that a step
+    declares is no hazard."""
+    with scratch(goal, options) as db:
+        old, new = [db.expected.catalog(side) for side in (start, goal)]
+        steps = [load(source, Editor(db.session)) for source in sources]
+        ddl = db.engine.plan.Ddl(db.session, old, new, all(s.directives.is_online for s in steps))
+        with db.reading():
+            db.cover(goal)
+        ensure(db, start)
+        risks = db.exclusively(lambda: _observed(db, goal, steps))
+        found = hazards.hazards(ddl, risks.statements, risks.hazards)
+        accepted = {
+            step.name: hazards.accepted(step.name, step.directives.hazards) for step in steps
+        }
+        return [
+            each
+            for each in found
+            if not hazards.is_accepted(each, accepted[each.statement.source])
+            and not (each.kind is Risk.LOSES_DATA and risks.is_declared(each, ddl))
+        ]
+
+
+def _observed(db: Store, goal: Layout, steps: Sequence[Loaded]) -> Risks:
+    risks = Risks(db)
+    for step in steps:
+        with suppress(UpgradeError):  # the check of the steps reports it
+            Executor(db, goal, [risks.safeguards, risks]).run([step])
+        risks.close()
+    return risks

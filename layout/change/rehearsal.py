@@ -1,0 +1,124 @@
+"""Trying steps on an empty copy of the store's own schema, where they cannot be rolled back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from layout.change.audit import Audit
+from layout.change.executor import Executor
+from layout.change.loading import Loaded
+from layout.change.observer import Observer
+from layout.change.policies import OneTransaction
+from layout.change.transcript import Transcript
+from layout.engines.base import Rows
+from layout.gate import readable
+from layout.model.errors import InconclusiveError, LayoutError, NoScratchError, UpgradeError
+from layout.model.log import tell
+from layout.model.report import blocking, describe
+from layout.source import Layout
+from layout.sql.head import WRITES
+from layout.sql.statement import Statement
+from layout.store import Store
+from layout.verdicts import judge
+
+# Whatever else a Python step raises may be about the world outside the store.
+_MISTAKES = (LayoutError, NameError, AttributeError, ImportError, TypeError)
+_WHERE = "This was found on an empty copy of the store's schema, before any step ran on the store."
+
+
+class _RetiredError(UpgradeError):
+    """The steps leave what the layout has retired, and it has its own advice for that."""
+
+
+class Rehearsal:
+    def __init__(
+        self, db: Store, layout: Layout, steps: Sequence[Loaded], extra_columns: Sequence[str] = ()
+    ) -> None:
+        self._db, self._layout, self._steps, self._extra_columns = db, layout, steps, extra_columns
+        self.transcript = Transcript()
+        self.doubt: str | None = None  # why it could not tell, if it could not
+
+    def run(self, is_overtaken: Callable[[], bool]) -> None:
+        """Raise UpgradeError for what is sure to fail. No lock is held yet, so a failure does not
+        count if someone else has begun the same work meanwhile."""
+        db, session = self._db, self._db.session
+        try:
+            with Store(db.engine.scratch.area(session.options, session)) as copy:
+                db.engine.rehearsal.copy(copy.session, session)
+                copy.exclusively(lambda: self._try(copy))
+        except (NoScratchError, InconclusiveError) as error:
+            self.doubt = str(error).partition("\n")[0]
+            tell("%s: the steps could not be rehearsed: %s", db.label, self.doubt)
+        except UpgradeError as error:
+            if is_overtaken():
+                return
+            report = judge(db, self._layout) if isinstance(error, _RetiredError) else None
+            if report and report.reason == "retired":
+                report.require_compatible()
+            raise UpgradeError(f"{error}\n\n{_WHERE}") from error.__cause__
+
+    def _try(self, copy: Store) -> None:
+        db, layout = self._db, self._layout
+        audit, rows = Audit(copy, layout.name, self._extra_columns), _WithoutRows(copy)
+        executor = Executor(copy, layout, [audit, rows, self.transcript], original=db)
+        self.transcript.statements.clear()
+        try:
+            executor.run(self._steps, OneTransaction)
+        except UpgradeError as error:
+            cause = error.__cause__
+            is_sure = isinstance(cause, (copy.session.Error, *_MISTAKES))
+            if (
+                not is_sure
+                or rows.has_looked
+                or db.engine.rehearsal.is_inconclusive(copy.session, cause)
+            ):
+                raise InconclusiveError(str(error)) from None
+            raise
+        try:
+            self._compare(copy)
+            audit.verify()
+        except UpgradeError:
+            if rows.has_looked:
+                raise InconclusiveError(
+                    "a step's DDL may depend on the rows that it reads"
+                ) from None
+            raise
+
+    def _compare(self, copy: Store) -> None:
+        db, layout = self._db, self._layout
+        with readable(copy):
+            inventory = copy.inventory()._replace(span=db.session.span)
+            failure = _RetiredError if any(map(copy.holds, layout.retired)) else UpgradeError
+        claim = db.expected.claim(layout)
+        if found := blocking(db.expected.differences(layout, inventory, claim, layout.tolerate)):
+            raise failure(f"the steps do not lead to {layout}\n\n{describe(found)}")
+
+
+class _WithoutRows(Observer):
+    """A Python step or a procedure that looks at rows may go another way when there are some."""
+
+    def __init__(self, copy: Store) -> None:
+        self._copy, self._has_looked = copy, False
+        self._results: list[Rows] = []
+
+    @property
+    def has_looked(self) -> bool:
+        return self._has_looked or self.attempt.has_walked or any(r.was_read for r in self._results)
+
+    def before(self, statement: Statement) -> None:
+        self._has_looked |= statement.verb in ("CALL", "DO")
+
+    def after(self, statement: Statement, rows: Rows) -> None:
+        if not self.attempt.step.is_sql and statement.verb != "SHOW":
+            self._results.append(rows)
+
+    def excuses(self, statement: Statement, error: BaseException) -> bool:
+        """A row that the copy cannot take says nothing about the objects."""
+        engine = self._copy.engine
+        can_go_on = (
+            self.attempt.step.is_sql and statement.verb in WRITES and not engine.transactional_ddl
+        )
+        return can_go_on and engine.rehearsal.is_inconclusive(self._copy.session, error)
+
+    def end_step(self) -> None:
+        self._has_looked = self.has_looked

@@ -1,0 +1,424 @@
+"""A repair: decide what the store is meant to be, then make it that under the lock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+from typing import NoReturn
+
+from layout import advice
+from layout.change.audit import Audit
+from layout.change.consent import Consent
+from layout.change.directives import Directives
+from layout.change.editor import Editor
+from layout.change.executor import Executor
+from layout.change.foresight import Foresight
+from layout.change.loading import Loaded
+from layout.change.plan.planner import Plan, objects_in, plan
+from layout.change.proof import provers
+from layout.change.receipt import Receipt
+from layout.change.rehearsal import Rehearsal
+from layout.change.repair import backing
+from layout.change.repair.objections import objections
+from layout.change.step import Step
+from layout.change.tally import Tally
+from layout.change.transcript import Transcript
+from layout.change.verification import verified
+from layout.gate import frozen_version, readable
+from layout.model.bookkeeping import less_tools_tables
+from layout.model.errors import (
+    LayoutError,
+    StoreUnavailableError,
+    UnfitStoreError,
+    UnplannableError,
+    UpgradeError,
+)
+from layout.model.header import INITIALISING, READY, UPGRADING, Header
+from layout.model.log import tell
+from layout.model.progress import Lasting, Progress, lasting_in, progress_in, with_progress
+from layout.model.report import Difference, Report, Verdict, blocking, describe
+from layout.model.text import plural, printable
+from layout.source import Layout
+from layout.sql.statement import Statement
+from layout.store import Store
+from layout.store.errors import timed_diagnosis
+from layout.verdicts import Assessment, judge, refusal
+
+_NAME = "repair"
+_RENAMED = "The upgrade's renames have been undone, and nothing else was changed."
+
+
+class Repair:
+    def __init__(
+        self,
+        db: Store,
+        layout: Layout,
+        version: int | None,
+        losses: Sequence[str],
+        may_create: bool,
+        dry_run: bool,
+    ) -> None:
+        self._db, self._layout, self._version = db, layout, version
+        self._losses, self._may_create, self._dry_run = losses, may_create, dry_run
+        self._consent = Consent(Editor(db.session).edits, losses, by_flags=True)
+        self._is_final = not db.engine.transactional_ddl  # so all must be known first that can be
+        self._has_begun = False  # to change the store
+        self._renames: list[str] = []  # that an unfinished upgrade made, undone
+        self._copy: str | None = None
+        self._plan: Plan | None = None
+
+    def run(self, backup: str | None, show: Callable[[str], object] | None) -> Receipt:
+        db = self._db
+        self._require_sound()
+        if backup is not None:
+            db.require_backups()
+        self._report = judge(db, self._layout)
+        try:
+            with ExitStack() as stack:
+                self._wait_for_upgrade(stack)
+                receipt = self._repair(backup, show or (lambda _: None))
+        except _RefusedError:
+            raise
+        except UpgradeError as error:
+            self._fail(error)
+        except (StoreUnavailableError, db.session.Error) as error:
+            if not (self._is_final and self._has_begun) or self._is_untouched():
+                raise
+            outage = error if isinstance(error, LayoutError) else timed_diagnosis(db.session, error)
+            raise StoreUnavailableError(f"{outage}\n\n{self._partly_done}") from error
+        tell("%s", str(receipt).partition("\n")[0])
+        return receipt
+
+    def _wait_for_upgrade(self, stack: ExitStack) -> None:
+        """One that commits as it goes holds no write lock."""
+        db, progress = self._db, progress_in(self._report.header)
+        if progress and self._version and "online" in db.engine.abilities:
+            if db.session.in_callers_transaction and progress.pending is None:
+                return
+            stack.enter_context(db.engine.online.turn(db.session))
+            self._report = judge(db, self._layout)
+            pending = (progress_in(self._report.header) or Progress()).pending
+            if pending and pending.evidence["verb"] == "ALTER" and not self._dry_run:
+                db.engine.online.tidy(db.session, pending.evidence)  # no plan can end a DETACH
+
+    def _repair(self, backup: str | None, show: Callable[[str], object]) -> Receipt:
+        db = self._db
+        if renames := self._renames_back():  # the rest can be planned only after them
+            if self._is_final and self._dry_run:
+                unchecked = ("what is left to repair once the names are as they were",)
+                return self._receipt(renames, self._report._replace(unchecked=unchecked))
+        elif not (found := self._consider()):  # a refusal takes no lock
+            return self._forget()
+        else:
+            self._object(found, to_rows=self._is_final)
+            if self._is_final and found.changes:
+                step = self._step(found)
+                Rehearsal(db, self._goal, [step]).run(lambda: self._is_overtaken(found))
+                db.require_free_hand()
+                with readable(db):
+                    Foresight(db, self._goal, only_reads=True).look([step])
+            if self._is_final and self._dry_run:
+                return self._receipt(_script(found), self._report)
+        return db.exclusively(lambda: self._mend(backup, show), keep=not self._dry_run)
+
+    def _is_overtaken(self, found: Plan) -> bool:
+        now = self._consider()
+        return now is None or now.changes != found.changes
+
+    def _backing_out(self) -> Progress | None:
+        progress = progress_in(self._report.header)
+        return (
+            backing.backing_out(self._db, progress, self._version)
+            if progress and self._version
+            else None
+        )
+
+    def _renames_back(self) -> list[str]:
+        if not (progress := self._backing_out()):
+            return []
+        self._goal = self._goal_for(self._report)
+        return backing.renames_back(self._db, self._goal, progress)
+
+    def _forget(self) -> Receipt:
+        """In a sound store, a name in `allow_loss` lets an upgrade change its values again."""
+        db, receipt = self._db, Receipt.of("current", self._report, self._dry_run)
+        if not any(
+            self._consent.covers(e.table, e.column) for e in lasting_in(self._report.header)
+        ):
+            return receipt
+
+        def forget() -> None:
+            if (header := judge(db, self._layout).header) and header.state == READY:
+                left = backing.still_lasting(db, lasting_in(header), 0, self._losses)
+                backing.remember(db, header, left)
+
+        if not self._dry_run:
+            db.exclusively(forget)
+        return receipt._replace(action="repaired")
+
+    def _require_sound(self) -> None:
+        """A server looks after its own pages. A row without its parent is no damage."""
+        db = self._db
+        try:
+            with db.reading():
+                faults = [] if db.engine.is_server else db.damage()
+        except UnfitStoreError as unfit:
+            refusal(db, unfit.reason, str(unfit)).require_compatible()
+        if faults := [fault for fault in faults if not fault.startswith("foreign key")]:
+            summary = f"the integrity check found {plural(len(faults), 'problem')}: {faults[0]}"
+            refusal(db, "damaged", summary).require_compatible()
+
+    def _consider(self) -> Plan | None:
+        """None if there is nothing to do. Raises the refusal, if there is one."""
+        db, self._plan = self._db, None
+        self._report = report = judge(db, self._layout)
+        header = report.header
+        is_ready = header is not None and header.state == READY
+        is_as_stamped = self._version in (
+            None,
+            header.layout_version if header and is_ready else None,
+        )
+        if report.verdict is Verdict.COMPATIBLE and is_as_stamped:
+            return None
+        self._goal = goal = self._goal_for(report)
+        assessment = Assessment(db, goal)
+        if (marker := assessment.survey.marker) and not marker.agrees(
+            goal.version, goal.record_format
+        ):
+            self._refuse(
+                f"Its version_query says {marker}, so it is not {goal}. Correct that by hand."
+            )
+        if trespass := assessment.trespass():
+            trespass.require_compatible()
+        if assessment.survey.retired:
+            report.require_compatible()
+        db.expected.complete(goal)
+        is_same = header is not None and header.layout_version == goal.version
+        found = self._drift(assessment)
+        if not found and is_same and header and header.state == READY:
+            return None
+        has_work = found or (header and header.record_format != goal.record_format)
+        if has_work and header and header.layout_version < goal.version:
+            self._refuse(
+                f"A repair runs no steps. `layout upgrade` takes it to version {goal.version}."
+            )
+        if report.reason != "drift":
+            self._report = report._replace(differences=tuple(found))
+        self._spare_other_tools(found)
+        try:
+            self._plan = plan(db, goal, found, goal.tolerate)
+        except UnplannableError as error:
+            self._refuse(f"It cannot be repaired: {error}")
+        return self._plan
+
+    def _spare_other_tools(self, found: Sequence[Difference]) -> None:
+        """Without its table, a migration tool would run everything again."""
+        with readable(self._db):
+            ours = less_tools_tables(found, self._db.inventory().objects)
+        for each in (d for d in found if d.type == "table" and d not in ours):
+            if not self._consent.covers(each.name):
+                self._refuse(
+                    f"A migration tool keeps its history in {each.name}. To keep that, put "
+                    f'ignore = ["{each.name}"] in layout.toml. If the tool is no longer used, '
+                    f"repeat with --allow-loss {each.name}"
+                )
+
+    @property
+    def _is_behind(self) -> bool:
+        """Whether it is an older store that is repaired within its own version."""
+        header, version = self._report.header, self._goal.version
+        is_own = header is not None and (header.layout_version, header.state) == (version, READY)
+        return is_own and version < self._layout.version
+
+    def _drift(self, assessment: Assessment) -> Sequence[Difference]:
+        """What an older store shares with others stays as far on as they have brought it."""
+        if self._is_behind:
+            return blocking(Assessment(self._db, self._layout).drift_from(self._goal.version))
+        return blocking(assessment.differences(self._goal))
+
+    def _goal_for(self, report: Report) -> Layout:
+        layout, header, version = self._layout, report.header, self._version
+        reasons: list[str | None] = ["drift", "older", "retired", "unversioned"]
+        if version and header and header.state != INITIALISING:  # it was rolled back by hand
+            reasons += [None, "unfinished", "bad-header"]
+        start = (progress_in(header) or Progress()).start
+        if version and start and start <= layout.version:  # the build that it was upgraded from
+            reasons.append("newer")
+        elif header and header.layout_version > layout.version:
+            way_out = "Only the release that wrote it, or a later one, can repair it."
+            newer = refusal(self._db, "newer", f"it is version {header.layout_version}", way_out)
+            (report if report.reason == "newer" else newer).require_compatible()
+        if report.reason not in reasons or report.verdict is Verdict.FRESH:
+            report.require_compatible()
+        if header is None and version is None:
+            self._refuse("Say which version it is meant to be: --version N, or version= in Python.")
+        version = version or (header.layout_version if header else layout.version)
+        goal = layout if version == layout.version else frozen_version(layout, version)
+        if (
+            header
+            and header.layout_version == version
+            and header.record_format != goal.record_format
+        ):
+            self._refuse(f'Its records are "{header.record_format}", which no repair can change.')
+        return goal
+
+    def _object(self, found: Plan, *, to_rows: bool) -> None:
+        with readable(self._db):
+            words = objections(
+                self._db, found, self._consent, may_create=self._may_create, to_rows=to_rows
+            )
+        if words:
+            self._refuse(words)
+
+    def _refuse(self, way_out: str) -> NoReturn:
+        if self._dry_run and self._plan:
+            way_out += "\n\nThis is what it would run:\n\n" + "\n\n".join(_script(self._plan))
+        state = _RENAMED if self._is_final and self._renames else advice.UNCHANGED
+        report = self._report._replace(advice=f"{state} {way_out}")
+        report.require_compatible()
+        raise _RefusedError(f"{self._db.label}: {report.advice}", report)
+
+    def _mend(self, backup: str | None, show: Callable[[str], object]) -> Receipt:
+        db, planned = self._db, self._plan
+        self._rename_back()
+        if not (found := self._consider()):  # another may have won
+            return Receipt.of("current", self._report, self._dry_run)
+        is_new = planned is None or planned.changes != found.changes
+        self._object(found, to_rows=is_new and self._is_final)
+        goal, step, header = self._goal, self._step(found), self._report.header
+        if backup is not None and not self._dry_run:
+            show("backing up")
+            self._copy = db.back_up(backup, goal.version)
+        unfinished, progress = progress_in(header), self._backing_out()
+        audit, tally = Audit(db, goal.name), Tally(db.label)
+        observers = [*([Transcript()] if self._dry_run else []), *provers(db, goal), audit, tally]
+        executor = Executor(db, goal, observers, show=show)
+        if self._is_final:
+            executor.editor.edits.require_privileges(step.statements)
+        with db.repairing(with_progress(header, progress)) if header else nullcontext():
+            self._has_begun = True
+            self._tidy(unfinished)
+            executor.run([step])
+        show("verifying")
+        after, (record,) = self._verify(audit), tally.records
+        lasting = self._remember(after.header, progress, [*record.dropped, *found.missing])
+        notes = (*record.notes, *dict.fromkeys(map(_stays, lasting)))
+        receipt = self._receipt([*self._renames, *_script(found)], after)
+        return receipt._replace(steps=(record._replace(notes=notes),), backup=self._copy)
+
+    def _rename_back(self) -> None:
+        db = self._db
+        if not (self._version and self._report.header and self._report.header.state == UPGRADING):
+            return
+        self._report = judge(db, self._layout)
+        header, progress, renames = self._report.header, self._backing_out(), self._renames_back()
+        if header and progress and renames:
+            db.checkpoint(with_progress(header, progress))
+            self._tidy(progress_in(header))
+            backing.rename(db, self._goal, header, progress, renames)
+            db.checkpoint(None)
+            self._renames = [f"{sql};" for sql in renames]
+
+    def _tidy(self, unfinished: Progress | None) -> None:
+        if unfinished and unfinished.pending and self._is_final:
+            self._db.note_change()
+            self._db.engine.announcements.tidy(self._db.session, unfinished.pending.evidence)
+
+    def _remember(
+        self, header: Header | None, progress: Progress | None, undone: list[str]
+    ) -> list[Lasting]:
+        """What an unfinished upgrade did to rows stays, so the next one must not do it again."""
+        if not (header and progress):
+            return []
+        lasting = backing.still_lasting(self._db, progress.lasting, self._goal.version, undone)
+        backing.remember(self._db, header, [*lasting_in(header), *lasting])
+        return lasting
+
+    def _verify(self, audit: Audit) -> Report:
+        """No stamp can vouch for an older store whose shared objects are further on. It keeps the
+        header that it has."""
+        if self._is_behind:
+            assessment = Assessment(self._db, self._goal)
+            if blocking(assessment.differences(self._goal)) and not self._drift(assessment):
+                audit.verify()
+                return self._report
+        return verified(self._db, self._goal, audit, self._report)
+
+    def _step(self, found: Plan) -> Loaded:
+        def function(step: Step) -> None:
+            for change in found.changes:
+                (step.rebuild if change.rebuilds else step.execute)(change.sql)
+
+        step = Loaded(self._goal.version, _NAME, Directives(self._losses), is_repair=True)
+        if any(change.rebuilds for change in found.changes):
+            return step._replace(function=function)
+        return step._replace(
+            groups=[[_Planned(c.sql, found.ddl.dialect, _NAME, 0)] for c in found.changes]
+        )
+
+    def _receipt(self, statements: Iterable[str], report: Report) -> Receipt:
+        header = self._report.header
+        return Receipt(
+            "repaired",
+            self._db.label,
+            header.layout_version if header else None,
+            self._goal.version,
+            dry_run=self._dry_run,
+            unchecked=report.unchecked,
+            statements=tuple(statements),
+        )
+
+    def _fail(self, error: UpgradeError) -> NoReturn:
+        """Say what state the store is in, now that what could be rolled back has been."""
+        db, after, left = self._db, self._report, "`layout check` shows what is left."
+        problem = str(error).removeprefix(f"{_NAME}: ")
+        is_unchanged = db.engine.transactional_ddl
+        if not is_unchanged:
+            with suppress(LayoutError):  # the connection may be lost
+                after = judge(db, self._layout)
+                differences = blocking(Assessment(db, self._goal).differences(self._goal))
+                left = f"This is left:\n\n{describe(differences)}" if differences else left
+                is_unchanged = self._is_untouched()
+        if is_unchanged:
+            if self._plan:
+                self._object(self._plan, to_rows=True)
+            copy = f" The backup is {self._copy}." if self._copy else ""
+            self._refuse(f"The repair failed: {problem}{copy}")
+        message = f"{db.label}: repair failed: {problem}\n\n{self._partly_done} {left}"
+        raise UpgradeError(printable(message, keep="\n"), after) from error.__cause__
+
+    @property
+    def _partly_done(self) -> str:
+        return (
+            f"{self._db.engine.title} cannot roll DDL back, so part of the repair may stand. No "
+            "value was lost that you did not name. Correct the cause, and repair again."
+        )
+
+    def _is_untouched(self) -> bool:
+        """The differences would not tell, since a repair also moves others' objects aside."""
+        with suppress(LayoutError, self._db.session.Error):  # the connection may be lost
+            if self._plan:
+                ddl = self._plan.ddl
+                now = ddl.units(objects_in(self._db, self._goal))
+                return {o.identity: o.sql for o in now} == {i: o.sql for i, o in ddl.old.items()}
+        return False
+
+
+class _RefusedError(UpgradeError):
+    """It already says what state the store is in."""
+
+
+class _Planned(Statement):
+    @property
+    def location(self) -> str:
+        return " ".join(self.sql.split())[:160]
+
+
+def _stays(change: Lasting) -> str:
+    return f"{change.name} stays as step {change.version} changed it: a repair puts no values back"
+
+
+def _script(found: Plan) -> Iterator[str]:
+    for change in found.changes:
+        note = "-- Rebuilt with its rows, indexes and triggers, to this definition:\n"
+        yield note * change.rebuilds + found.ddl.terminated(change.sql)

@@ -1,0 +1,333 @@
+"""Frozen versions: a changed layout cannot ship under an old version."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from layout.change.plan import trial
+from layout.change.upgrade.run import Upgrade
+from layout.engines.base import Options
+from layout.engines.ddl import Hazard, Risk
+from layout.model.catalog import Catalog
+from layout.model.compare import compare
+from layout.model.errors import (
+    InconclusiveError,
+    InvalidLayoutError,
+    LayoutError,
+    StoreUnavailableError,
+)
+from layout.model.ownership import Claim, matches
+from layout.model.report import OF_SNAPSHOT, Difference, blocking, describe
+from layout.model.text import fold, plural, printable
+from layout.source import Layout, engine_of, files, frozen
+from layout.source.manifest import EXTRAS
+from layout.source.steps import find_steps
+from layout.source.writing import replacing
+from layout.store import Store, renderings, scratch
+from layout.verdicts import as_version, judge
+
+
+class Problem(NamedTuple):
+    kind: str  # "unfrozen", "changed", "lowered", "compatibility", "steps", "losses" or "stale"
+    summary: str
+    fix: str
+    differences: tuple[Difference, ...] = ()
+
+    def __str__(self) -> str:
+        paragraphs = self.summary, describe(self.differences, OF_SNAPSHOT), self.fix
+        return printable("\n\n".join(filter(None, paragraphs)), keep="\n")
+
+
+class Archive:
+    """One layout's snapshots, in a folder that need not exist yet."""
+
+    def __init__(
+        self, layout: Layout, folder: Path, options: Options, *, leaving_out: int | None = None
+    ) -> None:
+        self.frozen = layout.frozen_versions(files.place(folder), leaving_out)
+        self._options = options
+        engine = layout.engine if options.scratch else engine_of(layout, self.frozen)
+        self._layout = layout if engine == layout.engine else layout.replace(engine=engine)
+        self._folder = files.place(folder)
+        own_folder = frozen.folder_for(self._folder, layout.name)
+        self.path = Path(str(own_folder), f"v{layout.version}.sql")
+
+    @property
+    def is_frozen(self) -> bool:
+        return self._layout.version in self.frozen
+
+    def problems(self) -> list[Problem]:
+        """Everything that should stop this layout from shipping."""
+        failing = list(self._failing_upgrades())
+        return [
+            *self.conflicts(),
+            *self._broken_promises(),
+            *(failing or self._undeclared_losses()),
+            *self._stale_renderings(),
+        ]
+
+    def conflicts(self) -> list[Problem]:
+        """What is wrong between the layout and the snapshot of its own version."""
+        layout = self._layout
+        with scratch(layout, self._options) as db:
+            db.expected.script(layout)
+            for snapshot in self.frozen.values():
+                db.expected.validate(snapshot)
+            if (latest := max(self.frozen, default=0)) > layout.version:
+                summary = f"the version went down: {layout} is below the frozen version {latest}"
+                return [Problem("lowered", summary, f"Set `version` to {latest} or more.")]
+            if not self.is_frozen:
+                fix = "Run `layout snapshot` (or pytest --snapshot-update), and commit the file."
+                return [Problem("unfrozen", f"{layout} has no snapshot at {self.path}", fix)]
+            snapshot = self.frozen[layout.version]
+            differences = self._changes(db, snapshot)
+        changes = [plural(len(differences), "difference")] if differences else []
+        for key in "record_format", "owns":
+            if (before := getattr(snapshot, key)) != (after := getattr(layout, key)):
+                changes.append(f"`{key}` was {_shown(before)} and is {_shown(after)}")
+        if dropped := sorted({*snapshot.ignore} - {*layout.ignore}):
+            changes.append(f"`ignore` no longer has {_shown(dropped)}")
+        if not changes and (was := snapshot.compatible_from) != layout.compatible_from:
+            summary = (
+                f"`compatible_from` was {_shown(was)} when {layout} was frozen in {self.path}, "
+                f"and is {_shown(layout.compatible_from)}"
+            )
+            fix = "Run `layout snapshot --amend`. `layout upgrade` then restamps existing stores."
+            return [Problem("changed", summary, fix)]
+        if not changes:
+            return []
+        summary = f"{layout} has changed since it was frozen in {self.path}: {'; '.join(changes)}"
+        fix = (
+            f"Raise `version` to {layout.version + 1}, add an upgrade step "
+            "and run `layout snapshot`.\n"
+            f"If version {layout.version} was never released, run `layout snapshot --amend`."
+        )
+        return [Problem("changed", summary, fix, differences)]
+
+    def warnings(self) -> list[tuple[str, str]]:
+        """What may ship but cannot work, each with the location of its statement."""
+        layout = self._layout
+        with scratch(layout, self._options) as db:
+            program = db.expected.program(layout)
+            found = db.dangling(db.expected.rendering(layout).objects)
+        if found and (layout.owns or layout.ignore):
+            # Someone else may supply a table, unless it is these statements that drop it.
+            drops = (statement for statement in program.statements if statement.verb == "DROP")
+            dropped = {fold(effect.key) for statement in drops for effect in statement.effects}
+            found = [
+                each for each in found if fold(each.table) in dropped or _is_own(layout, each.table)
+            ]
+        return [(program.located(each.item).location, str(each)) for each in found]
+
+    def _undeclared_losses(self) -> list[Problem]:
+        """An author must learn of them here, and not from a user's rows."""
+        losses = [each for each in self.hazards if each.kind is Risk.LOSES_DATA]
+        if not losses:
+            return []
+        in_sql = {s.script.source for s in find_steps(self._layout).values() if s.is_sql}
+        lines = [line for e in losses for line in _how_to_declare(e, e.statement.source in in_sql)]
+        summary = "\n".join(["the steps can lose values without saying so", "", *lines])
+        fix = "With `hazard:`, an upgrade is still refused if a value would change."
+        return [Problem("losses", summary, fix)]
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        """Those that the steps have not accepted."""
+        layout, steps, found = self._layout, find_steps(self._layout), []
+        older = [each for version, each in self.frozen.items() if version < layout.version]
+        for start, goal in pairwise([*older, layout]):
+            between = [steps.get(v) for v in range(start.version + 1, goal.version + 1)]
+            if all(between):
+                goal = goal if goal is layout else as_version(layout, goal)
+                found += trial.unaccepted_hazards(
+                    start, goal, [*filter(None, between)], self._options
+                )
+        return found
+
+    def text(self) -> str:
+        layout = self._layout
+        with scratch(layout, self._options) as db:
+            statements, engine = db.expected.script(layout), db.engine.name
+        keys = ("name", "version", "record_format", "owns", "ignore", "compatible_from")
+        manifest = {key: getattr(layout, key) for key in (*keys, "version_query")}
+        return frozen.render({**manifest, "engine": engine}, statements)
+
+    def freeze(self) -> None:
+        """Write this version's snapshot, whole or not at all."""
+        with (
+            replacing(self.path, self.text()) as draft,
+            scratch(self._layout, self._options) as db,
+        ):
+            if lost := self._changes(db, Layout.load(draft)):
+                raise InvalidLayoutError(
+                    f"{self._layout} cannot be frozen: a file would not read back the same. "
+                    f"Is there a carriage return in a literal?\n\n{describe(lost)}"
+                )
+        self.frozen[self._layout.version] = Layout.load(self.path)
+        self.render()
+
+    def render(self) -> list[Path]:
+        """Keep beside each snapshot what a server makes of it, so that production needs no scratch
+        area. Returns the files that had to be written."""
+        written = []
+        with self._renderings() as (db, wanted):
+            for file, layouts in wanted.items():
+                lacking = [
+                    each for each in layouts if isinstance(db.expected.thawed(each, file), str)
+                ]
+                try:
+                    made = list(map(db.expected.to_freeze, lacking))
+                except InvalidLayoutError:
+                    continue  # an old version need not run on today's server. It gets a warning.
+                if made:
+                    digests = {db.expected.program(each).digest for each in layouts}
+                    kept = [entry for entry in _entries(file) if entry[0] in digests]
+                    with replacing(Path(str(file)), renderings.text_of([*kept, *made])):
+                        written.append(Path(str(file)))
+            if wanted:
+                written += self._keep_digested(db)
+        return written
+
+    def _keep_digested(self, db: Store) -> list[Path]:
+        file = Path(str(renderings.digested_file(self._folder, self._layout)))
+        wanted = db.expected.to_keep_beside_snapshots(self._layout)
+        if wanted == renderings.digested_in(file):
+            return []
+        with replacing(file, renderings.digested_text(wanted)):
+            return [file]
+
+    def unrendered(self) -> list[str]:
+        """Why a store would need a scratch area after all."""
+        return [words for words, is_stale in self._gaps if not is_stale]
+
+    def _stale_renderings(self) -> list[Problem]:
+        return [Problem("stale", words, "") for words, is_stale in self._gaps if is_stale]
+
+    @cached_property
+    def _gaps(self) -> list[tuple[str, bool]]:
+        """Each with whether a file is there that does not belong to its snapshot."""
+        gaps = []
+        with self._renderings() as (db, wanted):
+            for file, layouts in wanted.items():
+                digests = {digest for digest, _ in _entries(file)}
+                lacking = [
+                    each for each in layouts if db.expected.program(each).digest not in digests
+                ]
+                if lacking:
+                    is_stale = file.is_file() and lacking[0] is layouts[0]
+                    gaps.append((str(db.expected.thawed(lacking[0], file)), is_stale))
+        return gaps
+
+    @contextmanager
+    def _renderings(self) -> Iterator[tuple[Store, dict[files.Place, list[Layout]]]]:
+        """The layouts that each file should serve. Today's statements may have been respelled."""
+        layout = self._layout
+        with scratch(layout, self._options) as db:
+            versions = self.frozen.values() if db.engine.is_server else ()
+            yield (
+                db,
+                {
+                    renderings.file_for(self._folder, each): [
+                        each,
+                        *[layout] * (each.version == layout.version),
+                    ]
+                    for each in versions
+                },
+            )
+
+    def _changes(self, db: Store, snapshot: Layout) -> tuple[Difference, ...]:
+        # Which privileges are compared is a rule of today's, as `tolerate` is.
+        also = self._layout.also_compare
+        snapshot = snapshot.replace(also_compare=also) if also else snapshot
+        before, now = db.expected.catalog(snapshot), db.expected.catalog(self._layout)
+        claim = Claim(None, ignore=snapshot.ignore, home=db.session.home)
+        before, now = map(claim.including([*before, *now]).select, (before, now))
+        return _at_statements(compare(before, now), now)
+
+    def _broken_promises(self) -> Iterator[Problem]:
+        """Would each build that `compatible_from` admits accept a store of this version?"""
+        layout = self._layout
+        first = layout.compatible_from or layout.version
+        for version, snapshot in self.frozen.items():
+            if not first <= version < layout.version:
+                continue
+            with scratch(layout, self._options) as db:
+                theirs = db.expected.catalog(snapshot)
+                ours = db.expected.catalog(layout.replace(also_compare=()))
+                compared = db.expected.whole_claim(snapshot, db.expected.claim(snapshot)).select
+            differences = blocking(compare(compared(theirs), compared(ours), EXTRAS))
+            if differences or snapshot.record_format != layout.record_format:
+                why = "these differences" if differences else "its record format"
+                yield Problem(
+                    "compatibility",
+                    f"`compatible_from` is {first}, but a build of version {version} "
+                    f"would refuse a store of version {layout.version} for {why}",
+                    f"Raise `compatible_from` above {version}, or only add what it tolerates.",
+                    _at_statements(differences, ours),
+                )
+
+    def _failing_upgrades(self) -> Iterator[Problem]:
+        layout = self._layout
+        try:
+            steps = find_steps(layout)
+        except InvalidLayoutError as error:
+            yield Problem("steps", str(error), "")
+            return
+        for version, snapshot in self.frozen.items():
+            if version + 1 not in steps:
+                continue
+            with trial.store_of(snapshot, layout, self._options) as db:
+                try:
+                    Upgrade(db, trial.exactly(db, layout), steps).run(judge(db, layout))
+                except InconclusiveError:
+                    continue  # the rest is tried from the snapshot of that step's own version
+                except StoreUnavailableError:
+                    raise
+                except LayoutError as error:
+                    fix = "Correct the steps so that they lead to the statements."
+                    yield Problem("steps", str(error).rpartition("\n\n")[0] or str(error), fix)
+
+
+def _how_to_declare(loss: Hazard, is_sql: bool) -> Iterator[str]:
+    yield f"  {loss.statement.location}: {loss.name}: {loss.why}. Add one of these lines:"
+    if is_sql:
+        yield f"    -- allow_loss: {loss.name}"
+        yield f"    -- hazard: {loss.kind} {loss.name}"
+    else:
+        yield f"    step.allow_loss({json.dumps(loss.name, ensure_ascii=False)})"
+        yield f"    hazards = [{json.dumps(f'{loss.kind} {loss.name}', ensure_ascii=False)}]"
+
+
+def _entries(file: files.Place) -> list[tuple[str, Any]]:
+    with suppress(ValueError):
+        return renderings.entries_in(file)
+    return []
+
+
+def default_folder(layout: Layout) -> Path:
+    assert layout.path is not None
+    return Path(str(layout.snapshots or files.parent(layout.path).joinpath("snapshots")))
+
+
+def _is_own(layout: Layout, table: str) -> bool:
+    is_ignored = layout.ignore and matches(layout.ignore, table)
+    return not is_ignored and (layout.owns is None or matches(layout.owns, table))
+
+
+def _shown(value: object) -> str:
+    return "absent" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _at_statements(differences: Iterable[Difference], current: Catalog) -> tuple[Difference, ...]:
+    """Point at the statements that someone edits, rather than at the snapshot."""
+    locations = {(item.type, item.name.lower()): item.location for item in current}
+    return tuple(
+        d._replace(location=locations.get((d.type, d.name.lower())) or d.location)
+        for d in differences
+    )

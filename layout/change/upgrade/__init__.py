@@ -1,0 +1,50 @@
+"""Explicit upgrades. Whatever runs steps is imported only when there is something to do."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+from layout.change.batches import backfill
+from layout.change.receipt import Receipt
+from layout.change.step import Step
+from layout.engines.base import Options, Setup
+from layout.gate import frozen_version
+from layout.model.report import Verdict
+from layout.source import Layout
+from layout.store import connect
+from layout.verdicts import has_stale_promise, judge
+
+__all__ = ["Receipt", "Step", "backfill", "upgrade_layout"]
+
+
+def upgrade_layout(
+    store: object,
+    layout: Layout,
+    *,
+    to: int | None = None,
+    create: bool = True,
+    backup: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
+    progress: Callable[[str], object] | None = None,
+    timeout: float = 5.0,
+    setup: Setup | None = None,
+    scratch: str | None = None,
+    schema: str | None = None,
+) -> Receipt:
+    """Bring a store to the layout, or to its frozen version `to`: initialise it, unless `create` is
+    false, adopt it, or run its steps."""
+    options = Options(timeout, setup, scratch, recover=True, schema=schema)
+    with connect(store, layout, options) as db:
+        db.require_changeable("an upgrade")
+        goal = layout if to in (None, layout.version) else frozen_version(layout, to or 0)
+        report = judge(db, goal)
+        if report.verdict is Verdict.COMPATIBLE and not has_stale_promise(report, goal):
+            return Receipt.of("current", report, dry_run)
+        if report.verdict is Verdict.FRESH and not create:
+            report.require_compatible()
+        from layout.change.upgrade.run import Upgrade  # a usual start is spared these
+        from layout.source.steps import find_steps
+
+        target = None if backup is None else os.fspath(backup)
+        return Upgrade(db, goal, find_steps(layout), target, dry_run, progress).run(report)

@@ -1,0 +1,1 @@
+"""Running a step's statements, and telling what they do to the store's values."""

@@ -1,0 +1,173 @@
+"""What an ALTER TABLE will make of a column's values, found out in a temporary table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from layout.engines.mysql.session import MysqlSession, quote
+from layout.engines.mysql.widening import keeps_values
+from layout.engines.steps.tables import Table, Threat
+from layout.engines.steps.values import Values, change_in
+from layout.model.loss import Loss, differ
+from layout.sql import alter
+from layout.sql.statement import Statement
+from layout.sql.tokens import Tokens, at, find, outermost, text_of
+
+# sql_require_primary_key applies to temporary tables too.
+ROW_KEY = "r BIGINT AUTO_INCREMENT PRIMARY KEY"
+_TRIAL = "_layout_trial"
+_AT_ONCE = 12  # columns in one trial, so that they fit into a row twice
+_AFTER_TYPE = """NOT NULL DEFAULT AUTO_INCREMENT PRIMARY UNIQUE KEY COMMENT FIRST AFTER CHECK AS ON
+CONSTRAINT REFERENCES GENERATED VISIBLE INVISIBLE COLUMN_FORMAT STORAGE WITH WITHOUT""".split()
+_COLLATION = """SELECT TABLE_COLLATION FROM information_schema.TABLES
+WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s"""
+
+
+def type_of(declared: str, collation: str | None) -> str:
+    return f"{declared} COLLATE {collation}" if collation else declared
+
+
+def is_text(type: str) -> bool:
+    return " COLLATE " in type
+
+
+def is_computed(definition: Tokens) -> bool:
+    return find(definition, "AS") < len(definition)
+
+
+def definitions_in(statement: Statement, table: Table) -> dict[str, Tokens]:
+    """The new definition of each column that it converts. A later one prevails."""
+    found: dict[str, Tokens] = {}
+    for action in statement.actions:
+        if (action.tokens[0].word, at(action.tokens, 1).word) == ("CONVERT", "TO"):
+            text = [action.tokens[0]._replace(text="LONGTEXT", word="LONGTEXT")]
+            found |= {name: text for name in table.stored if is_text(table.columns[name])}
+    for action in statement.actions:
+        if isinstance(action, alter.RedefineColumn) and action.name.lower() in table.columns:
+            found[action.name.lower()] = action.item[1:]
+    return found
+
+
+def at_risk(session: MysqlSession, statement: Statement, table: Table, is_lax: bool) -> list[str]:
+    """The columns of which it could change a value. Under a strict mode, NOT NULL fills a NULL
+    only in a TIMESTAMP. This reads no row, and commits nothing."""
+    definitions = {n: d for n, d in definitions_in(statement, table).items() if not is_computed(d)}
+    if not definitions:
+        return []
+    had = {row[0].lower(): row for row in session.run(f"SHOW COLUMNS FROM {table.source}")}
+    found: list[str] = []
+    for some in _in_parts(definitions):
+        made = ", ".join(f"n{i} {_type(definition)}" for i, definition in enumerate(some.values()))
+        try:
+            with _temporary(session, f"({ROW_KEY}, {made}) {_options(session, statement, table)}"):
+                shown = session.run(f"SHOW FULL COLUMNS FROM {_TRIAL}")[1:]
+        except session.Error as error:
+            if session.is_outage(error):
+                raise
+            found += some  # the statement itself may yet be sound
+            continue
+        for (name, definition), (_, kind, collation, nullable, *_) in zip(
+            some.items(), shown, strict=True
+        ):
+            old, _, old_collation = table.columns[name].partition(" COLLATE ")
+            fills_nulls = had[name][2] == "YES" and nullable == "NO"
+            if (
+                not keeps_values(old, old_collation, kind, collation or "")
+                or (fills_nulls and (is_lax or kind.startswith("timestamp")))
+                or (is_numbered(definition) and "auto_increment" not in had[name][5])
+            ):
+                found.append(name)
+    return found
+
+
+def tried(values: Values, statement: Statement, threat: Threat) -> list[Loss]:
+    """This commits. Only an ALTER converts each value as an ALTER does."""
+    definitions = definitions_in(statement, threat.table)
+    parts = _in_parts({name: definitions[name] for name in threat.columns})
+    return [loss for some in parts for loss in _trial(values, statement, threat.table, some)]
+
+
+def _trial(
+    values: Values, statement: Statement, table: Table, definitions: Mapping[str, Tokens]
+) -> Iterator[Loss]:
+    """Put each value beside itself, and give one of the two its new type."""
+    session, key = values.session, values.unique_key(table)
+    assert isinstance(session, MysqlSession)
+    made = [ROW_KEY]
+    selected = [f"{quote(name)} AS k{i}" for i, name in enumerate(key)]
+    for i, name in enumerate(definitions):
+        selected += f"{quote(name)} AS o{i}", f"{quote(name)} AS n{i}"
+        if (old := table.columns[name]).startswith("var"):  # two long ones would not fit into a row
+            made.append(f"o{i} {'LONGTEXT' if is_text(old) else 'LONGBLOB'}{old.partition(')')[2]}")
+    changes = ", ".join(f"MODIFY n{i} {_type(d)}" for i, d in enumerate(definitions.values()))
+    filling = f"SELECT {', '.join(selected)} FROM {table.source}"
+    with _temporary(
+        session, f"({', '.join(made)}) {_options(session, statement, table)} {filling}"
+    ):
+        session.run(f"ALTER TABLE {_TRIAL} {changes}")
+        shown = session.run(f"SHOW FULL COLUMNS FROM {_TRIAL}")
+        types = {row[0]: type_of(row[1], row[2]) for row in shown}
+        numbered = {
+            r[0].lower()
+            for r in session.run(f"SHOW COLUMNS FROM {table.source}")
+            if "auto_increment" in r[5]
+        }
+        for i, (name, definition) in enumerate(definitions.items()):
+            test = values.differs(f"o{i}", f"n{i}", (types[f"o{i}"], types[f"n{i}"]))
+            if is_numbered(definition) and name not in numbered:
+                test += f" OR o{i} IS NULL OR o{i} = 0"
+            if count := values.count(f"{_TRIAL} WHERE {test}"):
+                columns = [*(f"k{n}" for n in range(len(key))), f"o{i}", f"n{i}"]
+                listed = ", ".join(values.shown(column, types[column]) for column in columns)
+                rows = values.sample(f"SELECT {listed} FROM {_TRIAL} WHERE {test}")
+                text = f"column {table.key}.{name}: {differ(count)}"
+                yield Loss(table.key, name, text, tuple(change_in(key, row) for row in rows))
+
+
+@contextmanager
+def _temporary(session: MysqlSession, definition: str) -> Iterator[None]:
+    session.run(f"CREATE TEMPORARY TABLE {_TRIAL} {definition}")
+    try:
+        yield
+    finally:
+        session.quietly(f"DROP TEMPORARY TABLE {_TRIAL}")
+
+
+def _in_parts(definitions: Mapping[str, Tokens]) -> Iterator[dict[str, Tokens]]:
+    pairs = list(definitions.items())
+    return (dict(pairs[start : start + _AT_ONCE]) for start in range(0, len(pairs), _AT_ONCE))
+
+
+def is_numbered(definition: Tokens) -> bool:
+    return find(definition, "AUTO_INCREMENT", "SERIAL") < len(definition)
+
+
+def _type(definition: Tokens) -> str:
+    """As much of a definition as decides what becomes of a value."""
+    words = " ".join(word for _, word in outermost(definition))
+    kind = text_of(definition[: find(definition, *_AFTER_TYPE)])
+    kind = "BIGINT UNSIGNED" if kind.upper() == "SERIAL" else kind
+    index = find(definition, "COLLATE")
+    if find(definition, *_AFTER_TYPE) < index < len(definition):
+        kind += f" {text_of(definition[index : index + 2])}"
+    if "NOT NULL" in words or "PRIMARY" in words:
+        return f"{kind} NOT NULL"
+    return f"{kind} NULL" if "NULL" in words.replace("DEFAULT NULL", "").split() else kind
+
+
+def _options(session: MysqlSession, statement: Statement, table: Table) -> str:
+    if charset := _character_set(statement.actions):
+        return f"ENGINE=InnoDB DEFAULT CHARSET={quote(charset)}"
+    return f"ENGINE=InnoDB DEFAULT COLLATE={session.value(_COLLATION, [table.key])}"
+
+
+def _character_set(actions: Sequence[alter.Action]) -> str:
+    """The one that an ALTER TABLE makes the table's default, if any."""
+    for action in (each for each in actions if isinstance(each, alter.Other)):
+        tokens = [token for token in action.tokens if token.word not in ("=", "SET")]
+        if name := at(tokens, find(tokens, "CHARACTER", "CHARSET") + 1).value:
+            return name
+        if name := at(tokens, find(tokens, "COLLATE") + 1).value:
+            return name.partition("_")[0]
+    return ""

@@ -1,0 +1,22 @@
+"""What it takes to try steps on an empty copy of a store."""
+
+from __future__ import annotations
+
+from layout.engines.mysql.errors import depends_on_rows as is_inconclusive
+from layout.engines.mysql.scratch import REFUSALS, server_of
+from layout.engines.mysql.session import MysqlSession
+from layout.engines.mysql.steps import cloning
+
+__all__ = ["copy", "is_inconclusive"]
+
+
+def copy(area: MysqlSession, store: MysqlSession) -> None:
+    """Create the store's objects in an empty area, without rows and without the header. Steps that
+    then run there raise NoScratchError for whatever could reach beyond the area."""
+    try:
+        cloning.clone(area, store, is_same_server=server_of(area) == server_of(store))
+    except (area.Error, store.Error) as error:
+        session = store if isinstance(error, store.Error) else area
+        if session.is_outage(error) and session.code_of(error) not in REFUSALS:
+            raise
+        raise cloning.impossible(store, session.driver.words_of(error)) from error

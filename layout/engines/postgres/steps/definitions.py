@@ -1,0 +1,170 @@
+"""The values that DDL drops or converts."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from layout.engines.postgres.plan.columns import is_widening
+from layout.engines.postgres.session import PostgresSession
+from layout.engines.postgres.steps.accounts import Accounts
+from layout.engines.postgres.steps.code import Code
+from layout.engines.postgres.steps.relations import Relation, Relations
+from layout.engines.steps.tables import Harm, Threat
+from layout.sql import alter
+from layout.sql.statement import Statement
+from layout.sql.tokens import Tokens, at, find, split, text_of
+
+# The columns that hold a type's values inside an array, a domain or another type, or as they are.
+_OF_TYPES = """
+WITH RECURSIVE uses (class, id, number) AS (
+    SELECT tableoid, oid, 0 FROM pg_catalog.pg_type
+    WHERE oid >= 16384 AND typname::text IN (SELECT json_array_elements_text(%s::text::json))
+      AND (pg_type_is_visible(oid) OR typnamespace::regnamespace::text = ANY (
+           SELECT quote_ident(json_array_elements_text(%s::text::json))))
+    UNION SELECT next.* FROM uses, LATERAL (
+        SELECT classid, objid, objsubid FROM pg_catalog.pg_depend
+        WHERE refclassid = class AND refobjid = id AND class = 'pg_catalog.pg_type'::regclass
+        UNION SELECT 'pg_catalog.pg_type'::regclass::oid, reltype, 0 FROM pg_catalog.pg_class
+        WHERE tableoid = class AND oid = id AND number > 0) next)
+SELECT id::bigint, number FROM uses JOIN pg_catalog.pg_class c ON c.oid = id
+WHERE class = c.tableoid AND number > 0 AND relkind IN ('r', 'p') AND NOT relispartition
+"""
+_DESCENDANTS = """
+WITH RECURSIVE down (id) AS (
+    SELECT to_regclass(%s)::oid
+    UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN down ON inhparent = id
+)
+SELECT id::bigint FROM down WHERE id NOTNULL
+"""
+_ALIASES = {
+    **dict.fromkeys(("int", "int4"), "integer"),
+    "int8": "bigint",
+    "decimal": "numeric",
+    "varchar": "character varying",
+}
+_CHANGE_TYPES = {("DROP", "ATTRIBUTE"), ("RENAME", "VALUE")}
+
+
+class Definitions:
+    """It tells the accounts what to expect."""
+
+    def __init__(self, session: PostgresSession, relations: Relations, accounts: Accounts) -> None:
+        self._session, self._relations, self._accounts = session, relations, accounts
+        self._inside: list[tuple[int, int]] = []  # columns whose values have a part that may change
+
+    def users_of_types(self, code: Code) -> set[int]:
+        """The ids of the tables, in any schema, that hold values of a type which it changes."""
+        statement = code.statement
+        pairs = {
+            pair
+            for each in (statement.tokens, *code.bodies)
+            for pair in pairwise(t.word for t in each)
+        }
+        if (
+            statement.kind not in ("function", "procedure") and pairs & _CHANGE_TYPES
+        ) or code.cascades:
+            names = code.names or set()
+        elif any(isinstance(action, alter.DropColumn) for action in statement.actions):
+            names = {statement.head.key, statement.head.schema}  # its rows are a type too
+        else:
+            return set()
+        listed = json.dumps(sorted(names))
+        self._inside = [
+            (id, number) for id, number in self._session.run(_OF_TYPES, [listed, listed])
+        ]
+        return {id for id, _ in self._inside}
+
+    def threats(self, code: Code) -> Iterator[Threat]:
+        statement, by_id = code.statement, self._relations.by_id
+        for id, number in self._inside:
+            table = by_id[id].table
+            if by_id[id].names.get(number) in table.stored:
+                yield Threat(Harm.UPDATE, table, [by_id[id].names[number]])
+        if (statement.verb, statement.kind) == ("DROP", "table"):
+            named = [
+                token for token in statement.tokens if token.start >= _start_of_name(statement)
+            ]
+            for item in split(named):
+                yield from self._of_drop(self._tree(_name_in(item)))
+        elif statement.actions:
+            start = next(
+                i for i, t in enumerate(statement.tokens) if t.start == _start_of_name(statement)
+            )
+            tree = self._tree(_name_in(statement.tokens[start:]))
+            self._accounts.altered.update(each.root for each in tree)
+            changes = (a for a in statement.actions if isinstance(a, alter.AlterColumn))
+            frozen = {
+                a.name
+                for a in changes
+                if at(a.change, 1).word == "EXPRESSION" and a.change[0].word == "DROP"
+            }
+            for action in statement.actions:
+                yield from self._of_action(action, tree, frozen)
+
+    def _tree(self, name: str) -> list[Relation]:
+        """The table that the server takes a name for, and then all that inherit from it."""
+        session, by_id = self._session, self._relations.by_id
+        return [
+            by_id[id]
+            for (id,) in session.run(_DESCENDANTS, [session.translated(name)])
+            if id in by_id
+        ]
+
+    def _of_drop(self, tree: list[Relation]) -> Iterator[Threat]:
+        for relation in tree:
+            self._accounts.dropped.add(relation.id)
+            if relation.is_foreign:
+                continue
+            if relation.id == relation.root:
+                yield Threat(Harm.DROP, relation.table)
+            elif relation is tree[0]:
+                yield self._shedding(relation)
+
+    def _shedding(self, partition: Relation) -> Threat:
+        root = self._relations.root_of(partition)
+        return Threat(Harm.REMOVE, root.table, (), partition.source, "would lose {}")
+
+    def _of_action(
+        self, action: alter.Action, tree: list[Relation], frozen: set[str]
+    ) -> Iterator[Threat]:
+        """The `frozen` columns stop being generated."""
+        roots = [each for each in tree if each.id == each.root and not each.is_foreign]
+        if isinstance(action, alter.Partitions) and action.verb == "DETACH":
+            leaving = self._tree(_name_in(action.tokens[2:]))
+            self._accounts.dropped.update(each.id for each in leaving)
+            yield from map(self._shedding, leaving[:1])
+        elif isinstance(action, alter.DropColumn):
+            for relation in (each for each in roots if action.name in each.table.stored):
+                self._accounts.dropped_columns.add((relation.id, action.name))
+                yield Threat(Harm.DROP_COLUMNS, relation.table, [action.name])
+        elif isinstance(action, alter.AlterColumn) and action.sets_type:
+            for table in (each.table for each in roots):
+                is_stored = action.name in table.stored or action.name in frozen
+                if is_stored and not _only_widens(
+                    table.columns.get(action.name, ""), action.change
+                ):
+                    yield Threat(Harm.CONVERT, table, [action.name])
+
+
+def _only_widens(old: str, change: Tokens) -> bool:
+    """A USING may do anything."""
+    if find(change, "USING") < len(change):
+        return False
+    written = change[find(change, "TYPE") + 1 : find(change, "COLLATE")]
+    new = re.sub(r"\s*([(,)])\s*", r"\1", text_of(written).lower())
+    name, parenthesis, size = new.partition("(")
+    return is_widening(old, _ALIASES.get(name, name) + parenthesis + size)
+
+
+def _start_of_name(statement: Statement) -> int:
+    """Where that of its table starts, with any schema."""
+    tokens = statement.tokens
+    index = next((i for i, t in enumerate(tokens) if t.start == statement.head.name.start), 0)
+    return tokens[index - 2 if statement.head.schema else index].start
+
+
+def _name_in(tokens: Tokens) -> str:
+    return text_of(tokens[: 3 if at(tokens, 1).word == "." else 1])

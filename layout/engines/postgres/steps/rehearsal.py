@@ -1,0 +1,34 @@
+"""What it takes to try steps on an empty copy of a store."""
+
+from __future__ import annotations
+
+from layout.engines.postgres import build, dump, errors, schemas, script
+from layout.engines.postgres.guest import Guest
+from layout.engines.postgres.session import PostgresSession
+from layout.model.errors import InvalidLayoutError, NoScratchError
+from layout.model.ownership import Claim
+from layout.source import Layout
+
+_OF_ROWS = ("21", "22", "23", "P0")  # too many rows, a value, a constraint, and RAISE
+
+
+def copy(area: PostgresSession, store: PostgresSession) -> None:
+    """Create the store's objects in an empty area, without rows and without the header."""
+    try:
+        with store.reading():
+            contents = schemas.contents(store, Claim(None), store.span)
+            text = dump.dump(store, contents, ())
+        build.run(area, script.program(Layout(text, engine="postgres"), ""))
+    except InvalidLayoutError as error:
+        raise NoScratchError(
+            f"{store.label}: it cannot be copied to a scratch area: {error}"
+        ) from None
+
+
+def is_inconclusive(session: PostgresSession, error: BaseException) -> bool:
+    """A schema beside the store does not see the extensions in the store's own."""
+    if not isinstance(error, session.Error):
+        return False
+    code = session.code_of(error) or ""
+    lacks_library = isinstance(session, Guest) and code in (errors.NO_OBJECT, errors.NO_FUNCTION)
+    return lacks_library or code.startswith(_OF_ROWS)

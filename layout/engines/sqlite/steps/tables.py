@@ -1,0 +1,174 @@
+"""What a statement can do to a SQLite store's tables. Nobody else writes meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from layout.drivers.connection import Row
+from layout.engines.sqlite import errors, inspect
+from layout.engines.sqlite.session import SqliteSession
+from layout.engines.sqlite.steps import counters
+from layout.engines.sqlite.steps.reach import Reach
+from layout.engines.sqlite.virtual import FULL_TEXT, VirtualTable
+from layout.engines.steps import tables
+from layout.engines.steps.tables import (
+    Impact,
+    Table,
+    dropped_by,
+    impact_of_writes,
+    reshape_by_words,
+)
+from layout.model.header import TABLE
+from layout.model.loss import COUNTER, Safeguard
+from layout.model.origins import Reshape
+from layout.model.text import fold
+from layout.sql.head import DEFINES, WRITES
+from layout.sql.skim import quote
+from layout.sql.statement import Statement
+from layout.sql.tokens import STRING, Tokens, at
+from layout.sql.writes import DELETE, INSERT, Write
+
+_TABLE = (
+    "SELECT +name, +sql FROM main.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
+)
+_TEMPORARY = "SELECT 1 FROM temp.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
+_VIRTUAL = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
+_SETTING = "setting"
+
+
+class Tables(tables.Tables):
+    def __init__(self, db: SqliteSession, version: int) -> None:
+        self._db, self._expected = db, Reshape()
+        self.restore(None)
+
+    def restore(self, state: object) -> None:
+        self._known: dict[str, Table | None] = {}
+        self._reach = Reach(self._db)
+        self._last: tuple[Statement | None, Impact] = None, Impact()
+        vars(self).pop("_virtual", None)
+
+    @cached_property
+    def _virtual(self) -> dict[str, VirtualTable]:
+        found = (VirtualTable.read(sql) for (sql,) in self._db.run(_VIRTUAL))
+        return {fold(table.name): table for table in found if table}
+
+    def table(self, key: str) -> Table | None:
+        if key not in self._known:
+            is_own = key != TABLE and not key.startswith("sqlite_")
+            self._known[key] = self._read(key) if is_own else None
+        return self._known[key]
+
+    def _read(self, key: str) -> Table | None:
+        db, virtual = self._db, self._virtual.get(key)
+        if virtual and not _has_own_rows(virtual):
+            return None
+        with db.unless([errors.ERROR] if virtual else []):  # its module may be missing here
+            rows = (
+                db.run(f"PRAGMA main.table_xinfo({quote(key)})") if virtual else self._columns(key)
+            )
+            columns = {fold(row[1]): fold(row[2]) for row in rows if row[6] != 1}
+            if virtual and virtual.module in FULL_TEXT:
+                language = fold(virtual.options.get("languageid", ""))
+                columns = {"rowid": "integer", **columns, **({language: ""} if language else {})}
+            derived = [fold(row[1]) for row in rows if row[6] > 1]
+            keepers = (name for name in self._virtual if key.startswith(f"{name}_"))
+            keeper = max((n for n in keepers if self._keeps(n, key)), key=len, default="")
+            return Table(key, f"main.{quote(key)}", columns, derived, keeper) if rows else None
+        return None
+
+    def _columns(self, key: str) -> list[Row]:
+        is_table = self._db.run(_TABLE, (key,))
+        return self._db.run(f"PRAGMA main.table_xinfo({quote(key)})") if is_table else []
+
+    def _keeps(self, name: str, key: str) -> bool:
+        return not self._virtual[name].is_known or key in self._virtual[name].shadows()
+
+    def counted(self) -> Iterable[Table]:
+        self._db.stop_reading()
+        keys = (item.key for item in inspect.objects(self._db) if item.type == "table")
+        return [table for table in map(self.table, keys) if table]
+
+    def count(self, table: Table) -> int | None:
+        with self._db.unless([errors.ERROR]):  # a module may forbid reading it all
+            return int(self._db.value(f"SELECT count(*) FROM {table.source}"))
+        return None
+
+    def impact(self, statement: Statement) -> Impact:
+        self._expected = Reshape()
+        if statement.verb in (*WRITES, "WITH"):
+            if self._last[0] is not statement:
+                self._last = statement, impact_of_writes(self._writes(statement), self.table)
+            return self._last[1]
+        if statement.kind == "table" and not self._is_elsewhere(statement):
+            self._expected = reshape_by_words(statement, fold, self.table)
+        return Impact(list(dropped_by(self._expected, self.table)))
+
+    def _writes(self, statement: Statement) -> Iterator[Write]:
+        """A statement's REPLACE holds in the triggers that it fires too."""
+        reached = self._reach.of(statement.tokens)
+        texts = [statement.tokens, *reached.bodies]
+        replaces = any(map(_says_replace, texts)) and bool(reached.bodies)
+        for write in reached.writes:
+            yield write
+            is_command = (
+                write.event == INSERT and write.table in self._virtual and any(map(_deletes, texts))
+            )
+            if is_command or (replaces and write in reached.indirect):
+                yield Write(DELETE, "", write.table)
+
+    def _is_elsewhere(self, statement: Statement) -> bool:
+        head = statement.head
+        if head.schema or statement.verb == "CREATE":
+            return head.schema not in ("", "main") or bool({"TEMP", "TEMPORARY"} & {*head.words})
+        return bool(self._db.run(_TEMPORARY, (head.key,)))
+
+    def reshaped(self, statement: Statement, rows: int) -> Reshape:
+        if statement.verb in DEFINES:
+            self.restore(None)
+        return self._expected
+
+    def safeguards(self, statement: Statement) -> Iterable[Safeguard]:
+        if statement.verb in WRITES and statement.head.key == "sqlite_sequence":
+            keys = [table.key for table in self.counted()]
+        elif (statement.verb, statement.kind) == ("DROP", "table") and not self._is_elsewhere(
+            statement
+        ):
+            keys = [statement.head.key]
+        else:
+            return ()
+        return [safeguard for key in keys for safeguard in self._safeguards_of(key)]
+
+    def _safeguards_of(self, key: str) -> Iterator[Safeguard]:
+        db, virtual = self._db, self._virtual.get(key)
+        if (level := counters.counter_of(db, key)) is not None:
+            yield Safeguard(COUNTER, key, inspect.rowid_alias(db, key), level)
+        if virtual and virtual.module == "fts5":
+            query = f"SELECT +k FROM main.{quote(f'{key}_config')} WHERE k <> 'version'"
+            yield from (Safeguard(_SETTING, key, name) for (name,) in db.run(query))
+
+    def level(self, safeguard: Safeguard) -> int | None:
+        db, key = self._db, safeguard.table
+        if safeguard.kind == _SETTING:
+            is_there = key in self._virtual and safeguard in self._safeguards_of(key)
+            return 1 if is_there or not db.run(_TABLE, (key,)) else None
+        level = counters.counter_of(db, key)
+        if level is None and safeguard.level and inspect.rowid_alias(db, key):
+            return db.value(f"SELECT max({quote(safeguard.part)}) FROM main.{quote(key)}") or None
+        return level
+
+    def raise_counter(self, counter: Safeguard) -> None:
+        counters.raise_counter(self._db, counter.table, counter.level)
+
+
+def _has_own_rows(table: VirtualTable) -> bool:
+    return not table.is_known or (bool(table.shadows()) and not table.options.get("content"))
+
+
+def _says_replace(tokens: Tokens) -> bool:
+    return any(t.word == "REPLACE" and at(tokens, i + 1).word != "(" for i, t in enumerate(tokens))
+
+
+def _deletes(tokens: Tokens) -> bool:
+    """A full-text table takes such commands as the values of an INSERT."""
+    return any(t.kind == STRING and t.key in ("delete", "delete-all") for t in tokens)

@@ -1,0 +1,1 @@
+"""What every engine's `steps/` builds on, to run a step's statements and prove what they did."""
