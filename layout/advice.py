@@ -30,6 +30,7 @@ BY_REASON = {
     "unfinished": "Start the release that began this again: ensure_layout() finishes an "
     "initialisation, and `layout upgrade` resumes an upgrade.",
 }
+NOT_CREATED = "Check the name. With --create, or create=True, an upgrade initialises a fresh store."
 FRESH = "Check the name. `layout init`, or ensure_layout(), initialises a fresh store."
 UNMIGRATED = (
     "If migrations are pending, run them. If the layout changed, add one.\n"

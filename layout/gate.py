@@ -121,12 +121,24 @@ def adopt_layout(
         store, layout, Options(timeout, setup, scratch, recover=True, schema=schema)
     ) as db:
         if version is not None and version != layout.version:
-            layout = frozen_version(layout, version)
+            layout = _as_it_was(db, layout, version)
         report = judge(db, layout)
         is_adoptable = _is_adoptable(db, layout, report, version)
         if is_adoptable and (version or _is_plainly_current(db, layout)):
             report = db.exclusively(lambda: _adopt(db, layout, version))
     return report.require_compatible()
+
+
+def _as_it_was(db: Store, layout: Layout, version: int) -> Layout:
+    """A version without a snapshot may have had the objects of a later one."""
+    from layout.adoption import look_alikes  # it reads the steps
+
+    frozen = layout.frozen_versions()
+    later = min((v for v in (*frozen, layout.version) if v > version), default=0)
+    if version in frozen or version not in look_alikes(db, layout, later, frozen):
+        return frozen_version(layout, version)
+    known = layout if later == layout.version else frozen_version(layout, later)
+    return known.replace(version=version, compatible_from=None)
 
 
 def _adopt(db: Store, layout: Layout, version: int | None) -> Report:

@@ -55,7 +55,7 @@ def command_for(store: Store, layout: Layout, verb: str) -> str:
     return advice.command(
         verb,
         store.label.removesuffix(f" (schema {options.schema})"),
-        layout=layout.reference or "MODULE:NAME",
+        layout="MODULE:NAME" if layout.reference is None else layout.reference,
         schema=options.schema,
         scratch=options.scratch and redacted(options.scratch),
     )

@@ -8,7 +8,9 @@ from layout import engines
 from layout.engines import Engine, jobs
 from layout.source.manifest import ENGINES
 
-OPTIONAL = set("files backup rebuild schemas databases online rehearsal batch".split())
+OPTIONAL = set(
+    "files backup rebuild schemas databases online rehearsal batch announcements".split()
+)
 
 
 @pytest.mark.parametrize("name", ENGINES)

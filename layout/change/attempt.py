@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from layout.change.consent import Consent
 from layout.change.loading import Loaded
-from layout.engines.steps.tables import Impact, Table, Tables
+from layout.engines.steps.tables import Impact, Table, Tables, Threat
 from layout.model.catalog import Object
 from layout.model.origins import Heir, Origins, Reshape
 from layout.model.progress import Progress
@@ -21,6 +21,7 @@ class Attempt:
         self.step, self.version, self.consent, self.tables = step, version, consent, tables
         self.resumed = Progress()  # what had committed before this attempt
         self.origins = Origins()
+        self.suspected: Sequence[Threat] = ()  # what an earlier try at this transaction has shown
         self.heirs: list[Heir] = []  # of what the next statement drops
         self._next: tuple[Statement, Impact] | None = None
         # What the step tells of itself
@@ -32,6 +33,9 @@ class Attempt:
 
     def resume(self, progress: Progress) -> None:
         self.resumed, self.origins = progress, progress.origins
+
+    def begin(self) -> None:
+        self.suspected = self.tables.begin()
 
     def impact(self, statement: Statement) -> Impact:
         """Of the statement that is about to run, or is running."""

@@ -27,8 +27,11 @@ class Audit(Observer):
         owner: str,
         extra_columns: Iterable[str] = (),
         baseline: Baseline | None = None,
+        *,
+        has_rows: bool = True,
     ) -> None:
-        self._db, self._owner = db, owner
+        """On a copy without rows, a foreign key that is broken says nothing."""
+        self._db, self._owner, self._has_rows = db, owner, has_rows
         self._edits: Edits = db.engine.edit.Edits(db.session)
         self._consent = Consent(self._edits, ())
         self._has_renamed = False
@@ -36,7 +39,7 @@ class Audit(Observer):
             self._faults: Faults = Counter({(f, None): n for f, n in baseline.faults.items()})
         else:
             # Where DDL commits, each statement says which tables' foreign keys it could break.
-            scanned: list[str] | None = None if db.engine.transactional_ddl else []
+            scanned: list[str] | None = None if db.engine.transactional_ddl and has_rows else []
             self._faults = self._edits.faults(scanned)
             baseline = Baseline(
                 _totals(self._faults), scanned, self._of_neighbours(), [*extra_columns]
@@ -47,7 +50,8 @@ class Audit(Observer):
         self.before(statement)
 
     def before(self, statement: Statement) -> None:
-        self._scan(self.attempt.impact(statement).unchecked)
+        if self._has_rows:
+            self._scan(self.attempt.impact(statement).unchecked)
 
     def _scan(self, tables: Collection[str]) -> None:
         """Note the violations that tables have, before a write that could add to them."""

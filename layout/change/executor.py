@@ -85,7 +85,8 @@ class Executor:
                     self._call(step.function)
                 for group in step.groups:
                     self._run_group(group)
-            self._policy.finish()
+            with self._blaming(step.name):
+                self._policy.finish()
         except Exception:
             with suppress(LayoutError, db.session.Error):  # never hide the first error
                 self._policy.abandon(self._failed_at)

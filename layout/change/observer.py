@@ -70,6 +70,7 @@ class Observers(Observer):
             member.begin_step(attempt)
 
     def begin(self) -> None:
+        self.attempt.begin()
         for member in self._members:
             member.begin()
 

@@ -31,6 +31,7 @@ class Policy(ABC):
         self._db, self._editor, self._record = db, editor, record
         self._observers, self._attempt = observers, attempt
         self._savepoints: dict[str, Any] = {}  # the observers' state at each of the step's own
+        self._is_grouped = False
 
     def start(self) -> None:
         self._attempt.resume(self._record.progress)
@@ -47,12 +48,15 @@ class Policy(ABC):
         """The statements in the block commit together. If it raises, they are undone."""
         state = self._observers.state()
         self._editor.require_transaction()
+        was_grouped, self._is_grouped = self._is_grouped, True
         try:
             with self._editor.savepoint():
                 yield
         except BaseException:
             self._observers.restore(state)
             raise
+        finally:
+            self._is_grouped = was_grouped
 
     def together(self, work: Callable[[], _T]) -> _T:
         """The same, for work that may be started again."""
@@ -79,6 +83,10 @@ class Policy(ABC):
     @property
     def has_escaped(self) -> bool:
         return self._editor.has_escaped
+
+    def _require_alone(self) -> None:
+        if self._is_grouped:
+            raise UpgradeError("this statement commits by itself, so it cannot be in a transaction")
 
     def _observed(self, statement: Statement, send: Callable[[], Rows]) -> Rows:
         attempt, observers = self._attempt, self._observers
@@ -127,6 +135,7 @@ class OneTransaction(Policy):
     def run(self, statement: Statement, send: Send) -> Rows:
         is_on_copy = not self._db.engine.transactional_ddl  # where a commit does no harm
         if is_on_copy and self._attempt.impact(statement).is_final:
+            self._require_alone()
             self._observers.before_commit()
             self._observers.foresee(statement)
         return self._observed(statement, lambda: send(statement))
@@ -253,7 +262,6 @@ class DdlCommits(Policy):
     ) -> None:
         super().__init__(db, editor, record, observers, attempt)
         self._announcements = db.engine.announcements
-        self._is_grouped = False
         self._has_rows = False  # that have not committed
         self._saved: Any = None  # the observers' state at the last commit
 
@@ -313,8 +321,7 @@ class DdlCommits(Policy):
 
     def _final(self, statement: Statement, send: Send) -> Rows:
         session, announcements = self._db.session, self._announcements
-        if self._is_grouped:
-            raise UpgradeError("this statement commits by itself, so it cannot be in a transaction")
+        self._require_alone()
         self._editor.require_transaction()
         self._observers.before_commit()
         self._observers.foresee(statement)
@@ -350,12 +357,8 @@ class DdlCommits(Policy):
 
     @contextmanager
     def group(self) -> Iterator[None]:
-        was_grouped, self._is_grouped = self._is_grouped, True
-        try:
-            with super().group():
-                yield
-        finally:
-            self._is_grouped = was_grouped
+        with super().group():
+            yield
         self._commit_if_possible()
 
     def finish(self) -> None:

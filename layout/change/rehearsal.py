@@ -59,7 +59,8 @@ class Rehearsal:
 
     def _try(self, copy: Store) -> None:
         db, layout = self._db, self._layout
-        audit, rows = Audit(copy, layout.name, self._extra_columns), _WithoutRows(copy)
+        audit = Audit(copy, layout.name, self._extra_columns, has_rows=False)
+        rows = _WithoutRows(copy)
         executor = Executor(copy, layout, [audit, rows, self.transcript], original=db)
         self.transcript.statements.clear()
         try:

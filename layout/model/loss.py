@@ -31,8 +31,9 @@ class Safeguard(NamedTuple):
     identity: int = 0  # the engine's own, which follows it through renames
 
     def __str__(self) -> str:
-        name = f"{self.table}.{self.part}" if self.part else self.table
-        return f"the {self.kind} of {name}"
+        if not self.part:
+            return f"the {self.kind} of {self.table}"
+        return f"{'the counter of' if self.kind == COUNTER else self.kind} {self.table}.{self.part}"
 
 
 COUNTER = "counter"

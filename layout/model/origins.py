@@ -95,9 +95,8 @@ class Origins(NamedTuple):
 
 
 def _holder(names: Names, origin: str) -> str | None:
-    if names.get(origin, origin) == origin:
-        return origin
-    return next((name for name, found in names.items() if found == origin), None)
+    holders = (name for name, found in names.items() if found == origin)
+    return next(holders, None if origin in names else origin)
 
 
 def _renamed(names: Names, changes: Names, new: Collection[str]) -> dict[str, str | None]:

@@ -12,7 +12,7 @@ ADD_TAGS = """CREATE TABLE tags (
 STARRED, TAGGED = SCORES + ADD_STARS, SCORES + ADD_TAGS
 ROWS = "INSERT INTO scores (id, points) VALUES (1, 10), (2, 20), (3, 30);"
 UNTOUCHED = [10, 20, 30]
-BUMP = "UPDATE scores SET points = points + 1;"
+BUMP = "\n-- allow_loss: scores.points\nUPDATE scores SET points = points + 1;"
 DELETE = "DELETE FROM scores WHERE id = 3;"
 V1 = Layout(SCORES)
 
@@ -20,6 +20,11 @@ V1 = Layout(SCORES)
 def with_steps(*steps, statements=SCORES, **keys):
     """The layout that these steps lead to, from version 1."""
     return Layout(statements, version=len(steps) + 1, upgrades=dict(enumerate(steps, 2)), **keys)
+
+
+def bump(step):
+    step.allow_loss("scores.points")
+    return step.execute(BUMP)
 
 
 def points(site):

@@ -31,6 +31,7 @@ from tests.contract.scores import (
     STARRED,
     UNTOUCHED,
     V1,
+    bump,
     points,
     unrehearsed,
     with_steps,
@@ -279,7 +280,7 @@ async def test_the_loop_runs_while_a_step_blocks_and_a_cancelled_upgrade_commits
     loop, reached, released = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
 
     def step(db):
-        db.execute(BUMP)
+        bump(db)
         loop.call_soon_threadsafe(reached.set)
         assert released.wait(LONG)
         db.execute(BUMP)

@@ -13,6 +13,7 @@ from tests.contract.scores import (
     STARRED,
     UNTOUCHED,
     V1,
+    bump,
     points,
     with_steps,
 )
@@ -40,7 +41,7 @@ def fail(step):
 
 
 def after_a_write(then):
-    return with_steps(lambda step: (step.execute(BUMP), then(step)))
+    return with_steps(lambda step: (bump(step), then(step)))
 
 
 @pytest.mark.parametrize(
@@ -84,6 +85,7 @@ def test_a_failure_undoes_the_steps_before_it(old, first):
 
 def test_a_step_may_use_savepoints_of_its_own(old):
     def step(step):
+        step.allow_loss("scores.points")
         for sql in BUMP, "SAVEPOINT a", BUMP, "ROLLBACK TO SAVEPOINT a", "RELEASE SAVEPOINT a":
             step.execute(sql)
 

@@ -42,6 +42,7 @@ def test_each_row_comes_once_under_a_key_of_two_columns(site, key, size):
 
 def test_a_walk_ends_while_the_step_adds_changes_and_deletes_rows(old):
     def step(step):
+        step.allow_loss("scores")
         where = f"id <> {old.placeholder} -- not it"
         for [(key, value)] in step.batches("scores", where=where, parameters=[2], size=1):
             step.execute(f"INSERT INTO scores VALUES ({key + 10}, {value * 11})")

@@ -57,3 +57,12 @@ def test_a_url_without_a_database_does_not_stop_the_rest(site, cli, tmp_path):
     cli("init", "good.db")
     result = cli("check", re.sub(r"@/\w+", "@/", site.url), "good.db")
     assert "2 stores: 1 compatible" in result.output
+
+
+def test_upgrade_creates_a_store_only_when_told_to(site, cli, tmp_path):
+    project(tmp_path, SCORES, 1)
+    before = site.contents()
+    result = cli("upgrade", site.url)
+    assert (result.exit_code, "--create" in result.output, site.contents()) == (4, True, before)
+    assert cli("upgrade", site.url, "--create").exit_code == 0
+    assert "scores" in site.tables()

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from layout import Layout, upgrade_layout
-from tests.contract.refusals import failed
-from tests.contract.scores import DELETE, SCORES, points
+from layout import InvalidLayoutError, Layout, upgrade_layout
+from tests.contract.refusals import failed, refused
+from tests.contract.scores import DELETE, SCORES, points, with_steps
 from tests.support.projects import project
 
 LOSS, DATE = "allow_loss: scores", "removable_after: 2001-02-03"
@@ -70,3 +70,17 @@ def test_a_step_is_not_dated_by_text(cli, tmp_path, engine, is_named):
     lines = cli("upgrade", "--list", "--format", "json").stdout.splitlines()
     dates = [json.loads(line)["removable_after"] for line in lines]
     assert dates == [None] * len(steps) + ["2001-02-04"] * len(steps)
+
+
+def test_a_directive_is_read_in_any_case(old):
+    refused(old, with_steps("-- REFUSE: not yet\nSELECT 1"), "not yet")
+    upgrade_layout(old.url, with_steps(f"-- Verify: Values\n-- Allow_Loss: scores\n{DELETE}"))
+    assert points(old) == [10, 20]
+
+
+@pytest.mark.parametrize(
+    "line", ["allow-loss: scores", "allowloss: scores", "allow_loss scores", "transactions: none"]
+)
+def test_a_near_miss_is_an_error(old, line):
+    layout = with_steps(f"-- {line}\n{DELETE}")
+    refused(old, layout, "allow_loss|`transaction`", InvalidLayoutError)

@@ -42,20 +42,11 @@ def test_a_draft_is_labelled_and_passes_strict_once_accepted(app, statements, ha
     ("step", "statements", "hazards"),
     [
         (UNIQUE, NOTES + UNIQUE, {"depends-on-rows notes.body"}),
-        ("DELETE FROM notes WHERE n = 0;", NOTES, {"loses-data notes"}),
-        ("UPDATE notes SET n = 0 WHERE body = '';", NOTES, {"loses-data notes.n"}),
         (
             "ALTER TABLE notes RENAME COLUMN body TO title;",
             NOTES.replace("body", "title"),
             {"breaks-old-builds notes.body"},
         ),
-        ("DROP TABLE notes;" + NOTES, NOTES, {"loses-data notes"}),
-        (
-            "ALTER TABLE notes DROP n; ALTER TABLE notes ADD n INTEGER;",
-            NOTES,
-            {"loses-data notes.n"},
-        ),
-        (SCORES + "DROP TABLE notes;", SCORES, {"loses-data notes", "breaks-old-builds notes"}),
     ],
 )
 def test_a_hand_written_step_warns_on_its_line_and_fails_only_under_strict(
@@ -66,6 +57,39 @@ def test_a_hand_written_step_warns_on_its_line_and_fails_only_under_strict(
     assert (result.exit_code, hazards_in(result.output)) == (0, hazards)
     assert "::warning file=statements/upgrades/0002_x.sql,line=2," in result.output
     assert app.run("snapshot", "--check", "--strict").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "statements", "name"),
+    [
+        ("DELETE FROM notes WHERE n = 0;", NOTES, "notes"),
+        ("UPDATE notes SET n = 0 WHERE body = '';", NOTES, "notes.n"),
+        ("DROP TABLE notes;" + NOTES, NOTES, "notes"),
+        ("ALTER TABLE notes DROP n; ALTER TABLE notes ADD n INTEGER;", NOTES, "notes.n"),
+        ("ALTER TABLE notes DROP n;", NOTES.replace(", n INTEGER", ""), "notes.n"),
+        (SCORES + "DROP TABLE notes;", SCORES, "notes"),
+    ],
+)
+def test_ci_fails_for_a_loss_that_is_not_declared_and_prints_the_line(app, step, statements, name):
+    app.change(NOTES, statements, steps={"0002_x.sql": step})
+    result = checked(app)
+    assert result.exit_code == 1
+    assert f"-- allow_loss: {name}" in result.output
+    for line in f"-- allow_loss: {name}", f"-- hazard: loses-data {name}":
+        app.step.write_text(f"{line}\n{step}")
+        assert app.run("snapshot", "--check").exit_code == 0
+
+
+def test_ci_finds_a_python_steps_write_that_only_rows_would_reach(app):
+    step = """def upgrade(step):
+    for rows in step.batches("notes"):
+        step.execute("UPDATE notes SET n = 0")
+"""
+    app.change(NOTES, NOTES, steps={"0002_x.py": step})
+    result = checked(app)
+    assert (result.exit_code, 'step.allow_loss("notes.n")' in result.output) == (1, True)
+    app.step.write_text(step.replace("\n", '\n    step.allow_loss("notes.n")\n', 1))
+    assert app.run("snapshot", "--check").exit_code == 0
 
 
 def test_a_new_formula_must_satisfy_the_columns_constraints(app):

@@ -23,7 +23,8 @@ STEP = f"""
 import os, pathlib, signal, time
 
 def upgrade(step):
-    step.execute("{BUMP}")
+    step.allow_loss("scores.points")
+    step.execute({BUMP!r})
     if step.execute("SELECT 1 FROM scores WHERE id = 4").fetchall() and os.path.exists("trouble"):
         pathlib.Path("in_trouble").touch()
         exec(pathlib.Path("trouble").read_text())

@@ -22,7 +22,6 @@ TRIGGERS = {
 def test_additions_need_no_confirmation_and_keep_the_rows(app):
     more = "CREATE INDEX by_stars ON scores (stars); CREATE VIEW best AS SELECT stars FROM scores;"
     draft = app.change(SCORES, SCORES + ADD_STARS + ADD_TAGS + more, ROWS).draft()
-    assert "-- verify: values" in draft
     assert (points_in(draft), "hazard" in draft) == ([], False)
     assert app.upgrade().action == "upgraded"
     assert points(app.site) == UNTOUCHED

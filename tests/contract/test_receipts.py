@@ -5,10 +5,9 @@ import re
 
 import pytest
 
-from layout import InvalidLayoutError, Layout, check_layout, upgrade_layout
-from tests.contract.abilities import only_where
+from layout import Layout, check_layout, upgrade_layout
 from tests.contract.refusals import refused
-from tests.contract.scores import ADD_STARS, ADD_TAGS, SCORES, STARRED, TAGGED, V1, with_steps
+from tests.contract.scores import ADD_STARS, ADD_TAGS, STARRED, TAGGED, V1, with_steps
 from tests.support.projects import project
 
 TIDY = """
@@ -68,19 +67,29 @@ def test_progress_names_each_stage_and_counts_rows(old):
     ]
 
 
-@only_where(transactional_ddl=True)
 def test_a_dry_run_does_it_all_and_leaves_no_trace(cli, old, new_site, steps):
-    sites = old, (bare := new_site()), new_site()
-    bare.run(SCORES, ADD_TAGS)
+    sites = old, new_site()
     before = [site.contents() for site in sites]
-    result = cli("upgrade", *(site.url for site in sites), "--dry-run")
-    for line in "would be upgraded", "scores: from 3 to 2", "would be adopted", "be initialised":
+    result = cli("upgrade", *(site.url for site in sites), "--dry-run", "--create")
+    for line in "would be upgraded", "CREATE TABLE tags", "be initialised":
         assert line in result.stdout
+    assert ("scores: from 3 to 2" in result.stdout) == old.transactional_ddl
     assert upgrade_layout(old.url, Layout.load("statements"), dry_run=True).action == "upgraded"
     assert [site.contents() for site in sites] == before
 
 
-@only_where(transactional_ddl=False)
-def test_a_dry_run_that_could_not_be_undone_is_refused(old):
-    layout = with_steps(ADD_STARS, statements=STARRED)
-    refused(old, layout, "cannot roll DDL back", InvalidLayoutError, dry_run=True)
+def test_a_dry_run_adopts_nothing(site):
+    site.run(STARRED.partition(";")[0], ADD_STARS)
+    before = site.contents()
+    receipt = upgrade_layout(site.url, with_steps(ADD_STARS, statements=STARRED), dry_run=True)
+    assert (receipt.action, site.contents()) == ("adopted", before)
+
+
+@pytest.mark.parametrize("first_line", ["", "-- transaction: none"])
+def test_a_dry_run_has_the_sql_and_finds_a_loss_in_the_real_rows(old, first_line):
+    before, step = old.contents(), f"{first_line}\n{ADD_STARS}"
+    receipt = upgrade_layout(old.url, with_steps(step, statements=STARRED), dry_run=True)
+    assert (receipt.statements, old.contents()) == ((ADD_STARS,), before)
+    drop = "ALTER TABLE scores DROP COLUMN points;"
+    layout = with_steps(step + drop, statements=STARRED + drop)
+    refused(old, layout, "scores.points was dropped with 3 values", dry_run=True)

@@ -3,10 +3,10 @@
 import pytest
 
 from layout import Layout, UpgradeError, ensure_layout, upgrade_layout
-from layout.change.upgrade import rehearsal
+from layout.change import rehearsal
 from tests.contract.abilities import only_where
 from tests.contract.refusals import refused
-from tests.contract.scores import ADD_STARS, ADD_TAGS, BUMP, SCORES, STARRED, with_steps
+from tests.contract.scores import ADD_STARS, ADD_TAGS, BUMP, SCORES, STARRED, bump, with_steps
 
 pytestmark = only_where(transactional_ddl=False)
 
@@ -18,7 +18,7 @@ pytestmark = only_where(transactional_ddl=False)
         (lambda step: step.execute(ADD_TAGS), "do not lead to.*table tags"),
         (f"{ADD_STARS} ALTER TABLE nowhere ADD a INTEGER", "nowhere"),
         (f"{ADD_TAGS} INSERT INTO tags VALUES (1, 'a')", "tags"),
-        (lambda step: (step.execute(BUMP), step.execute(ADD_TAGS)), "table tags"),
+        (lambda step: (bump(step), step.execute(ADD_TAGS)), "table tags"),
         (lambda step: (step.execute(ADD_STARS), step.create("tgas")), "no object"),
         (lambda step: (step.execute(ADD_STARS), step.exceute(BUMP)), "AttributeError"),
     ],
@@ -52,12 +52,12 @@ def test_a_step_that_needs_rows_is_not_refused_for_their_absence(old):
 
 
 def by_rowcount(step):
-    if step.execute(BUMP).rowcount:
+    if bump(step).rowcount:
         step.execute(ADD_STARS)
 
 
 def after_a_write_and_ddl(step):
-    step.execute(BUMP)
+    bump(step)
     step.execute(ADD_STARS)
     step.note(next(iter(step.execute("SELECT points FROM scores"))))
 
@@ -95,7 +95,7 @@ def test_an_upgrader_that_is_overtaken_before_the_copy_is_not_refused(old, monke
 
 def test_what_a_committed_step_has_said_is_in_the_error_and_in_the_resumed_receipt(old):
     def second(step):
-        step.count("bumped", step.execute(BUMP).rowcount)
+        step.count("bumped", bump(step).rowcount)
         step.note("All went up.")
 
     duplicate = "INSERT INTO scores VALUES (1, 1)"

@@ -79,7 +79,8 @@ def test_a_dry_run_prints_the_sql_and_changes_nothing(site):
 def test_a_value_is_lost_only_where_it_is_named(site, drift, name):
     layout = filled(site, Layout(SCORES + INDEX), drop_index(site), *drift)
     assert f"--allow-loss {name}" in refused(site, layout, allow_loss=["scores.points"])
-    assert name in repaired(site, layout, allow_loss=[name.upper()]).steps[0].dropped
+    spelled = name if site.engine == "mysql" else name.upper()  # as the engine would take it
+    assert name in repaired(site, layout, allow_loss=[spelled]).steps[0].dropped
 
 
 def test_what_holds_no_value_may_go(site):

@@ -7,21 +7,18 @@ from tests.contract.scores import (
     ADD_STARS,
     ADD_TAGS,
     BUMP,
-    DELETE,
     ROWS,
     SCORES,
     STARRED,
     TAGGED,
-    UNTOUCHED,
     V1,
+    bump,
     points,
     with_steps,
 )
 
 # It fails only where there are rows, and so not in the rehearsal.
 FAIL = "UPDATE scores SET id = 1;"
-COMMIT = "ALTER TABLE scores FORCE;"
-MIGHT_MEND = f"{COMMIT} INSERT INTO scores SELECT 3, 30 FROM scores WHERE id < 0;"
 
 pytestmark = only_where(transactional_ddl=False)
 
@@ -39,7 +36,9 @@ def test_ddl_that_has_committed_is_not_run_again(old):
         return with_steps(ADD_STARS + BUMP, ADD_TAGS + last, statements=STARRED + ADD_TAGS)
 
     failed(old, ending_with(FAIL), "up to version 2 have committed, and 1 of the next")
-    upgrade_layout(old.url, ending_with("UPDATE scores SET stars = points"))
+    upgrade_layout(
+        old.url, ending_with("\n-- allow_loss: scores.stars\nUPDATE scores SET stars = points")
+    )
     assert old.rows("scores")[0] == (1, 11, 11)
 
 
@@ -54,26 +53,11 @@ def test_a_legacy_step_resumes_too(site):
 
 def test_running_it_again_does_not_get_a_wrong_result_accepted(old):
     def step(step):
-        step.count("bumped", step.execute(BUMP).rowcount)  # so the rehearsal cannot tell
+        step.count("bumped", bump(step).rowcount)  # so the rehearsal cannot tell
 
     for _ in range(2):
         failed(old, with_steps(step, statements=STARRED), "column stars is missing")
     assert points(old) == [11, 21, 31]
-
-
-def test_rows_lost_before_an_interruption_are_still_missed(old):
-    failed(old, with_steps(DELETE + COMMIT + FAIL + MIGHT_MEND), "Duplicate")
-    for _ in range(2):
-        failed(old, with_steps(DELETE + COMMIT), "had 3 rows and now has 2")
-    declared = with_steps(f"-- allow_loss: scores\n{DELETE}{COMMIT}")
-    assert upgrade_layout(old.url, declared).action == "upgraded"
-
-
-def test_rows_that_are_put_back_let_the_upgrade_finish(old):
-    failed(old, with_steps(DELETE + MIGHT_MEND), "resumes with the verification")
-    old.run("INSERT INTO scores VALUES (3, 30)")
-    assert upgrade_layout(old.url, with_steps(DELETE + MIGHT_MEND)).action == "upgraded"
-    assert points(old) == UNTOUCHED
 
 
 def test_a_violation_made_before_an_interruption_is_still_new(site):

@@ -21,6 +21,7 @@ from tests.contract.scores import (
     ROWS,
     SCORES,
     STARRED,
+    bump,
     points,
     with_steps,
 )
@@ -29,6 +30,7 @@ from tests.support.projects import project
 
 def test_steps_bring_an_older_store_to_the_layout(site):
     def count_pages(step):
+        step.allow_loss("books.pages")
         for rows in step.batches("books", columns=["id"], size=2):
             for (book,) in rows:
                 step.execute(f"UPDATE books SET pages = {book * 10} WHERE id = {book}")
@@ -36,7 +38,10 @@ def test_steps_bring_an_older_store_to_the_layout(site):
 
     ensure_layout(site.url, notes())
     site.run("INSERT INTO books VALUES (2, 'b'), (3, 'c')")
-    steps = {2: f"{ADD_PAGES}; UPDATE books SET title = '5%' WHERE id = 3", 3: count_pages}
+    steps = {
+        2: f"-- allow_loss: books.title\n{ADD_PAGES}; UPDATE books SET title = '5%' WHERE id = 3",
+        3: count_pages,
+    }
     layout = notes(ADD_PAGES, version=3, upgrades=steps)
     receipt = upgrade_layout(site.url, layout, scratch=site.scratch)
     assert (receipt.action, receipt.from_version, receipt.to_version) == ("upgraded", 1, 3)
@@ -118,7 +123,9 @@ def marked(site):
 
 
 def test_a_legacy_store_starts_from_what_version_query_says(marked):
-    layout = with_steps(ADD_STARS, ADD_TAGS + "UPDATE meta SET version = 3", **MARKED)
+    layout = with_steps(
+        ADD_STARS, f"-- allow_loss: meta\n{ADD_TAGS} UPDATE meta SET version = 3", **MARKED
+    )
     receipt = upgrade_layout(marked.url, layout)
     assert (receipt.from_version, len(receipt.steps)) == (2, 1)
 
@@ -144,6 +151,15 @@ def test_no_version_is_guessed_where_a_step_changes_only_rows(site, tmp_path):
     assert points(site) == [11, 21, 31]
 
 
+@pytest.mark.parametrize("step", [BUMP, bump])
+def test_no_version_is_guessed_without_snapshots_either(site, step):
+    site.run(SCORES, ROWS)
+    refused(site, with_steps(step), "(?s)versions 1 and 2.*adopt --version", IncompatibleStoreError)
+    adopt_layout(site.url, with_steps(step), version=1)
+    upgrade_layout(site.url, with_steps(step))
+    assert points(site) == [11, 21, 31]
+
+
 def test_a_store_of_no_known_version_goes_to_the_legacy_step(site, tmp_path):
     layout = Layout.load(project(tmp_path, SCORES, 2, {"legacy.py": LEGACY, "2.py": "1 / 0"}))
     site.run(
@@ -155,5 +171,5 @@ def test_a_store_of_no_known_version_goes_to_the_legacy_step(site, tmp_path):
 
 def test_the_legacy_step_is_verified_like_any_other(site):
     site.run("CREATE TABLE recipes (a INTEGER)", "INSERT INTO recipes VALUES (1)")
-    layout = Layout(SCORES, upgrades={"legacy": "UPDATE recipes SET a = 2"})
+    layout = Layout(SCORES, upgrades={"legacy": "INSERT INTO recipes VALUES (2)"})
     failed(site, layout, "table scores is missing")

@@ -17,12 +17,16 @@ from tests.contract.refusals import refused
 from tests.contract.scores import ADD_STARS, ADD_TAGS, SCORES, STARRED, points, with_steps
 from tests.support.projects import project
 
-STAR = "def upgrade(step):\n    step.execute(f'UPDATE scores SET stars = id * {step.version}')\n"
+STAR = """def upgrade(step):
+    step.allow_loss("scores.stars")
+    step.execute(f"UPDATE scores SET stars = id * {step.version}")
+"""
 
 
 def test_sql_python_and_inline_steps_run_in_order(old, tmp_path):
     steps = {"0002_stars.sql": ADD_STARS, "3.py": STAR, "README.md": "", "__init__.py": ""}
-    inline = {4: "UPDATE scores SET stars = stars + 1", 5: lambda step: step.execute(ADD_TAGS)}
+    more = "-- allow_loss: scores.stars\nUPDATE scores SET stars = stars + 1"
+    inline = {4: more, 5: lambda step: step.execute(ADD_TAGS)}
     folder = project(tmp_path, STARRED + ADD_TAGS, 5, steps)
     layout = Layout.load(folder, upgrades=inline)
     assert [step.version for step in upgrade_layout(old.url, layout).steps] == [2, 3, 4, 5]
@@ -88,6 +92,7 @@ def test_only_an_upgrade_that_needs_a_step_imports_it(old, new_site, tmp_path):
 def test_a_step_reads_and_writes_with_the_drivers_placeholders(old):
     def step(step):
         mark = old.placeholder
+        step.allow_loss("scores.points")
         assert (step.version, step.engine) == (2, old.engine)
         step.executemany(f"INSERT INTO scores VALUES ({mark}, {mark})", ((n, 0) for n in (4, 5)))
         rows = step.execute("SELECT id FROM scores ORDER BY id")

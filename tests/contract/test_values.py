@@ -1,4 +1,6 @@
-"""With `verify: values`, each value that was there is still there, in the same row."""
+"""Unless a step says otherwise, each value that was there is still there, in the same row."""
+
+import re
 
 import pytest
 
@@ -8,7 +10,6 @@ from tests.contract.scores import with_steps
 
 COLUMNS = "id INTEGER NOT NULL{}, a VARCHAR(9), b VARCHAR(9)"
 ROWS = "INSERT INTO t VALUES (1, '007', 'x'), (2, '8', ''), (3, NULL, 'X')"
-VERIFY = "-- verify: values\n"
 
 
 @pytest.fixture(params=[" PRIMARY KEY", ""], ids=["keyed", "keyless"])
@@ -33,8 +34,26 @@ def table(request, site):
     ],
 )
 def test_a_changed_value_is_refused_and_stays(site, table, step, complaint):
-    refused(site, with_steps(VERIFY + step, statements=table), complaint)
-    assert upgrade_layout(site.url, with_steps(step, statements=table)).action == "upgraded"
+    refused(site, with_steps(step, statements=table), complaint)
+    declared = with_steps(f"-- allow_loss: t\n{step}", statements=table)
+    assert upgrade_layout(site.url, declared).action == "upgraded"
+
+
+def test_a_refusal_shows_three_rows_with_their_keys_and_both_values(old):
+    old.run("INSERT INTO scores VALUES (4, 40)")
+    error = refused(old, with_steps("UPDATE scores SET points = -id"), "4 values differ")
+    shown = re.findall(r"id = (\d): (\d+) becomes (-\d)", str(error))
+    assert len(shown) == 3
+    assert all((was, now) == (f"{key}0", f"-{key}") for key, was, now in shown)
+
+
+def test_verify_rows_gives_up_only_the_proof_of_overwritten_values(site, table):
+    rows = "-- verify: rows\n"
+    refused(site, with_steps(f"{rows}DELETE FROM t WHERE id = 1", statements=table), "had 3 rows")
+    drop = "ALTER TABLE t DROP COLUMN a;"
+    refused(site, with_steps(rows + drop, statements=table + drop), "dropped with 2 values")
+    layout = with_steps(f"{rows}UPDATE t SET a = 'y'", statements=table)
+    assert upgrade_layout(site.url, layout).action == "upgraded"
 
 
 def test_a_value_that_a_new_type_changes_is_refused(site, table):
@@ -48,7 +67,6 @@ def test_a_value_that_a_new_type_changes_is_refused(site, table):
         else:
             step.execute("ALTER TABLE t MODIFY a INTEGER")
 
-    step.verify = "values"
     refused(site, with_steps(step, statements=new), r"column t\.a: \d value")
 
 
@@ -60,15 +78,15 @@ def test_a_value_that_a_new_type_changes_is_refused(site, table):
     ],
 )
 def test_what_is_dropped_must_be_declared_and_is_on_the_receipt(site, table, step, complaint, name):
-    refused(site, with_steps(VERIFY + step, statements=table + step), complaint)
-    layout = with_steps(f"{VERIFY}-- allow_loss: {name}\n{step}", statements=table + step)
+    refused(site, with_steps(step, statements=table + step), complaint)
+    layout = with_steps(f"-- allow_loss: {name}\n{step}", statements=table + step)
     receipt = upgrade_layout(site.url, layout)
     assert receipt.steps[0].dropped == (name,)
     assert f"dropped: {name}" in str(receipt)
 
 
 def test_a_declaration_excuses_only_its_own_column(site, table):
-    step = f"{VERIFY}-- allow_loss: t.a\nUPDATE t SET a = 'y'"
+    step = "-- allow_loss: t.a\nUPDATE t SET a = 'y'"
     refused(
         site, with_steps(f"{step}, b = 'y'", statements=table), r"verification\s+column t\.b: 3"
     )
@@ -79,9 +97,7 @@ RENAMES = "ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME COLUMN a TO c;"
 
 
 def test_values_are_followed_through_renames(site, table):
-    step = (
-        f"{VERIFY}UPDATE t SET b = b; {RENAMES} UPDATE u SET c = c; INSERT INTO u (id) VALUES (4)"
-    )
+    step = f"UPDATE t SET b = b; {RENAMES} UPDATE u SET c = c; INSERT INTO u (id) VALUES (4)"
     (record,) = upgrade_layout(site.url, with_steps(step, statements=table + RENAMES)).steps
     assert (record.dropped, record.renamed) == ((), {"t": "u"})
     assert site.rows("u")[0] == (1, "007", "x")
@@ -92,7 +108,7 @@ def test_a_table_that_is_made_anew_by_hand_is_held_to_the_old_one(site, table, s
     made = table.replace("TABLE t", "TABLE new").replace(" PRIMARY KEY", "")
     step = f"{made} INSERT INTO new SELECT {selected} FROM t;"
     step += "DROP TABLE t; ALTER TABLE new RENAME TO t"
-    layout = with_steps(VERIFY + step, statements=table.replace(" PRIMARY KEY", ""))
+    layout = with_steps(step, statements=table.replace(" PRIMARY KEY", ""))
     if passes:
         assert upgrade_layout(site.url, layout).steps[0].dropped == ()
     else:
@@ -103,7 +119,7 @@ def test_a_table_that_is_made_anew_by_hand_is_held_to_the_old_one(site, table, s
 
 def test_values_may_move_to_a_new_column(site, table):
     ddl = ["ALTER TABLE t ADD COLUMN c VARCHAR(20);", "ALTER TABLE t DROP COLUMN a;"]
-    step = VERIFY + "UPDATE t SET c = a;".join(ddl)
+    step = "UPDATE t SET c = a;".join(ddl)
     assert (
         upgrade_layout(site.url, with_steps(step, statements=table + "".join(ddl))).to_version == 2
     )

@@ -25,8 +25,8 @@ from tests.contract.scores import (
 )
 from tests.support.projects import project
 
-DECLARED = f"-- allow_loss: other, Scores\n{DELETE}"
-LOST = r'table scores had \d rows .* step.allow_loss\("scores"\)'
+DECLARED = f"-- allow_loss: other, scores\n{DELETE}"
+LOST = r'table scores (had \d|was dropped with 3) rows.* step.allow_loss\("scores"\)'
 
 
 @pytest.fixture
@@ -77,12 +77,13 @@ def test_rows_are_not_lost_unless_the_step_that_loses_them_says_so(old, steps):
     [
         [DELETE],
         [DELETE + BUMP],
+        [DELETE, "INSERT INTO scores VALUES (3, 30)"],
         [lambda step: step.execute(DELETE)],
         [DELETE.replace("3", "2"), DECLARED],
         [f"-- allow_loss: tags\n{DELETE}"],
     ],
 )
-def test_a_loss_that_nothing_later_could_mend_never_commits(old, steps):
+def test_a_loss_never_commits(old, steps):
     refused(old, with_steps(*steps), LOST)
 
 
@@ -90,9 +91,9 @@ def test_a_loss_that_nothing_later_could_mend_never_commits(old, steps):
     ("steps", "left"),
     [
         ([DECLARED], 2),
-        ([lambda step: (step.execute(DELETE), step.allow_loss("SCORES"))], 2),
+        ([lambda step: (step.execute(DELETE), step.allow_loss("scores"))], 2),
         (["-- allow_loss: scores\nDROP TABLE scores", SCORES], 0),
-        ([DELETE, "INSERT INTO scores VALUES (3, 30)"], 3),
+        ([f"{DELETE} INSERT INTO scores VALUES (3, 30)"], 3),
     ],
 )
 def test_a_declared_or_mended_loss_passes(old, steps, left):
@@ -108,7 +109,7 @@ def test_a_tolerated_column_is_dropped_only_by_a_step_that_says_so(old, tmp_path
         tolerate = 'tolerate = ["extra-column"]'
         return Layout.load(project(tmp_path, SCORES, 2, {"2.sql": step}, {1: SCORES}, tolerate))
 
-    refused(old, layout(step), r"column scores\.mine, which no snapshot has, was dropped")
+    refused(old, layout(step), r"column scores\.mine was dropped with 3 values")
     assert upgrade_layout(old.url, layout(f"-- allow_loss: scores.mine\n{step}")).to_version == 2
 
 

@@ -83,7 +83,9 @@ def test_anothers_version_marker_is_not_taken_over(site):
 
 
 META = "CREATE TABLE meta (version INTEGER, spare INTEGER); INSERT INTO meta VALUES (1, 0);"
-ADD_FORMAT = "ALTER TABLE meta ADD COLUMN format VARCHAR(9); UPDATE meta SET version = 2;"
+ADD_FORMAT = """
+-- allow_loss: meta.version
+ALTER TABLE meta ADD COLUMN format VARCHAR(9); UPDATE meta SET version = 2;"""
 
 
 @pytest.mark.parametrize("has_header", [True, False])

@@ -5,11 +5,11 @@ import subprocess
 from contextlib import contextmanager
 
 import pymysql
-from layout.engines.mysql.edit import Edits
 
 from layout import Layout
 from layout.engines.base import Options
 from layout.engines.mysql import lock
+from layout.engines.mysql.steps.edit import Edits
 from layout.source.files import Script
 from layout.sql import reader
 from layout.sql.dialects import MYSQL

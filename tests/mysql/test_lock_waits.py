@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pymysql
 import pytest
-from layout.engines.watch import Orders
 
 from layout import Layout, StoreUnavailableError, check_layout, ensure_layout, upgrade_layout
 from tests.mysql.shop import editing
@@ -78,7 +77,7 @@ def test_the_error_names_the_blocker(site, blocker, step):
 
 
 def test_a_steps_own_timeout_holds(site, blocker):
-    with editing(site.url, timeout=600) as (edits, run), edits.scope(Orders(2, False, set())):
+    with editing(site.url, timeout=600) as (edits, run), edits.scope(False):
         run("SET lock_wait_timeout = 2")
         assert run("SELECT @@lock_wait_timeout") == [(2,)]
         with pytest.raises(pymysql.OperationalError, match="Lock wait timeout"):

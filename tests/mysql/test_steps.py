@@ -1,7 +1,6 @@
 """The settings under which a step runs, and what it may do to values and triggers."""
 
 import pytest
-from layout.engines.watch import Orders
 
 from layout import Layout, UpgradeError, check_layout, diff_layout, ensure_layout, upgrade_layout
 from layout.engines.base import Options
@@ -83,7 +82,7 @@ def test_alter_ignore_is_refused(servers):
 
 def test_the_author_may_choose_to_cut_and_round(site, lax):
     site.run("CREATE TABLE t (a VARCHAR(9), b DECIMAL(5, 2))", "INSERT t VALUES ('too long', 1.25)")
-    with editing(site.url) as (edits, run), edits.scope(Orders(2, False, {"t.b"})):
+    with editing(site.url) as (edits, run), edits.scope(False):
         run("ALTER TABLE t MODIFY b INT")
         run("SET @old = @@sql_mode, sql_mode = ''")
         run("ALTER TABLE t MODIFY a VARCHAR(3)")
@@ -109,7 +108,7 @@ def test_a_setting_holds_for_its_step_and_a_user_variable_stays(site):
     site.run("CREATE TABLE t (a INT)", "CREATE PROCEDURE p() SET unique_checks = 0")
     query = "SELECT @@foreign_key_checks, @@unique_checks, @@div_precision_increment, @mine"
     with editing(site.url) as (edits, run):
-        with edits.scope(Orders(2, False, set())):
+        with edits.scope(False):
             run("SET foreign_key_checks = 0, div_precision_increment = 9, @mine = 7")
             run("CALL p()")
             run("INSERT INTO t VALUES (1)")

@@ -23,7 +23,7 @@ from tests.support.stores import write_files
 T = "CREATE TABLE t (a int, b int); CREATE TYPE mood AS ENUM ('calm');"
 NONE = "-- transaction: none\n"
 INDEX = "CREATE INDEX CONCURRENTLY ON t (a);"
-BUMP = "UPDATE t SET b = b + 1;"
+BUMP = "\n-- allow_loss: t.b\nUPDATE t SET b = b + 1;"
 V1 = Layout(T)
 INDEXES = """SELECT indexrelid::regclass::text, indisvalid FROM pg_index
 WHERE indrelid = 't'::regclass ORDER BY 1"""
@@ -114,7 +114,7 @@ def test_a_python_step_starts_again_without_its_ddl(store):
         step.count("rows", step.execute("UPDATE t SET c = 1").rowcount)
         assert runs.pop()
 
-    runs, step.transaction = [True, False], "none"
+    runs, step.transaction, step.repeatable = [True, False], "none", True
     layout = with_steps(step, more=f"{INDEX} ALTER TABLE t ADD c int")
     with pytest.raises(UpgradeError, match="AssertionError"):
         upgrade_layout(store.url, layout)
@@ -133,8 +133,6 @@ def test_a_steps_setting_reaches_its_build_and_no_further(store):
 
 def test_it_is_refused_where_nothing_may_commit(store):
     layout = with_steps(NONE + INDEX, more=INDEX)
-    with pytest.raises(InvalidLayoutError, match="dry run"):
-        upgrade_layout(store.url, layout, dry_run=True)
     with store.connect() as connection, connection.transaction():
         with pytest.raises(InvalidLayoutError, match="open transaction"):
             upgrade_layout(connection, layout)

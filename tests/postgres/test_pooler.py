@@ -94,3 +94,14 @@ def test_a_tenants_index_is_built_concurrently(pooled):
         upgrade_layout(connection, second, schema="a", scratch=pooled.scratch)
     assert upgrade_layout(pooled.url, second, schema="a", scratch=pooled.scratch).to_version == 2
     assert pooled.run("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == []
+
+
+def test_executemany_works_in_a_step_that_commits_as_it_goes(pooled):
+    def step(step):
+        for _ in range(8):
+            step.executemany("INSERT INTO t VALUES (%s)", [(n,) for n in range(8)])
+
+    step.transaction = "none"
+    ensure_layout(pooled.url, LAYOUT)
+    upgrade_layout(pooled.url, Layout(T, version=2, upgrades={2: step}))
+    assert len(pooled.rows("t")) == 64

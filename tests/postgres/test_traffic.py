@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from layout import (
@@ -41,19 +42,21 @@ def upgrade(store, *steps, more="", **keywords):
 
 def test_anothers_delete_does_not_fail_it(store):
     def step(step):
+        step.allow_loss("sessions.a")
         step.execute("UPDATE sessions SET a = 3 WHERE a = 2")
         store.run("DELETE FROM sessions WHERE a = 1", "TRUNCATE parts")
 
     assert upgrade(store, step).steps[0].rows == {"sessions": (1, 1)}
 
 
-def test_anothers_insert_does_not_hide_a_loss(store):
+def test_others_read_but_do_not_write_a_table_while_its_values_are_proved(store):
     def step(step):
-        step.execute("DELETE FROM sessions WHERE a = 1")
-        store.run("INSERT INTO sessions VALUES (9)")
+        step.execute("UPDATE sessions SET a = a")
+        assert store.rows("sessions") == [(1,), (2,)]
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            store.run("SET lock_timeout = 1", "INSERT INTO sessions VALUES (9)")
 
-    with pytest.raises(UpgradeError, match="table sessions had 3 rows and now has 2"):
-        upgrade(store, step)
+    assert upgrade(store, step).action == "upgraded"
 
 
 def test_a_table_that_the_step_did_not_write_is_not_read(store):
@@ -104,7 +107,7 @@ def test_a_loss_is_seen_however_it_comes_about(store, step, more, table):
         "SAVEPOINT s; DELETE FROM sessions; ROLLBACK TO s",
         UNDO.format("DELETE FROM sessions"),
         "UPDATE parts SET a = 3 - a",
-        "INSERT INTO sessions VALUES (7); TRUNCATE sessions; INSERT INTO sessions VALUES (5), (6)",
+        "INSERT INTO sessions VALUES (7); TRUNCATE sessions; INSERT INTO sessions VALUES (1), (2)",
         "ALTER TABLE sessions ALTER a TYPE bigint; ALTER TABLE sessions ALTER a TYPE int",
     ],
 )
@@ -131,7 +134,7 @@ def test_a_loss_is_seen_without_the_servers_counters(store):
 )
 def test_values_are_proved_where_no_statement_names_the_table(store, step, complaint):
     with pytest.raises(UpgradeError, match=complaint):
-        upgrade(store, f"-- verify: values\n{step}")
+        upgrade(store, step)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +145,7 @@ def test_values_are_proved_where_their_type_is_altered(schema, step):
     CREATE TYPE nest AS (pairs pair[]); CREATE TABLE t (n nest);"""
     ensure_layout(schema.url, Layout(first))
     schema.run("INSERT INTO t VALUES (ROW(ARRAY[ROW('a', 1)::pair]))")
-    layout = Layout(first + step, version=2, upgrades={2: f"-- verify: values\n{step}"})
+    layout = Layout(first + step, version=2, upgrades={2: step})
     with pytest.raises(UpgradeError, match=r"column t\.n: 1 value differs"):
         upgrade_layout(schema.url, layout)
 
@@ -153,7 +156,7 @@ def test_a_wider_type_keeps_its_values(schema):
     ALTER d TYPE timestamptz USING d AT TIME ZONE 'UTC'"""
     ensure_layout(schema.url, Layout(first))
     schema.run("INSERT INTO n VALUES (1, 1.5, 0.1, '2020-03-04', '{}')")
-    steps = {2: f"-- verify: values\nSET DateStyle = German; {step}"}
+    steps = {2: f"SET DateStyle = German; {step}"}
     assert (
         upgrade_layout(schema.url, Layout(first + step, version=2, upgrades=steps)).to_version == 2
     )

@@ -19,6 +19,7 @@ _SYSTEM = [*os.environ.get("PATH", "").split(os.pathsep), "/usr/sbin", "/usr/loc
 # The data is thrown away, and DDL spends most of its time waiting for the disk.
 _QUICK = (
     "--innodb-flush-log-at-trx-commit=0",
+    "--sync-binlog=0",
     "--innodb-doublewrite=0",
     "--innodb-use-native-aio=0",
     "--performance-schema=OFF",
@@ -59,7 +60,7 @@ def running(flavour, certificates=None):
             program = _mysqld()
             common = [program, "--no-defaults", *_inside(folder)]
             _call([*common, "--initialize-insecure", *_QUICK])
-            command = [*common, "--mysqlx=OFF", "--skip-log-bin"]
+            command = [*common, "--mysqlx=OFF"]
         else:
             command = _install_mariadb(folder)
         port = free_ports(1)[0] if certificates else None

@@ -23,7 +23,7 @@ from tests.support.projects import project
 from tests.support.stores import query, run_sql
 from tests.upgrade.notes import ADD_STARS, NOTES, V1, refused, with_steps
 
-SHOUT = "UPDATE notes SET body = body || '!';"
+SHOUT = "\n-- allow_loss: notes.body\nUPDATE notes SET body = body || '!';"
 UNTOUCHED = [("a",), ("b",), ("c",)]
 CLASH = "INSERT OR ROLLBACK INTO notes VALUES (1, 'again')"
 
@@ -146,7 +146,9 @@ def test_a_connection_without_a_journal_still_rolls_back(old, connect):
     connection.execute("PRAGMA journal_mode = OFF").fetchall()
     connection.execute("PRAGMA cache_size = 1")
     with pytest.raises(UpgradeError):
-        upgrade_layout(connection, with_steps("UPDATE notes SET body = zeroblob(99999)", fail))
+        upgrade_layout(
+            connection, with_steps(f"{SHOUT} UPDATE notes SET body = zeroblob(99999)", fail)
+        )
     assert bodies(old) == UNTOUCHED
 
 

@@ -18,7 +18,7 @@ from tests.support.projects import project
 from tests.support.stores import query, run_sql
 from tests.upgrade.notes import NOTES, V1, refused, with_steps
 
-SHOUT = with_steps("UPDATE notes SET body = body || '!'")
+SHOUT = with_steps("-- allow_loss: notes.body\nUPDATE notes SET body = body || '!'")
 
 
 def test_the_backup_is_the_store_as_it_was(old, tmp_path, connect):
@@ -97,7 +97,7 @@ def test_without_a_safe_place_for_the_backup_no_step_runs(old, monkeypatch, targ
 
 def test_no_backup_is_made_unless_steps_run(tmp_path):
     stores = [tmp_path / "new.db", tmp_path / "new.db", run_sql(tmp_path / "bare.db", NOTES)]
-    receipts = [upgrade_layout(store, SHOUT, backup=tmp_path) for store in stores]
+    receipts = [upgrade_layout(store, V1, backup=tmp_path) for store in stores]
     assert [receipt.action for receipt in receipts] == ["initialised", "current", "adopted"]
     assert set(tmp_path.iterdir()) == set(stores)
 

@@ -14,11 +14,16 @@ LOOSER = "CREATE TABLE notes (id INTEGER PRIMARY KEY, body TEXT);"
 def rebuilding(store):
     """Make a store with one definition of t, and give the layout that rebuilds it to another."""
 
-    def prepare(before, rows, after, columns=None, beside=""):
+    def prepare(before, rows, after, columns=None, beside="", losing=()):
         ensure_layout(store, Layout(f"CREATE TABLE t {before}; {beside}"))
         run_sql(store, rows)
         table = f"CREATE TABLE t {after};"
-        return with_steps(lambda step: step.rebuild(table, columns), statements=table + beside)
+
+        def step(step):
+            step.allow_loss(*losing)
+            step.rebuild(table, columns)
+
+        return with_steps(step, statements=table + beside)
 
     return prepare
 
@@ -53,7 +58,7 @@ def test_values_and_rowids_are_kept(store, rebuilding, before, after, values):
 def test_columns_are_filled_from_the_old_row(store, rebuilding):
     columns = {"A": "b", "b": '"a" -- swapped', "c": "t.a + (SELECT max(b) FROM t)"}
     before, after = "(a PRIMARY KEY, b, gone) WITHOUT ROWID", "(a, b, c, d DEFAULT 4)"
-    layout = rebuilding(before, "INSERT INTO t VALUES (1, 2, 0)", after, columns)
+    layout = rebuilding(before, "INSERT INTO t VALUES (1, 2, 0)", after, columns, losing=["t"])
     receipt = upgrade_layout(store, layout)
     assert query(store, "SELECT * FROM t") == [(2, 1, 3, 4)]
     assert receipt.steps[0].notes == ("t: rebuilt, 1 row", "t: column gone was dropped")
@@ -200,7 +205,7 @@ def test_full_text_search_finds_the_right_rows(
         INSERT INTO t (rowid, a, n) VALUES (5, 'secret', 1), (9, 'pear', 2);
         INSERT INTO f (rowid, a) VALUES (9, 'pear');
     """
-    upgrade_layout(store, rebuilding("(a, n)", rows, after, columns, index))
+    upgrade_layout(store, rebuilding("(a, n)", rows, after, columns, index, ["t.a"]))
     assert query(store, "SELECT rowid FROM f WHERE f MATCH ?", [word]) == rowids
 
 

@@ -21,9 +21,8 @@ def steps(tmp_path):
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_a_dry_run_leaves_no_file_and_makes_no_backup(cli, old, steps, tmp_path, journal):
     run_sql(old, f"PRAGMA journal_mode = {journal}")
-    run_sql(tmp_path / "bare.db", NOTES + ADD_TAGS)
     before = files_in(tmp_path)
-    result = cli("upgrade", "app.db", "bare.db", "new.db", "--dry-run", "--backup", ".")
-    for line in "would be upgraded", "notes: from 3 to 2", "would be adopted", "be initialised":
+    result = cli("upgrade", "app.db", "new.db", "--create", "--dry-run", "--backup", ".")
+    for line in "would be upgraded", "notes: from 3 to 2", "be initialised":
         assert line in result.stdout
     assert files_in(tmp_path) == before

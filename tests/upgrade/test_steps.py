@@ -10,7 +10,10 @@ from tests.support.projects import project
 from tests.support.stores import ROOT, STATEMENTS, files_in, query, run_sql, write_files
 from tests.upgrade.notes import ADD_STARS, NOTES, refused, with_steps
 
-STAR = "def upgrade(step):\n    step.execute('UPDATE notes SET stars = id * ?', [step.version])\n"
+STAR = """def upgrade(step):
+    step.allow_loss("notes.stars")
+    step.execute("UPDATE notes SET stars = id * ?", [step.version])
+"""
 
 
 def test_with_nothing_to_do_an_upgrade_imports_no_more_than_the_gate(old):
@@ -44,6 +47,7 @@ def test_what_sqlite_cannot_run_in_a_step_is_named(old, tmp_path, step, complain
 
 def test_a_step_reads_and_writes_through_either_driver(old, connect):
     def step(step):
+        step.allow_loss("notes.body")
         step.executemany("INSERT INTO notes VALUES (?, ?)", ((n, "x") for n in range(4, 2504)))
         rows = step.execute("WITH n (i) AS (SELECT id FROM notes) SELECT i FROM n ORDER BY i")
         for _ in rows:

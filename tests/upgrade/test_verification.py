@@ -30,7 +30,12 @@ def test_a_view_that_was_broken_already_stops_nothing(old):
 
 
 @pytest.mark.parametrize(
-    "step", [DECLARED, "UPDATE tags SET note = 102 - note", "INSERT INTO tags VALUES (99, 'y')"]
+    "step",
+    [
+        DECLARED,
+        "-- allow_loss: tags\nUPDATE tags SET note = 102 - note",
+        "INSERT INTO tags VALUES (99, 'y')",
+    ],
 )
 def test_a_new_foreign_key_violation_is_refused(tagged, step):
     refused(tagged, with_steps(step, statements=TAGGED), "tags refers to a row that notes lacks")
@@ -72,7 +77,7 @@ def test_a_tolerated_column_is_not_dropped_by_a_step_that_never_knew_of_it(old, 
         tolerate = 'tolerate = ["extra-column"]'
         return Layout.load(project(tmp_path, NOTES, 2, {"2.py": step}, {1: NOTES}, tolerate))
 
-    refused(old, layout(step), r"column notes\.Mine, which no snapshot has, was dropped")
+    refused(old, layout(step), r"column notes\.mine was dropped with 3 values")
     receipt = upgrade_layout(old, layout(step + "    step.allow_loss('notes.mine')"))
     assert "notes: column mine was dropped" in receipt.steps[0].notes
 
@@ -92,17 +97,16 @@ def test_values_are_proved_through_triggers_and_rebuilds(store):
     CREATE TRIGGER g AFTER INSERT ON t BEGIN UPDATE u SET n = n * 1.0; END;"""
     ensure_layout(store, Layout(first))
     run_sql(store, "INSERT INTO t VALUES (1, x'00'); INSERT INTO u VALUES (1)")
-    step = "-- verify: values\nINSERT INTO t VALUES (2, 2)"
+    step = "INSERT INTO t VALUES (2, 2)"
     refused(store, with_steps(step, statements=first), "column u.n: 1 value differs")
 
     def renaming(expression):
         def step(step):
             step.rebuild("t", {"c": expression})
 
-        step.verify = "values"
         return with_steps(step, statements=first.replace("(a, b)", "(c, b)"))
 
-    refused(store, renaming("a + 1"), "column t.c: 1 value differs")
+    refused(store, renaming("a + 1"), "column t.a was dropped with 1 value")
     assert upgrade_layout(store, renaming("a")).steps[0].dropped == ()
 
 

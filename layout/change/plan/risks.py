@@ -62,24 +62,27 @@ class Risks(Observer):
                 names = [] if self.attempt.is_declared(table) else [table.keeper or origin]
             self.hazards += (Hazard(Risk.LOSES_DATA, name, harm.value, placed) for name in names)
 
-    def end_step(self) -> None:
-        """A loop over no rows runs none of its writes, so those in its function count too."""
-        name = self.attempt.step.name
-        for text, line in _texts(self.attempt.step.function):
-            if text.lstrip()[:8].upper().startswith(_WRITES) and text.strip() not in self._placed:
-                with suppress(LayoutError):
-                    statement = self._editor.statement(text)
-                    placed = Statement(statement.sql, statement.dialect, name, line)
-                    self.statements.append(placed)
-                    self._note(statement, placed)
-                self.attempt.leave()
-
     def close(self) -> None:
-        """However the step has ended."""
-        for loss, statement in self.safeguards.noted_losses.items():
-            if statement and (placed := self._placed.get(statement.sql)):
+        """However the step has ended. What it has not come to counts by its words: a loop over no
+        rows runs none of its writes, and a failure leaves the rest of a script."""
+        for statement in self._not_run():
+            with suppress(LayoutError):
+                self._note(statement, statement)
+            self.attempt.leave()
+        for loss, cause in self.safeguards.noted_losses.items():
+            if cause and (placed := self._placed.get(cause.sql)):
                 self.hazards.append(Hazard(Risk.LOSES_DATA, loss.name, loss.text, placed))
         self.safeguards.noted_losses = {}
+
+    def _not_run(self) -> Iterator[Statement]:
+        step = self.attempt.step
+        yield from (each for each in step.statements if each.sql not in self._placed)
+        for text, line in _texts(step.function):
+            if text.lstrip()[:8].upper().startswith(_WRITES) and text.strip() not in self._placed:
+                with suppress(LayoutError):
+                    found = self._editor.statement(text)
+                    self.statements.append(Statement(found.sql, found.dialect, step.name, line))
+                    yield self.statements[-1]
 
     def is_declared(self, hazard: Hazard, ddl: Ddl) -> bool:
         consent = self._consents[hazard.statement.source]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from layout.change.audit import Audit
 from layout.change.editor import Editor
@@ -99,7 +99,9 @@ def unaccepted_hazards(
 def _observed(db: Store, goal: Layout, steps: Sequence[Loaded]) -> Risks:
     risks = Risks(db)
     for step in steps:
-        with suppress(UpgradeError):  # the check of the steps reports it
-            Executor(db, goal, [risks.safeguards, risks]).run([step])
+        executor = Executor(db, goal, [risks.safeguards, risks])
+        undoing = executor.editor.savepoint() if db.engine.transactional_ddl else nullcontext()
+        with suppress(UpgradeError), undoing:  # the check of the steps reports it
+            executor.run([step])
         risks.close()
     return risks

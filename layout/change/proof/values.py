@@ -36,7 +36,7 @@ class Proof(Observer):
 
     def begin(self) -> None:
         self._at_start = self.attempt.origins
-        for threat in concerning(self.attempt, self.attempt.tables.begin()):
+        for threat in concerning(self.attempt, self.attempt.suspected):
             with self._reading():
                 self._keep(threat)
 

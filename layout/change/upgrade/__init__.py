@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
+from layout import advice
 from layout.change.batches import backfill
 from layout.change.receipt import Receipt
 from layout.change.step import Step
@@ -42,7 +43,7 @@ def upgrade_layout(
         if report.verdict is Verdict.COMPATIBLE and not has_stale_promise(report, goal):
             return Receipt.of("current", report, dry_run)
         if report.verdict is Verdict.FRESH and not create:
-            report.require_compatible()
+            report._replace(advice=advice.NOT_CREATED).require_compatible()
         from layout.change.upgrade.run import Upgrade  # a usual start is spared these
         from layout.source.steps import find_steps
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from layout.engines.ddl import Change, Ddl, Stage
+from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.engines.postgres import definitions
 from layout.engines.postgres.definitions import Fact, sql_name
 from layout.engines.postgres.plan import columns, facts
@@ -118,7 +118,12 @@ def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
         yield Change(
             Stage.DETACH, sql if "partition bound" in old else f"{head} NO INHERIT {parent}"
         )
-    yield from (Change(Stage.DETACH, f"{head} {_UNDOING[k]}") for k in _UNDOING if k in lost)
+    for kind in (each for each in _UNDOING if each in lost):
+        doubt = Doubt(
+            f"the {kind} of {change.old.name} is turned off", change.old.name, "SELECT -1"
+        )
+        is_drift = kind.endswith("row security") and not ddl.is_online
+        yield Change(Stage.DETACH, f"{head} {_UNDOING[kind]}", [doubt] * is_drift)
     constraints = _Constraints(ddl, change)
     yield from constraints.drops()
     yield from columns.changes(ddl, change)

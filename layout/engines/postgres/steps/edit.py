@@ -193,6 +193,8 @@ class Edits(edits.Edits):
 
     def faults(self, written: Collection[str] | None) -> Faults:
         """The server keeps keys and views sound itself, except for the checks that it defers."""
+        if written is not None and not written:
+            return Counter()
         try:
             with self.session.transaction(keep=False):
                 self.session.run("SET CONSTRAINTS ALL IMMEDIATE")
