@@ -7,7 +7,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import commands, live, opening, scaling, servers, writing
+from benchmarks import commands, live, opening, proving, scaling, servers, writing
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -21,7 +21,9 @@ BENCHMARKS = {
         commands.many_stores,
         writing.initialising,
         writing.write_transactions,
-        writing.rebuilding,
+        proving.rebuilding,
+        proving.backfilling,
+        proving.overwriting,
         scaling.growth,
         scaling.shapes,
         servers.usual_check,

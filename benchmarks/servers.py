@@ -46,7 +46,7 @@ CREATE INDEX t{n}_by_name ON t{n} (name, size);
 """
 
 
-def _on(*flavours: str) -> Callable[[Callable[[Path, str], Rows]], Callable[[Path], Rows]]:
+def on(*flavours: str) -> Callable[[Callable[[Path, str], Rows]], Callable[[Path], Rows]]:
     """Run a benchmark on each of these servers."""
 
     def decorate(benchmark: Callable[[Path, str], Rows]) -> Callable[[Path], Rows]:
@@ -63,7 +63,7 @@ def _on(*flavours: str) -> Callable[[Callable[[Path, str], Rows]], Callable[[Pat
     return decorate
 
 
-@_on(*FLAVOURS)
+@on(*FLAVOURS)
 def usual_check(_: Path, flavour: str) -> Rows:
     site, layout = _store(flavour, 60), Layout(_statements(60))
     theirs = _alembic(flavour, site.url)
@@ -75,9 +75,9 @@ def usual_check(_: Path, flavour: str) -> Rows:
     yield untargeted(faster("the same, on open connections", *times))
 
 
-@_on("postgres")
+@on("postgres")
 def beside_tenants(_: Path, flavour: str) -> Rows:
-    alone, crowded = (_server(flavour).new_site() for _ in "ab")
+    alone, crowded = (server(flavour).new_site() for _ in "ab")
     for n in range(TENANTS):
         crowded.run(f"CREATE SCHEMA tenant_{n}; SET search_path = tenant_{n}; {_statements(10)}")
     for site in crowded, alone:
@@ -87,7 +87,7 @@ def beside_tenants(_: Path, flavour: str) -> Rows:
     yield at_most(f"usual check beside {TENANTS} tenants' schemas / alone", *times, limit=2)
 
 
-@_on(*FLAVOURS)
+@on(*FLAVOURS)
 def server_writes(_: Path, flavour: str) -> Rows:
     for tables in SIZES:
         with closing(_store(flavour, tables).connect()) as connection:
@@ -117,18 +117,18 @@ def _writes(connection, flavour: str, tables: int) -> Rows:
     yield untargeted(at_most("the same, without recheck", default, theirs, limit=1))
 
 
-@_on("postgres", "postgres18")
+@on("postgres", "postgres18")
 def drifted_check(_: Path, flavour: str) -> Rows:
-    dump = _server(flavour).programs / "pg_dump", "--schema-only", _drifted(flavour, 600).url
+    dump = server(flavour).programs / "pg_dump", "--schema-only", _drifted(flavour, 600).url
     times = interleaved(_checking_drift(flavour, 600), process(*dump))
     work = f"drifted check, new Layout, 600 tables, {flavour} / pg_dump --schema-only"
     yield at_most(work, *times, limit=1)
 
 
-@_on(*FLAVOURS)
+@on(*FLAVOURS)
 def required_layout(folder: Path, flavour: str) -> Rows:
     for tables in SIZES:
-        site = _server(flavour).new_site()
+        site = server(flavour).new_site()
         site.run(*_statements(tables).split(";")[:-1])
         statements = saved(folder / f"{flavour}{tables}", _statements(tables))
         (snapshots := folder / f"{flavour}{tables} snapshots").mkdir()
@@ -144,7 +144,7 @@ def required_layout(folder: Path, flavour: str) -> Rows:
         yield untargeted(faster("the same, with a new Layout", first, theirs))
 
 
-@_on(*FLAVOURS)
+@on(*FLAVOURS)
 def server_growth(_: Path, flavour: str) -> Rows:
     """The server is another process, so the processor time of this one is ours."""
     small, large = (_checking_drift(flavour, tables) for tables in SIZES)
@@ -170,7 +170,7 @@ def _checking_drift(flavour: str, tables: int) -> Work:
 
 
 @cache
-def _server(flavour: str):
+def server(flavour: str):
     """It serves every benchmark of the run."""
     stack = ExitStack()
     server = stack.enter_context(
@@ -182,7 +182,7 @@ def _server(flavour: str):
 
 @cache
 def _store(flavour: str, tables: int):
-    site = _server(flavour).new_site()
+    site = server(flavour).new_site()
     ensure_layout(site.url, Layout(_statements(tables)))
     return site
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from layout.change.consent import Consent
 from layout.change.loading import Loaded
@@ -11,7 +11,10 @@ from layout.model.catalog import Object
 from layout.model.origins import Heir, Origins, Reshape
 from layout.model.progress import Progress
 from layout.sql import alter
+from layout.sql.head import WRITES
 from layout.sql.statement import Statement
+
+_LONGEST_LOOP = 100  # statements
 
 
 class Attempt:
@@ -23,7 +26,9 @@ class Attempt:
         self.origins = Origins()
         self.suspected: Sequence[Threat] = ()  # what an earlier try at this transaction has shown
         self.heirs: list[Heir] = []  # of what the next statement drops
+        self.vouched: Mapping[str, Collection[str]] = {}  # columns that a rebuild copied as they are
         self._next: tuple[Statement, Impact] | None = None
+        self._loop: dict[Statement, Impact] = {}  # the writes since anything else has happened
         # What the step tells of itself
         self.rows_changed = 0
         self.counts: dict[str, int] = {}
@@ -39,19 +44,35 @@ class Attempt:
 
     def impact(self, statement: Statement) -> Impact:
         """Of the statement that is about to run, or is running."""
+        if statement in self._loop:
+            return self._loop[statement]
         if self._next is None or self._next[0] is not statement:
             self._next, self.heirs = (statement, self.tables.impact(statement)), []
+            if self._next[1].is_final or statement.verb not in (*WRITES, "SELECT"):
+                self.end_loop()
         return self._next[1]
+
+    def is_repeat(self, statement: Statement) -> bool:
+        """Whether it is a write that can reach nothing but what it reached a moment ago."""
+        return statement in self._loop
+
+    def end_loop(self) -> None:
+        self._loop.clear()
 
     def forecast(self, statement: Statement) -> Origins:
         return self._after(self.tables.forecast(statement))
 
     def ran(self, statement: Statement, rows: int) -> None:
+        impact, before = self.impact(statement), self.origins
         self.origins = self._after(self.tables.reshaped(statement, rows))
+        if self.origins is not before or len(self._loop) > _LONGEST_LOOP:
+            self.end_loop()
+        elif rows > 0 and statement.verb in WRITES and not impact.is_final:
+            self._loop[statement] = impact
 
     def leave(self) -> None:
         """However the statement has ended."""
-        self._next, self.heirs = None, []
+        self._next, self.heirs, self.vouched = None, [], {}
 
     def skipped(self, statement: Statement) -> None:
         """Release 1 recorded no origins, so a statement that has committed tells what is new."""

@@ -170,6 +170,7 @@ class Executor:
         rows_changed = self.attempt.rows_changed
         with self._policy.group(), rebuild.running():
             for sql in rebuild.statements():
+                self.attempt.vouched = rebuild.exact
                 self.execute(sql, ())
         self.attempt.rows_changed = rows_changed
         return rebuild.notes

@@ -59,7 +59,7 @@ class Observer:
 
 
 class Observers(Observer):
-    """Several, which are told in their order."""
+    """Several, which are told in their order. Of a write in a loop, they hear only the first."""
 
     def __init__(self, members: Sequence[Observer]) -> None:
         self._members = members
@@ -79,12 +79,16 @@ class Observers(Observer):
             member.foresee(statement)
 
     def before(self, statement: Statement) -> None:
+        if self.attempt.is_repeat(statement):
+            return
+        self.attempt.impact(statement)
         for member in self._members:
             member.before(statement)
 
     def after(self, statement: Statement, rows: Rows) -> None:
+        is_repeat = self.attempt.is_repeat(statement)
         self.attempt.ran(statement, rows.changed)
-        for member in self._members:
+        for member in () if is_repeat else self._members:
             member.after(statement, rows)
 
     def excuses(self, statement: Statement, error: BaseException) -> bool:
@@ -95,6 +99,7 @@ class Observers(Observer):
         return all(member.can_commit for member in self._members)
 
     def before_commit(self) -> None:
+        self.attempt.end_loop()
         for member in self._members:
             member.before_commit()
 
@@ -114,5 +119,6 @@ class Observers(Observer):
     def restore(self, state: Any) -> None:
         self.attempt.origins, tables, others = state
         self.attempt.tables.restore(tables)
+        self.attempt.end_loop()
         for member, each in zip(self._members, others, strict=True):
             member.restore(each)

@@ -289,6 +289,8 @@ class DdlCommits(Policy):
             )
         if not (has_run or statement or step.is_sql or pending.origins):
             return False  # release 1 left it to the statement itself to say what it changes
+        if has_run:
+            self._announcements.tidy(self._db.session, pending.evidence)
         self._record.resolve(bool(has_run))
         self._db.note_change()  # the header that was found must not come back
         return bool(has_run)
@@ -340,9 +342,9 @@ class DdlCommits(Policy):
             self._after_failure(evidence, before)
             raise
         self._db.note_change()
+        announcements.tidy(session, evidence)
         self._observers.before_commit()
         self._save()
-        announcements.tidy(session, evidence)
         return rows
 
     def _after_failure(self, evidence: dict[str, Any], before: Any) -> None:

@@ -29,7 +29,9 @@ def test_setup_supplies_what_the_statements_need(cli_process, tmp_path):
     assert (refused.returncode, b"the function twice" in refused.stderr) == (2, True)
     assert cli_process("init", "app.db", "--setup", "app:setup").returncode == 0
     assert cli_process("check", "app.db").returncode == 0
-    in_workers = cli_process("upgrade", "a.db", "b.db", "--setup", "app:setup", "--jobs", 2)
+    in_workers = cli_process(
+        "upgrade", "a.db", "b.db", "--create", "--setup", "app:setup", "--jobs", 2
+    )
     assert in_workers.stdout.endswith(b"2 stores: 2 initialised\n")
 
 
@@ -51,7 +53,7 @@ def test_load_extension_supplies_it_too(tmp_path):
 
     assert b"error: --load-extension absent.so" in run("absent.so", "init", "app.db").stderr
     assert run("twice.so", "init", "app.db").returncode == 0
-    assert run("twice.so", "upgrade", "a.db", "b.db", "--jobs", "2").returncode == 0
+    assert run("twice.so", "upgrade", "a.db", "b.db", "--create", "--jobs", "2").returncode == 0
 
 
 @pytest.mark.skipif(hasattr(sqlite3.Connection, "enable_load_extension"), reason="this one can")

@@ -121,7 +121,7 @@ def test_every_store_gets_a_backup_of_its_own(stores, cli, tmp_path):
     files = {
         "a.sql": T,
         "layout.toml": "version = 2",
-        "upgrades/2.sql": "UPDATE t SET name = 'new'",
+        "upgrades/2.sql": "-- allow_loss: t\nUPDATE t SET name = 'new'",
     }
     write_files(tmp_path / "statements", files)
     alike = {"a": "x-y-z", "b": "x/y-z", "c": "x-y/z"}  # their backups have the same name

@@ -29,6 +29,7 @@ def wait_for(name):
 
 def upgrade(step):
     (name,) = step.execute("SELECT name FROM t").fetchone()
+    step.allow_loss("t.runs")
     step.execute("UPDATE t SET runs = runs + 1")
     exec(pathlib.Path(f"{name}.do").read_text())
 """
@@ -145,7 +146,7 @@ def test_a_file_whose_worker_died_is_not_opened_under_another_name(stores):
 def test_a_new_file_under_two_names_is_made_under_the_first(stores):
     os.symlink(".", "here")
     names = [name for n in range(5) for name in (f"{n}.db", f"here/{n}.db")]
-    result = run("upgrade", *names, "--timeout", "0")
+    result = run("upgrade", *names, "--create", "--timeout", "0")
     assert [action for _, action in receipts(result)] == ["initialised", "current"] * 5
 
 

@@ -148,7 +148,7 @@ def test_progress_is_for_terminals(project, cli_process):
 
 
 def test_several_jobs_have_one_progress_line(project):
-    shown = on_a_terminal(project, "upgrade", "a.db", "b.db", "--jobs", "2")
+    shown = on_a_terminal(project, "upgrade", "a.db", "b.db", "--create", "--jobs", "2")
     assert re.match(rb"(\rstore [12] of 2 \(\d+ s\))+\r +\r2 stores: initialised", shown)
 
 

@@ -10,7 +10,6 @@ from layout import (
     UpgradeError,
     check_layout,
     ensure_layout,
-    read_header,
     repair_layout,
     upgrade_layout,
 )
@@ -41,7 +40,7 @@ def clear(site):
 
 
 def stopped(site, layout):
-    with pytest.raises(UpgradeError, match="(?i)duplicate") as raised:
+    with pytest.raises(UpgradeError, match=r"(?i)duplicate") as raised:
         upgrade_layout(site.url, layout)
     return str(raised.value)
 
@@ -49,7 +48,7 @@ def stopped(site, layout):
 def test_a_step_without_a_snapshot_stays_done_when_the_next_fails_at_once(old):
     layout = with_steps(BUMP, NONE + CLASH)
     assert "was not changed" not in stopped(old, layout)
-    assert read_header(old.url, layout).layout_version == 2
+    assert check_layout(old.url, layout).header.layout_version == 2
     clear(old)
     upgrade_layout(old.url, layout)
     assert points(old) == [31, 11, 21, 0]

@@ -145,5 +145,6 @@ def client(server, tool, *arguments, script=None):
         name, [server.programs.parent / "bin"], "the client"
     )
     options = ["--no-defaults", "--user=root", f"--socket={server.socket}"]
+    options += ["--set-gtid-purged=OFF"] * (name == "mysqldump")  # it goes into the same server
     command = [program, *options, "--default-character-set=utf8mb4", *arguments]
     return subprocess.run(command, input=script, capture_output=True, check=True).stdout

@@ -56,6 +56,7 @@ def test_queries_get_through_while_ddl_waits(site, blocker):
 
 def test_a_write_that_is_retried_takes_effect_once(site, blocker):
     def step(step):
+        step.allow_loss("t.n")
         step.executemany("UPDATE t SET n = n + 1 WHERE id = %s", [[1], [2]])
 
     def upgrade(connection):
@@ -66,7 +67,7 @@ def test_a_write_that_is_retried_takes_effect_once(site, blocker):
 
 
 @pytest.mark.parametrize(
-    "step", [ADD, "UPDATE t SET n = 1", "-- verify: values\nUPDATE t SET n = n"]
+    "step", [ADD, "-- allow_loss: t\nUPDATE t SET n = 1", "UPDATE t SET n = n"]
 )
 def test_the_error_names_the_blocker(site, blocker, step):
     layout = Layout([*T, step], version=2, upgrades={2: step})

@@ -23,9 +23,8 @@ from tests.servers.mysql import galera
 T = "CREATE TABLE t (id INT PRIMARY KEY, n INT)"
 ADD = "ALTER TABLE t ADD b INT"
 V1 = Layout([T, "INSERT INTO t VALUES (1, 1)", "CREATE INDEX k ON t (n)"])
-V2 = Layout(
-    [T, "CREATE INDEX k ON t (n)", ADD], version=2, upgrades={2: f"{ADD}; UPDATE t SET n = n + 1"}
-)
+STEP = f"-- allow_loss: t.n\n{ADD}; UPDATE t SET n = n + 1"
+V2 = Layout([T, "CREATE INDEX k ON t (n)", ADD], version=2, upgrades={2: STEP})
 
 
 def together(verb, urls, layout):
@@ -148,6 +147,7 @@ def test_a_step_whose_rows_lost_to_another_node_is_not_run_again_unasked(cluster
 
     @unrehearsed
     def step(step):
+        step.allow_loss("t.n")
         calls.append(step.execute("UPDATE t SET n = n + 1").rowcount)
         if len(calls) == 1:
             there.run("SET wsrep_sync_wait = 15", "UPDATE t SET n = 5")
@@ -179,6 +179,7 @@ def test_a_node_whose_lease_was_taken_commits_nothing_more(cluster):
     @unrehearsed
     def step(step):
         there.run("SET wsrep_sync_wait = 15", "UPDATE _layout_lease SET holder = 'another'")
+        step.allow_loss("t.n")
         step.execute("UPDATE t SET n = 9")
 
     with pytest.raises(StoreUnavailableError):

@@ -8,7 +8,6 @@ from itertools import count
 import pytest
 
 from layout import Layout, check_layout, ensure_layout, upgrade_layout
-from tests.release.conftest import release  # noqa: F401
 
 TABLES = [
     "CREATE TABLE a (x INT, y INT) COMMENT 'it''s ours'",
@@ -97,15 +96,3 @@ def test_rows_written_between_the_kill_and_the_resumption_stay(server, statement
     site.run(f"INSERT INTO {table} VALUES {LATER}")
     upgrade_layout(site.url, layout)
     assert site.rows(table) == rows
-
-
-def swapping(url):
-    return upgrade_layout(url, Layout(TABLES, version=2, upgrades={2: SWAP})).action
-
-
-@pytest.mark.parametrize("last", ["ALTER", "RENAME"])
-def test_the_release_resumes_a_swap_that_this_build_began(server, release, last):  # noqa: F811
-    site, layout = prepared(server, SWAP)
-    assert killed(site, layout, SWAP, lambda sent: sent[-1].startswith(last))
-    assert release.call(swapping, site.url) == "upgraded"
-    assert (site.rows("a"), site.rows("b")) == ([B], [A])

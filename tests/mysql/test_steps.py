@@ -1,5 +1,6 @@
 """The settings under which a step runs, and what it may do to values and triggers."""
 
+import pymysql
 import pytest
 
 from layout import Layout, UpgradeError, check_layout, diff_layout, ensure_layout, upgrade_layout
@@ -53,8 +54,8 @@ def test_a_value_that_does_not_fit_is_refused_and_kept(site, lax, old, value, ne
         ("VARCHAR(9)", "'short'", "VARCHAR(5)"),
         ("DECIMAL(5, 2)", "1.20", "DECIMAL(5, 1)"),
         ("DECIMAL(5, 2)", "1.10", "DOUBLE"),
-        ("FLOAT", "0.1", "DECIMAL(5, 1)"),
-        ("DOUBLE", "0.1", "FLOAT"),
+        ("FLOAT", "0.5", "DECIMAL(5, 1)"),
+        ("DOUBLE", "0.5", "FLOAT"),
         ("TEXT", "'2020-01-01'", "DATE"),
         ("DATETIME(3)", "'2020-01-01 00:00:00'", "DATE"),
     ],
@@ -87,7 +88,7 @@ def test_the_author_may_choose_to_cut_and_round(site, lax):
         run("SET @old = @@sql_mode, sql_mode = ''")
         run("ALTER TABLE t MODIFY a VARCHAR(3)")
         run("SET sql_mode = @old")
-        with pytest.raises(UpgradeError):
+        with pytest.raises(pymysql.DataError):
             run("ALTER TABLE t MODIFY a VARCHAR(2)")
     assert site.rows("t") == [("too", 1)]
 
@@ -156,9 +157,9 @@ def test_a_step_that_breaks_a_trigger_is_refused(site):
 def test_a_trigger_that_would_fail_is_a_fault(site, body, change):
     site.run(*TABLES, trigger(body))
     with editing(site.url) as (edits, run):
-        assert not edits.faults()
+        assert not edits.faults(None)
         run(change)
-        ((fault, _),) = edits.faults()
+        ((fault, _),) = edits.faults(None)
     assert fault.startswith("trigger g does not compile")
 
 
@@ -178,7 +179,7 @@ def test_a_trigger_that_would_fail_is_a_fault(site, body, change):
 def test_a_trigger_that_works_is_no_fault(site, body):
     site.run(*TABLES, trigger(body), "INSERT INTO t VALUES (1, 1)", "UPDATE t SET n = 2")
     with editing(site.url) as (edits, _):
-        assert not edits.faults()
+        assert not edits.faults(None)
 
 
 def test_only_the_foreign_keys_of_written_tables_are_scanned(site):

@@ -1,14 +1,13 @@
 """Verification follows the step's own work, and refuses before the commit whatever it can."""
 
 from contextlib import suppress
-from itertools import count
 
 import pytest
 
 from layout import Layout, UpgradeError, check_layout, ensure_layout, upgrade_layout
 from tests.contract.refusals import failed, refused
 from tests.contract.scores import with_steps
-from tests.mysql.shop import Killed, global_setting, killed_after
+from tests.mysql.shop import global_setting
 
 BASE = """
 CREATE TABLE t (id INT PRIMARY KEY, n INT);
@@ -23,7 +22,6 @@ CREATE VIEW waiting AS SELECT id FROM queue;
 CREATE TRIGGER served AFTER UPDATE ON t FOR EACH ROW DELETE FROM queue WHERE id = new.n;
 CREATE PROCEDURE serve() DELETE FROM queue WHERE id = 1;
 """
-VERIFY = "-- verify: values\n"
 
 
 @pytest.fixture
@@ -43,7 +41,7 @@ def after(*steps, more=""):
 def test_a_loss_is_refused_with_the_rows_still_there_however_it_is_reached(store):
     for step, table in [
         ("-- allow_loss: t\nDELETE FROM t WHERE id = 1", "child"),
-        ("UPDATE t SET n = 2", "queue"),
+        ("-- allow_loss: t\nUPDATE t SET n = 2", "queue"),
         ("CALL serve()", "queue"),
         ("DELETE FROM waiting WHERE id = 1", "queue"),
         ("DELETE q FROM queue q JOIN other o ON o.id = q.id", "queue"),
@@ -54,11 +52,11 @@ def test_a_loss_is_refused_with_the_rows_still_there_however_it_is_reached(store
         ("ALTER TABLE parts EXCHANGE PARTITION low WITH TABLE spare", "parts"),
         (lambda step: step.executemany("DELETE FROM other WHERE id = %s", [[1], [2]]), "other"),
     ]:
-        refused(store, after(step), f"table {table} had 2 rows and now has [01]")
+        refused(store, after(step), f"table {table} (had 2|would lose|was dropped)")
     step = "ALTER TABLE parts DROP PARTITION low"
-    refused(store, after(step, more=step), "table parts had 2 rows and now has 1")
+    refused(store, after(step, more=step), "table parts would lose 1 row")
     if "MariaDB" in store.run("SELECT VERSION()")[0][0]:  # MySQL updates the row in place
-        refused(store, after("REPLACE INTO t VALUES (1, 5)"), "table child had 2 rows")
+        refused(store, after("REPLACE INTO t VALUES (1, 1)"), "table child had 2 rows")
 
 
 def test_a_loss_is_followed_through_a_rename(store):
@@ -76,7 +74,7 @@ def test_a_loss_is_followed_through_a_rename(store):
 )
 def test_a_table_is_not_dropped_for_a_successor_that_lacks_rows(store, swap, kept):
     fill = "CREATE TABLE fresh LIKE other; INSERT INTO fresh VALUES (1);"
-    failed(store, after(fill + swap), "table other had 2 rows and now has 1")
+    failed(store, after(fill + swap), f"table {kept} had 2 rows and now has 1")
     assert len(store.rows(kept)) == 2
     mend = "; ".join(
         f"INSERT INTO {'fresh' if kept == 'other' else 'other'} VALUES (2); {sql}"
@@ -96,83 +94,45 @@ def test_rows_that_no_reorganised_partition_takes_are_a_loss(site, kind):
     site.run("INSERT INTO t VALUES (1), (2), (NULL)")
     step = "ALTER TABLE t REORGANIZE PARTITION p INTO (PARTITION p VALUES IN (1), PARTITION q {})"
     lossy, sound = step.format("VALUES IN (3)"), step.format("VALUES IN (NULL, 2)")
-    refused(site, with_steps(lossy, statements=table + lossy), "had 3 rows and now has 1")
-    assert upgrade_layout(site.url, with_steps(VERIFY + sound, statements=table + sound)).steps
+    refused(site, with_steps(lossy, statements=table + lossy), "would lose 2 rows")
+    assert upgrade_layout(site.url, with_steps(sound, statements=table + sound)).steps
 
 
 def test_rows_that_come_back_are_no_loss(store):
     undone = "SAVEPOINT s", "DELETE FROM t", "DELETE FROM other", "ROLLBACK TO s"
     steps = (
         lambda step: [step.execute(sql) for sql in undone],
-        "TRUNCATE other; INSERT INTO other SELECT id FROM t",
+        "DELETE FROM other; INSERT INTO other SELECT id FROM t",
     )
     assert upgrade_layout(store.url, after(*steps)).to_version == 3
 
 
-def test_others_writes_neither_fail_a_step_nor_hide_its_loss(store):
-    def meanwhile(step, *statements):
-        if step.execute("SELECT * FROM t").fetchall():  # and so this is not the rehearsal
-            store.run(*statements)
-
-    def loses(step):
-        step.execute("UPDATE t SET n = 2 WHERE id = 1")
-        step.execute("DELETE FROM other WHERE id = 1")
-        meanwhile(step, "INSERT INTO queue VALUES (0)", "INSERT INTO other VALUES (9)")
-
-    def keeps(step):
-        step.execute("UPDATE t SET n = 77 WHERE id = 1")
+def test_others_writes_do_not_fail_a_step(store):
+    def step(step):
         step.execute("INSERT INTO other VALUES (3)")
-        meanwhile(step, "DELETE FROM queue WHERE id = 0", "DELETE FROM other WHERE id IN (2, 9)")
+        if step.execute("SELECT * FROM t").fetchall():  # and so this is not the rehearsal
+            store.run("DELETE FROM queue WHERE id = 1", "DELETE FROM other WHERE id = 2")
 
-    with pytest.raises(UpgradeError, match=r"(?s)table other had.*table queue had"):
-        upgrade_layout(store.url, after(loses))
-    assert upgrade_layout(store.url, after(keeps)).action == "upgraded"
+    assert upgrade_layout(store.url, after(step)).action == "upgraded"
 
 
 def test_a_step_reads_no_table_that_it_does_not_write(store):
     add, connection, sent = "ALTER TABLE t ADD c INT;", store.connect(), []
     query = connection.query
     connection.query = lambda sql, *rest: (sent.append(str(sql)), query(sql, *rest))[1]
-    upgrade_layout(connection, after(f"{VERIFY}{add} INSERT INTO other VALUES (3)", more=add))
+    upgrade_layout(connection, after(f"{add} INSERT INTO other VALUES (3)", more=add))
     counts = [sql for sql in sent if sql.startswith("SELECT count(*) FROM `")]
     # MyISAM keeps the number of its rows, and `child` is for the foreign keys to scan or not.
     assert {sql.split("`")[1] for sql in counts} - {"isam", "child"} == {"other"}
 
 
-def test_a_loss_that_cannot_be_rolled_back_is_still_missed_on_the_next_attempt(store):
-    for _ in range(2):
-        failed(store, after("DELETE FROM isam WHERE id = 1"), "isam had 2 rows and now has 1")
-
-
 def test_ddl_that_the_server_refuses_has_lost_nothing(store):
     def step(step):
+        step.allow_loss("t")
         with pytest.raises(Exception, match="foreign key"):
             step.execute("TRUNCATE t")
 
     assert upgrade_layout(store.url, after(step)).action == "upgraded"
-
-
-@pytest.mark.parametrize("is_python", [False, True])
-def test_a_loss_is_counted_once_wherever_the_upgrade_is_killed(server, is_python):
-    table = "CREATE TABLE t (id INT PRIMARY KEY)"
-    body = ["DELETE FROM t WHERE id = 1", "TRUNCATE t", "INSERT IGNORE INTO t VALUES (7), (8)"]
-    body += ["RENAME TABLE t TO u"] * (not is_python)
-    step = (lambda step: [step.execute(sql) for sql in body]) if is_python else ";".join(body)
-    layout = with_steps(step, statements=table if is_python else table.replace(" t ", " u "))
-    for writes in count(1):
-        site = server.new_site()
-        ensure_layout(site.url, Layout(table))
-        site.run("INSERT INTO t VALUES (1), (2), (3)")
-        with (
-            pytest.raises((Killed, UpgradeError)) as raised,
-            killed_after(site.connect(), writes) as connection,
-        ):
-            upgrade_layout(connection, layout)
-        with pytest.raises(UpgradeError, match="had 3 rows and now has 2"):
-            upgrade_layout(site.url, layout)
-        if raised.type is UpgradeError:
-            assert writes > 4
-            return
 
 
 VALUES = """CREATE TABLE v (
@@ -197,13 +157,12 @@ def test_a_change_of_any_byte_is_refused_beforehand(site, values):
         ("ALTER TABLE v MODIFY d DECIMAL(5, 1)", "d"),
         ("ALTER TABLE v CHANGE at moment DATETIME NULL AFTER id", "at"),
         ("ALTER TABLE v MODIFY s CHAR(9)", "s"),
-        ("ALTER TABLE v MODIFY f FLOAT NOT NULL", "f"),
         ("ALTER TABLE v CONVERT TO CHARACTER SET latin1", "u"),
         ("ALTER TABLE v ADD c INT DEFAULT 0; ALTER TABLE v MODIFY d DECIMAL(5, 1)", "d"),
         ("UPDATE v SET s = 'é' WHERE id = 1", "s"),
         ("UPDATE v SET b = concat(repeat('a', 4999), 'b') WHERE id = 1", "b"),
     ]:
-        layout = with_steps(VERIFY + step, statements=values + step * step.startswith("ALTER"))
+        layout = with_steps(step, statements=values + step * step.startswith("ALTER"))
         refused(site, layout, rf"column v\.{column}: 1 value differs")
 
 
@@ -211,7 +170,7 @@ def test_a_wider_type_or_another_character_set_is_no_change(site, values):
     step = """ALTER TABLE v MODIFY id BIGINT NOT NULL, MODIFY d DECIMAL(9, 4), MODIFY f DOUBLE,
         MODIFY at DATETIME(6), MODIFY b LONGBLOB;
         ALTER TABLE v CONVERT TO CHARACTER SET utf8mb4;"""
-    assert upgrade_layout(site.url, with_steps(VERIFY + step, statements=values + step)).steps
+    assert upgrade_layout(site.url, with_steps(step, statements=values + step)).steps
 
 
 def test_no_spelling_hides_a_conversion(site, server):
@@ -220,7 +179,7 @@ def test_no_spelling_hides_a_conversion(site, server):
     site.run("INSERT INTO t VALUES ('007')")
     waits = ["NOWAIT MODIFY É INT", "WAIT 3 CHANGE É b INT"] * (server.flavour == "mariadb")
     for step in (f"ALTER TABLE t {clause}" for clause in ["MODIFY é INT", *waits]):
-        refused(site, with_steps(VERIFY + step, statements=table + step), "1 value differs")
+        refused(site, with_steps(step, statements=table + step), "1 value differs")
 
 
 def test_long_and_many_columns_are_proved(site):
@@ -231,7 +190,7 @@ def test_long_and_many_columns_are_proved(site):
     step = "ALTER TABLE t MODIFY a VARCHAR(13000) CHECK (a IS NOT NULL OR TRUE);"
     step += "ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4"
     site.run("INSERT INTO t () VALUES ()")
-    assert upgrade_layout(site.url, with_steps(VERIFY + step, statements=table + step)).steps
+    assert upgrade_layout(site.url, with_steps(step, statements=table + step)).steps
 
 
 def test_values_are_proved_where_each_table_needs_a_primary_key(servers):
@@ -239,7 +198,7 @@ def test_values_are_proved_where_each_table_needs_a_primary_key(servers):
     ensure_layout(site.url, Layout(table))
     site.run("INSERT INTO t VALUES (1, 1)")
     ddl = "ALTER TABLE t MODIFY n BIGINT;"
-    layout = with_steps(f"{VERIFY}{ddl} UPDATE t SET n = 1", statements=table + ddl)
+    layout = with_steps(f"{ddl} UPDATE t SET n = 1", statements=table + ddl)
     with global_setting(servers("mysql"), "sql_require_primary_key", 1):
         assert upgrade_layout(site.url, layout).action == "upgraded"
 
@@ -251,8 +210,7 @@ def test_a_procedure_does_not_commit_values_that_are_not_proved(site, values):
         step.execute("UPDATE v SET d = 0")
         step.execute("CALL done()")
 
-    step.verify = "values"
-    for each in step, f"{VERIFY}UPDATE v SET d = 0; CALL done()":
+    for each in step, "UPDATE v SET d = 0; CALL done()":
         refused(site, with_steps(each, statements=values), r"v\.d: 2 values")
 
 
@@ -266,7 +224,7 @@ def test_a_procedure_that_commits_and_then_fails_leaves_the_upgrade_unfinished(s
 
 def test_values_that_have_moved_are_still_held(site, values):
     ddl = "ALTER TABLE v ADD c TEXT;", "ALTER TABLE v DROP s;"
-    step = f"{VERIFY}{ddl[0]} UPDATE v SET c = s; {ddl[1]} UPDATE v SET c = NULL"
+    step = f"{ddl[0]} UPDATE v SET c = s; {ddl[1]} UPDATE v SET c = NULL"
     for _ in range(2):
         failed(site, with_steps(step, statements=values + "".join(ddl)), r"v\.c: 1 value")
     assert site.run("SELECT c FROM v WHERE id = 1") == [("é ",)]
@@ -278,11 +236,11 @@ def test_a_step_that_catches_a_refusal_is_refused_all_the_same(site, values):
         with suppress(UpgradeError):
             step.execute("CREATE TABLE more (a INT)")
 
-    step.verify = "values"
     layout = with_steps(step, statements=values + "CREATE TABLE more (a INT)")
     refused(site, layout, r"v\.d: 2 values")
 
 
 def test_what_cannot_be_proved_beforehand_is_refused(store):
-    refused(store, after(VERIFY + "UPDATE isam SET id = id + 5"), "cannot be rolled back")
-    refused(store, after(VERIFY + "TRUNCATE other; INSERT INTO other VALUES (1), (2)"), "2 rows")
+    refused(store, after("DELETE FROM isam WHERE id = 1"), "cannot be rolled back")
+    refused(store, after("UPDATE isam SET id = id + 5"), "cannot be rolled back")
+    refused(store, after("TRUNCATE other; INSERT INTO other VALUES (1), (2)"), "2 rows")

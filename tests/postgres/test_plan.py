@@ -79,9 +79,9 @@ def test_a_table_that_exists_is_changed_by_the_online_route(app, before, after, 
 def test_each_kind_is_changed_by_a_draft_and_changed_back_by_a_repair(app, before, after):
     app.change(before, after, ROW).draft("--accept")
     app.upgrade()
-    receipt = repair_layout(
-        app.site.url, app.layout, version=1, create_missing=True, scratch=app.site.scratch
-    )
+    options = {"create_missing": True, "scratch": app.site.scratch}
+    consent = ["t"] if "ROW LEVEL SECURITY" in after else []
+    receipt = repair_layout(app.site.url, app.layout, version=1, allow_loss=consent, **options)
     assert (receipt.to_version, app.site.rows("t")) == (1, [(1, 1, "x")])
 
 

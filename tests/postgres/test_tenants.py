@@ -106,7 +106,7 @@ def test_each_job_has_one_connection_for_its_schemas(site, cli, cli_process, tmp
     statements = f"{T}\nGRANT SELECT ON t TO absent"
     write_files(tmp_path, {"statements/a.sql": statements, "app.py": setup})
     site.run(*(f"CREATE SCHEMA t_{number}" for number in range(6)))
-    made = cli("upgrade", site.url, "--schema", "t_*", "--jobs", 2)
+    made = cli("upgrade", site.url, "--schema", "t_*", "--jobs", 2, "--create")
     assert (made.exit_code, made.stderr.count("warning: statements/a.sql:2")) == (0, 6)
     site.run("DROP TABLE t_2.t")
     check = "check", site.url, "--schema", "t_*", "--format", "json"

@@ -218,7 +218,7 @@ def test_a_cascade_does_not_reach_another_tenant(site):
     for name in "ab":
         ensure_layout(site.url, first, schema=name)
     step = "ALTER TABLE t ALTER a TYPE text; DROP EXTENSION citext CASCADE"
-    with pytest.raises(UpgradeError, match=r"column b\.t\.a belongs to another store"):
+    with pytest.raises(UpgradeError, match=r"column b\.t\.a was dropped by a CASCADE"):
         upgrade_layout(
             site.url, Layout("CREATE TABLE t (a text)", version=2, upgrades={2: step}), schema="a"
         )

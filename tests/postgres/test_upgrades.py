@@ -42,7 +42,7 @@ def store(schema):
         (lambda step: step.execute("/* now */ COMMIT"), "cannot COMMIT"),
         (lambda step: step.execute("SELECT 1; END"), "one statement, not 2"),
         (lambda step: step.execute("CREATE INDEX CONCURRENTLY ON t (b)"), "inside a transaction"),
-        (lambda step: step.execute("UPDATE t SET parent = 9"), "violates foreign key"),
+        (lambda step: step.execute("INSERT INTO t VALUES (2, 9)"), "violates foreign key"),
         (swallow_an_error, "went on after a statement failed"),
     ],
 )

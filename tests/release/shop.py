@@ -16,7 +16,8 @@ SEEDS = [(1, "tea", 1), (2, "café", 2)]
 ITEMS = [*SEEDS, (3, "it's 茶", 3)]
 UPGRADED_ITEMS = [(id, name, stock + 110) for id, name, stock in ITEMS]
 ORDERS = [(1, 1, 5)]
-OVERWRITTEN = ["shop_items.stock", "shop_meta.version"]  # by the step to version 2
+# By the step to version 2, and by the trigger that it fires.
+OVERWRITTEN = ["shop_items.stock", "shop_meta.version", "shop_items.name"]
 
 # Where each unfinished store's connection was cut: before or after the server ran this text.
 INITIALISATIONS = {

@@ -19,6 +19,16 @@ def test_a_rebuild_changes_no_value_by_its_new_affinity(store):
     refused(store, layout, r"(?s)t\.zip: 1 value differs.*'00501'.*501")
 
 
+@pytest.mark.parametrize(
+    ("old", "value", "new"),
+    [("(a INTEGER)", "NULL", "(a INTEGER PRIMARY KEY)"), ("(a ANY) STRICT", "'007'", "(a ANY)")],
+)
+def test_nor_where_the_type_stays_as_it_was_written(store, old, value, new):
+    made(store, f"CREATE TABLE t {old}", f"INSERT INTO t VALUES ({value})")
+    layout = with_steps(lambda step: step.rebuild("t"), statements=f"CREATE TABLE t {new}")
+    refused(store, layout, r"t\.a: 1 value differs")
+
+
 COUNTED = "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT);"
 USED = "INSERT INTO t VALUES (1), (50); DELETE FROM t WHERE id = 50"
 

@@ -37,10 +37,8 @@ class Comparison:
         """Without `overwrites`, the rows are only counted."""
         if not (overwrites and self.pairs):
             yield from self._of_number(())
-        elif self._join:
-            yield from self._by_key(self._join)
-        else:
-            yield from self._without_key()
+        elif not self._values.is_unchanged(self._before, self._now, self.pairs):
+            yield from self._by_key(self._join) if self._join else self._without_key()
         for old in self._dropped:
             if not (held := self._values.count(self._before.source, self._before.columns[old])):
                 continue
@@ -68,8 +66,6 @@ class Comparison:
 
     def _without_key(self) -> Iterator[Loss]:
         values, before, now, name = self._values, self._before, self._now, self._name
-        if values.is_unchanged(before, now, self.pairs):
-            return
         if not (missing := values.unmatched(before, now, self.pairs)):
             return
         some = self.pairs[:_SHOWN_COLUMNS]

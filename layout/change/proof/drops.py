@@ -103,7 +103,11 @@ class Drops:
         before = before._replace(columns={**before.columns, **names})
         heirs |= {column: column for column in frozen}
         comparison = Comparison(self._values, before, heir, table.key, heirs, spare)
-        losses = list(comparison.losses(overwrites=attempt.step.directives.proves_overwrites))
+        is_vouched = heir.key in attempt.vouched and all(
+            old in attempt.vouched[heir.key] for old, _ in comparison.pairs
+        )
+        overwrites = attempt.step.directives.proves_overwrites and not is_vouched
+        losses = list(comparison.losses(overwrites=overwrites))
         if not losses:
             sources = {**{c: c for c in table.columns}, **{n: o for o, n in comparison.pairs}}
             origins = attempt.origins

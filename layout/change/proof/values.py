@@ -18,8 +18,9 @@ from layout.engines.steps.tables import Harm, Table, Threat
 from layout.engines.steps.values import UnreadableError, Values
 from layout.model.loss import Loss
 from layout.model.origins import Origins
+from layout.sql.head import WRITES
 from layout.sql.statement import Statement
-from layout.sql.writes import DELETE, INSERT, writes_in
+from layout.sql.writes import INSERT, writes_in
 
 _OVERWRITES = (Harm.UPDATE, Harm.CONVERT)
 _REMOVALS = (Harm.DROP, Harm.DROP_COLUMNS, Harm.REMOVE)
@@ -181,7 +182,7 @@ def _written_after_inserts(attempt: Attempt) -> dict[str, frozenset[str] | None]
     inserted: set[str] = set()
     found: dict[str, frozenset[str] | None] = {}
     for statement in attempt.step.statements:
-        if attempt.step.directives.is_online or statement.verb not in (INSERT, "UPDATE", DELETE):
+        if attempt.step.directives.is_online or statement.verb not in (*WRITES, "WITH", "TRUNCATE"):
             continue
         for event, _, table, columns in writes_in(statement.tokens, statement.dialect):
             if event == INSERT:

@@ -80,7 +80,7 @@ def has_run(
 
 
 def tidy(session: MysqlSession, evidence: Mapping[str, Any]) -> None:
-    """Once the record says what became of the statement."""
+    """Once the statement has run, or the record says that it has not."""
     if "comment" in evidence:
         _unmark(session, evidence)
     elif "targets" not in evidence:

@@ -18,8 +18,11 @@ from layout.engines.mysql.statement import MAY_WRITE, RELATIONS, commits, has_bo
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import InvalidLayoutError
+from layout.model.header import TABLE
 from layout.model.progress import announced_by_release_1
 from layout.sql.statement import Statement
+
+_MAY_TAKE_BACK = ("DROP TABLE IF EXISTS _layout_absent", f"DELETE FROM {TABLE} WHERE FALSE")
 
 
 def build(session: MysqlSession, program: MysqlProgram) -> Rendering:
@@ -102,6 +105,8 @@ class _Build:
         if not (isinstance(error, InvalidLayoutError) or errors.is_denial(self._session, error)):
             return True
         session, made = self._session, self.made()
+        for probe in _MAY_TAKE_BACK:
+            session.run(probe)  # without these privileges, a later attempt can only go on
         tables = (quote(item.name) for item in made if item.type == "table")
         # Since an interruption, anyone could have written to them.
         if self._is_resumed and any(session.run(f"SELECT 1 FROM {t} LIMIT 1") for t in tables):

@@ -101,7 +101,7 @@ class Values(ABC):
         return value
 
     def is_unchanged(self, before: Before, now: Table, pairs: Pairs) -> bool:
-        """A short cut for a table without a key, where the engine numbers the rows itself."""
+        """A short cut, where the engine numbers the rows itself."""
         return False
 
     def drop(self, copy: Before) -> None:

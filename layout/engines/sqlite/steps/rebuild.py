@@ -45,6 +45,7 @@ class Rebuild:
         self._db, self._table, self._columns = db, head.name.value, columns
         self._attaching = ""  # the index or the trigger that is being made again
         self.notes: list[str] = []
+        self.exact: dict[str, set[str]] = {}  # the draft's columns whose values cannot differ
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -89,6 +90,9 @@ class Rebuild:
         rows = db.value("SELECT changes()")
         if columns:
             _require_all(db, table, rows)
+        # ANY converts only outside a STRICT table, and a new rowid takes the place of a NULL.
+        numbered = {rowid_alias(db, _DRAFT)} - {rowid_alias(db, table)}
+        self.exact = {_DRAFT: {k for k in verbatim & new.keys() if new[k].type != "any"} - numbered}
         yield f"DROP TABLE main.{quote(table)}"
         yield f"ALTER TABLE main.{_DRAFT} RENAME TO {quote(table)}"
 
