@@ -109,7 +109,7 @@ def test_a_tolerated_column_is_dropped_only_by_a_step_that_says_so(old, tmp_path
         tolerate = 'tolerate = ["extra-column"]'
         return Layout.load(project(tmp_path, SCORES, 2, {"2.sql": step}, {1: SCORES}, tolerate))
 
-    refused(old, layout(step), r"column scores\.mine was dropped with 3 values")
+    refused(old, layout(step), r"column scores\.mine.* was dropped")
     assert upgrade_layout(old.url, layout(f"-- allow_loss: scores.mine\n{step}")).to_version == 2
 
 

@@ -11,7 +11,7 @@ from layout import (
     ensure_layout,
     upgrade_layout,
 )
-from tests.mysql.shop import SHOP, database, shop, tables, title
+from tests.mysql.shop import SHOP, database, global_setting, shop, tables, title
 
 T = "CREATE TABLE t (a INT)"
 ADD = "ALTER TABLE t ADD b INT"
@@ -26,6 +26,14 @@ def read_only(server):
         server.run("SET GLOBAL read_only = 0")
 
 
+@pytest.fixture
+def trusting(server):
+    """With the binary log on, only this lets a user without SUPER make triggers and functions."""
+    with global_setting(server, "log_bin_trust_function_creators", 1):
+        yield
+
+
+@pytest.mark.usefixtures("trusting")
 def test_the_databases_owner_initialises_and_sees_drift_without_scratch(site, url_with):
     url = url_with("ALL", site)
     assert ensure_layout(url, shop()).unchecked == ()
@@ -127,6 +135,7 @@ def test_a_shared_store_is_initialised_without_scratch(site, url_with):
     assert ensure_layout(url_with("ALL", site), Layout(T, owns=["mine_*"])).created
 
 
+@pytest.mark.usefixtures("trusting")
 def test_an_empty_database_serves_as_scratch_and_is_left_empty(server, site, url_with):
     site.run(T)
     spare = server.new_site()

@@ -29,8 +29,9 @@ def store(site):
     ensure_layout(site.url, Layout(BASE))
     site.run(
         *(f"INSERT INTO {name} VALUES (1, 1), (2, 2)" for name in ("t", "child")),
-        *(f"INSERT INTO {name} VALUES (1), (2)" for name in ("queue", "other", "parts", "isam")),
+        *(f"INSERT INTO {name} VALUES (1), (2)" for name in ("queue", "other", "parts")),
     )
+    site.run("INSERT INTO isam VALUES (1), (2)")
     return site
 
 
