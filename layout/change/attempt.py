@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from layout.change.consent import Consent
+from layout.change.fillings import Fillings
 from layout.change.loading import Loaded
 from layout.engines.steps.tables import Impact, Table, Tables, Threat
 from layout.model.catalog import Object
+from layout.model.loss import Loss
 from layout.model.origins import Heir, Origins, Reshape
 from layout.model.progress import Progress
 from layout.sql import alter
@@ -23,7 +25,7 @@ class Attempt:
     def __init__(self, step: Loaded, version: int, consent: Consent, tables: Tables) -> None:
         self.step, self.version, self.consent, self.tables = step, version, consent, tables
         self.resumed = Progress()  # what had committed before this attempt
-        self.origins = Origins()
+        self.origins, self.fillings = Origins(), Fillings()
         self.suspected: Sequence[Threat] = ()  # what an earlier try at this transaction has shown
         self.heirs: list[Heir] = []  # of what the next statement drops
         self.vouched: Mapping[
@@ -66,7 +68,11 @@ class Attempt:
 
     def ran(self, statement: Statement, rows: int) -> None:
         impact, before = self.impact(statement), self.origins
-        self.origins = self._after(self.tables.reshaped(statement, rows))
+        reshape = self.tables.reshaped(statement, rows)
+        self.origins = self._after(reshape)
+        self.fillings.follow(reshape)
+        filled = reshape.made if "SELECT" in statement.words else ()
+        self.fillings.note(statement, [*impact.inserted, *filled], self.origins)
         if self.origins is not before or len(self._loop) > _LONGEST_LOOP:
             self.end_loop()
         elif rows > 0 and statement.verb in WRITES and not impact.is_final:
@@ -77,7 +83,10 @@ class Attempt:
         self._next, self.heirs, self.vouched = None, [], {}
 
     def skipped(self, statement: Statement) -> None:
-        """Release 1 recorded no origins, so a statement that has committed tells what is new."""
+        """In place of `ran`, for a statement that an earlier attempt has committed."""
+        if statement.verb in ("INSERT", "REPLACE") or "SELECT" in statement.words:
+            self.fillings.note(statement, [statement.head.key], self.origins)
+        # Release 1 recorded no origins, so the statement itself must tell what is new.
         table, words = statement.head.key, statement.words
         if self.resumed.is_sql is not None or statement.kind != "table" or "EXISTS" in words:
             return
@@ -108,11 +117,27 @@ class Attempt:
         return [table for table in map(self.tables.table, keys) if table]
 
     def is_declared(self, table: Table, column: str = "", origins: Origins | None = None) -> bool:
-        """Whether the step has named it, as it found it or as it is now."""
+        """Whether the step has named it: as it found it, or by a name that is new."""
         origins = origins or self.origins
-        names = (table.key, table.keeper, origins.of_table(table.key))
-        columns = (column, column and origins.of_column(table.key, column))
-        return any(self.consent.covers(n, c or "") for n in names if n for c in columns)
+        tables = [table.keeper, origins.of_table(table.key)]
+        if not origins.is_reused(table.key):
+            tables.append(table.key)
+        columns = [origins.of_column(table.key, column) if column else ""]
+        if column and not origins.is_reused(table.key, column):
+            columns.append(column)
+        return any(self.consent.covers(t, c or "") for t in tables if t for c in columns)
+
+    def refuse(self, losses: Iterable[Loss]) -> None:
+        self.consent.refuse(map(self._declarable, losses))
+
+    def _declarable(self, loss: Loss) -> Loss:
+        """Under the names that the step found, where its own meant something else then."""
+        origins, (table, part, *_) = self.origins, loss
+        if part and origins.is_reused(table, part):
+            part = origins.of_column(table, part) or part
+        if origins.is_reused(table):
+            table = origins.of_table(table) or table
+        return loss._replace(table=table, part=part)
 
     def owed(
         self, table: Table, columns: Iterable[str], origins: Origins | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 
+from layout.change.directives import allowing
 from layout.engines.steps.edits import Edits
 from layout.model.errors import LossError, UpgradeError
 from layout.model.loss import Loss
@@ -40,10 +41,7 @@ class Consent:
         if self._by_flags:
             way = f"repeat with --allow-loss {shlex.quote(loss.name)}"
         else:
-            way = (
-                f'declare it: step.allow_loss("{loss.name}"), '
-                f"or `-- allow_loss: {loss.name}` in SQL."
-            )
+            way = f'declare it: step.allow_loss("{loss.name}"), or `{allowing(loss.name)}` in SQL.'
         yield f"{loss.text}. If that is meant, {way}"
         yield from (f"  {row}" for row in loss.rows)
 

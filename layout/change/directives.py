@@ -21,6 +21,7 @@ _NAMES = ("allow_loss", "hazard", "refuse", "removable_after", *_CHOICES)
 _COMMENT = re.compile(r"[ \t]*(?:--|#)[ \t]*([A-Za-z_]+(?:[- ][A-Za-z]+)?)[ \t]*[:=](.*)")
 _WITHOUT_COLON = re.compile(r"(?i)[ \t]*(?:--|#)[ \t]*(allow[-_]loss)[ \t]+[^ \t:=]+[ \t\r]*$")
 _REMOVABLE = re.compile(r"(?i)[ \t]*(?:--|#)?[ \t]*removable_after\b(.*)")
+_LISTED = re.compile(r'(?:"[^"]*"|`[^`]*`|[^,])+')
 _DATE = re.compile(r"([0-9]{4})\D{1,2}([0-9]{1,2})\D{1,2}([0-9]{1,2})")
 _MAY_HAVE_ONE = re.compile(r"(?im)^[ \t]*(?:(?:--|#).*(?:[:=]|loss)|.*removable_after)")
 
@@ -45,13 +46,20 @@ def directives_of(
     if not isinstance(hazards, list | tuple | set | frozenset):
         hazards = [hazards]
     return Directives(
-        losses=[name.strip(" \t;") for names in said["allow_loss"] for name in names.split(",")],
+        losses=[
+            name.strip(" \t;") for names in said["allow_loss"] for name in _LISTED.findall(names)
+        ],
         proves_overwrites=chosen["verify"] != "rows",
         is_online=chosen["transaction"] == "none",
         is_repeatable=attributes.get("repeatable") is True,
         refusals=said["refuse"] if step.is_sql else (),
         hazards=[*said["hazard"], *map(str, hazards)],
     )
+
+
+def allowing(name: str) -> str:
+    """The line that declares a loss in a SQL step."""
+    return f'-- allow_loss: "{name}"' if "," in name else f"-- allow_loss: {name}"
 
 
 def removable_after(step: StepSource, engine: str | None) -> date | None:

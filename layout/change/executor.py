@@ -121,6 +121,8 @@ class Executor:
     def _is_done(self, statement: Statement) -> bool:
         if is_done := self._policy.is_done(statement):
             self.attempt.skipped(statement)
+            if self.editor.edits.only_sets(statement):
+                self._policy.read(lambda: self.editor.run(statement))
         return is_done
 
     def _perform(self, statement: Statement, send: Send) -> Rows:

@@ -100,6 +100,7 @@ class Observers(Observer):
 
     def before_commit(self) -> None:
         self.attempt.end_loop()
+        self.attempt.tables.flush()
         for member in self._members:
             member.before_commit()
 

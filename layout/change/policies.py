@@ -149,7 +149,7 @@ class EachCommits(Policy):
     ) -> None:
         super().__init__(db, editor, record, observers, attempt)
         self._online = db.engine.online
-        self._settings: list[Statement] = []  # which each transaction is given again
+        self._edits = editor.edits
         self._is_open = False
         self._written: object = None  # the header, as it is in the store
 
@@ -163,10 +163,7 @@ class EachCommits(Policy):
             if self._is_open:
                 raise UpgradeError("this statement cannot be in a transaction with others")
             return self._apart(statement)
-        rows = self.together(lambda: self._observed(statement, lambda: send(statement)))
-        if self._editor.edits.is_setting(statement):
-            self._settings.append(statement)
-        return rows
+        return self.together(lambda: self._observed(statement, lambda: send(statement)))
 
     @contextmanager
     def group(self) -> Iterator[None]:
@@ -174,10 +171,10 @@ class EachCommits(Policy):
             with super().group():
                 yield
             return
-        state, settings = self._observers.state(), list(self._settings)
+        state, settings = self._observers.state(), self._edits.settings
         rows_changed, self._is_open = self._attempt.rows_changed, True
         try:
-            with self._online.transaction(self._db.session, self._settings):
+            with self._online.transaction(self._db.session, self._edits.settings):
                 self._editor.begin()
                 self._observers.begin()
                 yield
@@ -191,7 +188,7 @@ class EachCommits(Policy):
             self._attempt.tables.committed()
         except BaseException:
             self._observers.restore(state)
-            self._settings, self._attempt.rows_changed = settings, rows_changed
+            self._edits.settings, self._attempt.rows_changed = settings, rows_changed
             raise
         finally:
             self._is_open = False
@@ -203,7 +200,7 @@ class EachCommits(Policy):
         if self._is_open:
             return work()
         return persistently(
-            lambda: self._online.transaction(self._db.session, self._settings), work
+            lambda: self._online.transaction(self._db.session, self._edits.settings), work
         )
 
     def _apart(self, statement: Statement) -> Rows:
@@ -212,14 +209,12 @@ class EachCommits(Policy):
         def announce() -> None:
             self._attempt.leave()
             self._observers.foresee(statement)
-            self._record.announce(
-                statement, self._online.announce(session, statement, self._settings)
-            )
+            self._record.announce(statement, self._online.announce(session, statement))
 
         self.together(announce)
         assert self._record.progress.pending is not None
         try:
-            self._online.run(session, self._record.progress.pending.evidence)
+            self._online.run(session, self._record.progress.pending.evidence, self._edits.settings)
         except Exception:
             with suppress(LayoutError, session.Error):  # otherwise the next upgrade does it
                 self._tidy()
@@ -244,7 +239,6 @@ class EachCommits(Policy):
     def abandon(self, statement: Statement | None) -> None:
         if statement:
             self._record.stop_at(statement)
-        self._settings.clear()
         self.together(tuple)
 
     @property

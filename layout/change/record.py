@@ -13,7 +13,7 @@ from layout.change.loading import Loaded
 from layout.change.observer import Observer
 from layout.engines.base import Rows
 from layout.engines.steps.edits import Edits
-from layout.engines.steps.tables import Harm
+from layout.engines.steps.tables import Harm, Threat
 from layout.model.errors import UpgradeError
 from layout.model.header import UPGRADING, Header, digest
 from layout.model.progress import Lasting, Mark, Pending, Progress, with_progress
@@ -70,6 +70,7 @@ class Record(Observer):
         self.attempt = attempt
         self._to_skip = len(self.progress.committed)
         self._to_pass = Counter(mark.digest for mark in self.progress.committed)
+        self._changes: list[Lasting] = []  # of the statement that is next
         self._recorded = recorded(attempt.step, self._edits)
 
     def is_done(self, statement: Statement) -> bool:
@@ -89,13 +90,32 @@ class Record(Observer):
         self.before(statement)
 
     def before(self, statement: Statement) -> None:
+        attempt = self.attempt
+        self._changes = self._lasting(statement)  # by the names that hold before it
+        if attempt.step.is_sql:
+            return
+        if self._may_be_respelled(statement) or self._may_repeat_unrecorded(statement):
+            require_repeatable(attempt.step)
+
+    def _may_be_respelled(self, statement: Statement) -> bool:
+        """Whether it changes values as some DDL has, which the step has not come to again."""
+        if not self._to_pass.total():
+            return False
+        resumed, label = self.attempt.resumed, mark_of(statement).label
+        missed = {mark.label for mark in resumed.committed if self._to_pass[mark.digest]}
+        if label not in missed:
+            return False
+        moves = not statement.words.isdisjoint({"RENAME", "CHANGE"})
+        return moves or any(each in resumed.lasting for each in self._changes)
+
+    def _may_repeat_unrecorded(self, statement: Statement) -> bool:
         """Release 1 kept no record of a Python step's writes."""
         progress, attempt = self.progress, self.attempt
-        if progress.is_sql is not None or attempt.step.is_sql:
-            return
+        if progress.is_sql is not None:
+            return False
         is_behind = self._to_pass.total() or attempt.resumed.pending is progress.pending is not None
-        if (progress.has_written is None or is_behind) and attempt.impact(statement).writes_rows:
-            require_repeatable(attempt.step)
+        is_unknown = progress.has_written is None or bool(is_behind)
+        return is_unknown and attempt.impact(statement).writes_rows
 
     def after(self, statement: Statement, rows: Rows) -> None:
         progress, step = self.progress, self.attempt.step
@@ -107,14 +127,14 @@ class Record(Observer):
             progress = progress._replace(has_written=True)
         if progress.pending and is_marked(statement, progress.pending.statement):
             progress = progress._replace(pending=None)
-        elif (rows.changed or statement.verb not in WRITES) and (new := self._lasting(statement)):
+        elif (rows.changed or statement.verb not in WRITES) and (new := self._new_changes()):
             progress = progress._replace(lasting=[*progress.lasting, *new])
         self.progress = progress._replace(at="")
 
     def announce(self, statement: Statement, evidence: Mapping[str, Any]) -> None:
         """The next commit says that the statement may have begun."""
         progress, attempt = self.progress, self.attempt
-        lasting = self._lasting(statement)
+        lasting = self._new_changes()
         pending = Pending(mark_of(statement), evidence, attempt.forecast(statement), lasting)
         is_write = not (attempt.step.is_sql or self._edits.defines(statement))
         self.progress = progress._replace(
@@ -132,14 +152,8 @@ class Record(Observer):
         attempt, origins = self.attempt, self.attempt.origins
         impact = attempt.impact(statement)
         changed = [(table, "") for table in impact.inserted]
-        for harm, table, columns, *_ in impact.threats:
-            if harm is Harm.UPDATE or (harm is Harm.CONVERT and "USING" in statement.words):
-                proved = (
-                    attempt.owed(table, columns)
-                    if attempt.step.directives.proves_overwrites
-                    else ()
-                )
-                changed += ((table.key, column) for column in columns if column not in proved)
+        for threat in impact.threats:
+            changed += ((threat.table.key, part) for part in self._unproved(threat))
         if not changed:
             return []
         mark = mark_of(statement) if attempt.step.is_sql else Mark("", "a write")
@@ -148,7 +162,21 @@ class Record(Observer):
             origin, part = origins.of_table(key), column and origins.of_column(key, column)
             if origin is not None and part is not None:
                 found.append(Lasting(attempt.version, mark, origin, part))
-        return [each for each in found if each not in self.progress.lasting]
+        return found
+
+    def _unproved(self, threat: Threat) -> list[str]:
+        """The columns that it may really change, or "" for all. A conversion can be made twice."""
+        attempt, (harm, table, columns, *_) = self.attempt, threat
+        if harm is Harm.CONVERT:
+            return []
+        if not columns:
+            return [""] if attempt.is_declared(table) else []
+        is_proved = harm is not Harm.UPDATE or attempt.step.directives.proves_overwrites
+        proved = attempt.owed(table, columns) if is_proved else {}
+        return [column for column in columns if column not in proved]
+
+    def _new_changes(self) -> list[Lasting]:
+        return [each for each in self._changes if each not in self.progress.lasting]
 
     def stop_at(self, statement: Statement) -> None:
         self.progress = self.progress._replace(at=_place(statement, self.attempt.step))

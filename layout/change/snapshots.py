@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from layout.change.directives import allowing
 from layout.change.plan import trial
 from layout.change.upgrade.run import Upgrade
 from layout.engines.base import Options
@@ -297,7 +298,7 @@ class Archive:
 def _how_to_declare(loss: Hazard, is_sql: bool) -> Iterator[str]:
     yield f"  {loss.statement.location}: {loss.name}: {loss.why}. Add one of these lines:"
     if is_sql:
-        yield f"    -- allow_loss: {loss.name}"
+        yield f"    {allowing(loss.name)}"
         yield f"    -- hazard: {loss.kind} {loss.name}"
     else:
         yield f"    step.allow_loss({json.dumps(loss.name, ensure_ascii=False)})"

@@ -144,6 +144,7 @@ class Rebuilding(Protocol):
     """Replacing one table's definition."""
 
     notes: list[str]  # for the receipt
+    exact: dict[str, set[str]]  # of each new table, the columns whose values cannot differ
 
     def running(self) -> AbstractContextManager[None]:
         """Around all of the statements."""
@@ -208,13 +209,13 @@ class Announcements(Protocol):
 
 
 class Online(Protocol):
-    """For steps with `transaction: none`. `settings` are the step's SET statements so far."""
+    """For steps with `transaction: none`. `settings` are those that the step has made so far."""
 
     def turn(self, session: Any) -> AbstractContextManager[None]:
         """Keep other upgrades out, across transactions."""
 
     def transaction(
-        self, session: Any, settings: Sequence[Statement]
+        self, session: Any, settings: Mapping[str, str]
     ) -> AbstractContextManager[None]:
         """For one statement. It holds off no writer, and may raise StartAgainError."""
 
@@ -227,12 +228,12 @@ class Online(Protocol):
     def concurrently(self, statements: list[str], item: Object, catalog: Catalog) -> list[str]:
         """An object's creation, so that it holds off no writer."""
 
-    def announce(
-        self, session: Any, statement: Statement, settings: Sequence[Statement]
-    ) -> dict[str, Any]:
+    def announce(self, session: Any, statement: Statement) -> dict[str, Any]:
         """As JSON, what `run` and `tidy` need."""
 
-    def run(self, session: Any, announced: Mapping[str, Any]) -> None: ...
+    def run(
+        self, session: Any, announced: Mapping[str, Any], settings: Mapping[str, str]
+    ) -> None: ...
 
     def tidy(self, session: Any, announced: Mapping[str, Any]) -> bool:
         """Clear what an attempt has left. Returns whether it did its work after all."""

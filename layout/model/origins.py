@@ -39,6 +39,7 @@ class Origins(NamedTuple):
     columns: Mapping[str, Names] = _NONE
     dropped: Mapping[str, str] = _NONE  # the last name of each origin whose own table has gone
     merged: Mapping[str, str] = _NONE  # for an origin that is now a partition, its table's origin
+    dropped_columns: Collection[str] = ()  # each as table.column, by their origins
 
     def of_table(self, table: str) -> str | None:
         return self.tables.get(table, table)
@@ -55,6 +56,16 @@ class Origins(NamedTuple):
         if self.of_table(table) is None:
             return None
         return _holder(self.columns.get(table, _NONE), origin)
+
+    def is_reused(self, table: str, column: str = "") -> bool:
+        """Whether a present name is one under which the step found something else."""
+        origin = self.of_table(table)
+        if not column:
+            return origin != table and (table in self.dropped or table in self.tables.values())
+        if self.of_column(table, column) == column:
+            return False
+        holders = self.columns.get(table, _NONE)
+        return f"{origin}.{column}" in self.dropped_columns or column in holders.values()
 
     @property
     def made(self) -> list[str]:
@@ -91,7 +102,14 @@ class Origins(NamedTuple):
             elif origin:
                 tables[whole], columns[whole] = origin, columns.get(part, {})
             tables[part] = None
-        return Origins(tables, columns, dropped, merged)
+        return Origins(tables, columns, dropped, merged, self._dropped_columns(reshape))
+
+    def _dropped_columns(self, reshape: Reshape) -> list[str]:
+        found = list(self.dropped_columns)
+        for table, changes in reshape.columns.items():
+            origins = (self.of_column(table, old) for old, new in changes.items() if new is None)
+            found += (f"{self.of_table(table)}.{origin}" for origin in origins if origin)
+        return found
 
 
 def _holder(names: Names, origin: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from layout.sql.dialects import Dialect
 from layout.sql.head import head_of
-from layout.sql.tokens import Tokens, at, find, outermost, split
+from layout.sql.tokens import Tokens, at, find, inside, outermost, split
 
 INSERT, UPDATE, DELETE = "INSERT", "UPDATE", "DELETE"
 
@@ -125,8 +125,9 @@ def _assigned(tokens: Tokens, dialect: Dialect) -> Iterator[tuple[str, str]]:
         target = item[: next(signs, 0)]
         if dialect.name == "mysql" and target:
             yield at(target, len(target) - 3).key, target[-1].key.lower()
-        else:
-            yield from (("", token.key) for token in target if token.key)
+        elif target:  # a subscript or a field may follow each name
+            names = split(inside(target)) if target[0].word == "(" else [target]
+            yield from (("", name[0].key) for name in names)
 
 
 def _columns(names: set[str]) -> frozenset[str] | None:

@@ -68,6 +68,7 @@ def test_a_hand_written_step_warns_on_its_line_and_fails_only_under_strict(
         ("ALTER TABLE notes DROP n; ALTER TABLE notes ADD n INTEGER;", NOTES, "notes.n"),
         ("ALTER TABLE notes DROP n;", NOTES.replace(", n INTEGER", ""), "notes.n"),
         (SCORES + "DROP TABLE notes;", SCORES, "notes"),
+        (f"ALTER TABLE notes RENAME TO old; DROP TABLE old; {NOTES}", NOTES, "notes"),
     ],
 )
 def test_ci_fails_for_a_loss_that_is_not_declared_and_prints_the_line(app, step, statements, name):

@@ -174,11 +174,35 @@ def test_a_write_that_a_repair_left_standing_is_not_made_again(old):
     stopped(old, with_steps(NONE + BUMP + CLASH))
     receipt = repair_layout(old.url, V1, version=1)
     assert "scores.points stays as step 2 changed it" in str(receipt)
-    refused(old, with_steps(NONE + BUMP), "a repair puts no values back")
+    for step in BUMP, BUMP.replace(";", " WHERE id > 0"), bump:
+        refused(old, with_steps(step), "a repair puts no values back")
     old.run("UPDATE scores SET points = points - 1")
     repair_layout(old.url, V1, allow_loss=["scores.points"])
     upgrade_layout(old.url, with_steps(NONE + BUMP))
     assert points(old) == BUMPED
+
+
+SWAP = """-- allow_loss: scores.points
+ALTER TABLE scores ADD COLUMN new INTEGER NOT NULL DEFAULT 0; UPDATE scores SET new = points * 100;
+ALTER TABLE scores DROP COLUMN points; ALTER TABLE scores RENAME COLUMN new TO points;
+ALTER TABLE scores ALTER COLUMN points DROP DEFAULT;"""
+
+
+@pytest.mark.parametrize("step", [SWAP, "-- allow_loss: scores\nDELETE FROM scores WHERE id = 1;"])
+def test_nor_is_a_conversion_by_way_of_a_new_column_or_a_delete(old, step):
+    stopped(old, with_steps(NONE + step + CLASH))
+    repair_layout(old.url, V1, version=1)
+    refused(old, with_steps(NONE + step), "a repair puts no values back")
+
+
+def test_a_temporary_table_must_be_made_again(old):
+    temporary = "CREATE TEMPORARY TABLE kept AS SELECT id + 10 AS id, points FROM scores;"
+    first, last = NONE + temporary + ADD_STARS, "INSERT INTO scores (id, points) SELECT * FROM kept"
+    stopped(old, with_steps(first + CLASH + last, statements=STARRED))
+    refused(old, with_steps(first + last, statements=STARRED), "temporary table kept went")
+    again = temporary.replace("TABLE", "TABLE IF NOT EXISTS")
+    upgrade_layout(old.url, with_steps(first + again + last, statements=STARRED))
+    assert points(old) == UNTOUCHED * 2
 
 
 def test_no_build_starts_on_a_store_that_is_half_done(old):

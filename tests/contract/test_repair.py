@@ -11,6 +11,7 @@ from layout import (
     InvalidLayoutError,
     Layout,
     LayoutDriftError,
+    UpgradeError,
     check_layout,
     ensure_layout,
     repair_layout,
@@ -18,7 +19,17 @@ from layout import (
 )
 from tests.contract.abilities import only_where
 from tests.contract.refusals import refusal_of
-from tests.contract.scores import ADD_STARS, ADD_TAGS, ROWS, SCORES, UNTOUCHED, V1, points
+from tests.contract.scores import (
+    ADD_STARS,
+    ADD_TAGS,
+    BUMP,
+    ROWS,
+    SCORES,
+    UNTOUCHED,
+    V1,
+    points,
+    with_steps,
+)
 from tests.contract.test_plan import KINDS, TRIGGERS
 from tests.support.projects import project
 
@@ -81,6 +92,15 @@ def test_a_value_is_lost_only_where_it_is_named(site, drift, name):
     assert f"--allow-loss {name}" in refused(site, layout, allow_loss=["scores.points"])
     spelled = name if site.engine == "mysql" else name.upper()  # as the engine would take it
     assert name in repaired(site, layout, allow_loss=[spelled]).steps[0].dropped
+
+
+def test_going_back_from_a_finished_upgrade_does_not_have_its_writes_made_again(old, tmp_path):
+    upgrade_layout(old.url, layout := with_steps(BUMP + INDEX, statements=SCORES + INDEX))
+    folder = project(tmp_path, SCORES + INDEX, 2, {"2.sql": BUMP + INDEX}, {1: SCORES})
+    repair_layout(old.url, Layout.load(folder), version=1, scratch=old.scratch)
+    with pytest.raises(UpgradeError, match="a repair puts no values back"):
+        upgrade_layout(old.url, layout)
+    assert points(old) == [11, 21, 31]
 
 
 def test_what_holds_no_value_may_go(site):

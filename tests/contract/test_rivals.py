@@ -21,13 +21,14 @@ SWAP = [
 
 @pytest.mark.parametrize("mode", ["none", None])
 @pytest.mark.parametrize(
-    ("write", "row"),
+    ("write", "rows"),
     [
-        ("UPDATE scores SET points = 99 WHERE id = 1", (1, 99)),
-        ("INSERT INTO scores VALUES (4, 99)", (4, 99)),
+        ("UPDATE scores SET points = 99 WHERE id = 1", [(1, 99), (2, 20), (3, 30)]),
+        ("INSERT INTO scores VALUES (4, 99)", [(1, 10), (2, 20), (3, 30), (4, 99)]),
+        ("DELETE FROM scores WHERE id = 1", [(2, 20), (3, 30)]),
     ],
 )
-def test_a_write_between_the_copy_and_the_drop_is_not_lost(old, write, row, mode):
+def test_a_write_between_the_copy_and_the_drop_is_not_lost(old, write, rows, mode):
     def step(step):
         for statement in SWAP:
             if statement.startswith("DROP"):
@@ -39,4 +40,4 @@ def test_a_write_between_the_copy_and_the_drop_is_not_lost(old, write, row, mode
     step.transaction = mode
     with ThreadPoolExecutor() as pool, suppress(UpgradeError):
         upgrade_layout(old.url, with_steps(step, statements=SCORES.replace("PRIMARY KEY", "")))
-    assert row in old.rows("scores")
+    assert old.rows("scores") == rows

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from layout import InvalidLayoutError, Layout, ensure_layout, upgrade_layout
-from tests.contract.refusals import refused
+from tests.contract.refusals import failed, refused
 from tests.contract.scores import with_steps
 
 COLUMNS = "id INTEGER NOT NULL{}, a VARCHAR(9), b VARCHAR(9)"
@@ -91,6 +91,25 @@ def test_a_declaration_excuses_only_its_own_column(site, table):
         site, with_steps(f"{step}, b = 'y'", statements=table), r"verification\s+column t\.b: 3"
     )
     assert upgrade_layout(site.url, with_steps(step, statements=table)).action == "upgraded"
+
+
+def test_consent_does_not_pass_to_what_takes_over_the_name(site, table):
+    ddl = "ALTER TABLE t DROP COLUMN b; ALTER TABLE t RENAME COLUMN a TO b;"
+    step = f"{ddl} UPDATE t SET b = 'k'\n-- allow_loss: t.b"
+    failed(site, with_steps(step, statements=table + ddl), "3 values differ")
+    assert "'007'" in repr(site.rows("t"))
+    failure = failed(site, with_steps(step, statements=table + ddl), "allow_loss: t.a`")
+    assert "allow_loss: t.b" not in str(failure)
+    upgrade_layout(site.url, with_steps(f"{step}, t.a", statements=table + ddl))
+
+
+def test_the_line_that_a_refusal_gives_works_for_a_name_with_a_comma(site):
+    column = site.quote("a,b")
+    ensure_layout(site.url, Layout(table := f"CREATE TABLE t ({column} INTEGER)"))
+    site.run("INSERT INTO t VALUES (1)")
+    step = f"UPDATE t SET {column} = 2"
+    (line,) = re.findall("`(--.*)`", str(refused(site, with_steps(step, statements=table), "a,b")))
+    assert upgrade_layout(site.url, with_steps(f"{line}\n{step}", statements=table)).steps
 
 
 RENAMES = "ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME COLUMN a TO c;"

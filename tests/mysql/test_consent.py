@@ -18,6 +18,7 @@ from layout import (
 )
 from tests.contract.refusals import refused
 from tests.contract.scores import unrehearsed
+from tests.mysql.test_resumed_ddl import killed
 
 T = "CREATE TABLE t (id INT PRIMARY KEY, n INT);"
 ROWS = "INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)"
@@ -70,6 +71,79 @@ def test_a_table_that_takes_anothers_place_takes_its_counter(site):
     step = "CREATE TABLE u LIKE t; INSERT INTO u SELECT * FROM t; DROP TABLE t; RENAME TABLE u TO t"
     upgrade_layout(site.url, second(table, step))
     assert site.run("INSERT INTO t VALUES ()", "SELECT max(id) FROM t") == [(51,)]
+
+
+COUNTED = "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY);"
+COPY = "CREATE TABLE u LIKE t; INSERT INTO u SELECT * FROM t;"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        f"{COPY} DROP TABLE t; RENAME TABLE u TO t",
+        f"{COPY} RENAME TABLE t TO old, u TO t; DROP TABLE old",
+        "CREATE TABLE u SELECT id + 0 AS id FROM t; DROP TABLE t;"
+        "ALTER TABLE u MODIFY id INT AUTO_INCREMENT PRIMARY KEY, RENAME TO t",
+    ],
+)
+def test_and_does_so_if_the_upgrade_is_killed_as_the_old_one_goes(site, step):
+    made(site, COUNTED, "INSERT INTO t VALUES (1), (50)", "DELETE FROM t WHERE id = 50")
+    assert killed(site, second(COUNTED, step), "DROP", lambda sent: "DROP TABLE" in sent[-1])
+    upgrade_layout(site.url, second(COUNTED, step))
+    assert site.run("INSERT INTO t VALUES ()", "SELECT max(id) FROM t") == [(51,)]
+
+
+@only_mariadb
+def test_analyze_does_not_hide_a_write(site):
+    made(site, T, ROWS)
+    refused(site, second(T, "ANALYZE DELETE FROM t"), "had 3 rows")
+
+
+def test_a_view_does_not_hide_what_its_function_does(site):
+    body = "BEGIN UPDATE t SET n = 0; RETURN 1; END"
+    statements = [T, f"CREATE FUNCTION f() RETURNS INT DETERMINISTIC {body}"]
+    statements.append("CREATE VIEW v AS SELECT f() AS x")
+    made(site, statements, ROWS)
+    refused(site, second(statements, "SELECT * FROM v"), r"t\.n: 3 values differ")
+
+
+def test_a_merge_table_does_not_hide_a_delete(site):
+    table = "CREATE TABLE t (id INT) ENGINE=MyISAM;"
+    table += "CREATE TABLE m (id INT) ENGINE=MERGE UNION=(t);"
+    made(site, table, "INSERT INTO t VALUES (1)")
+    refused(site, second(table, "-- allow_loss: m\nDELETE FROM m"), "table t could lose")
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "step"),
+    [
+        ("INT", "NULL", "SET sql_mode = ''; ALTER TABLE t ADD PRIMARY KEY (a)"),
+        ("TIMESTAMP", "'2020-01-01'", "SET time_zone = '+05:30'; ALTER TABLE t MODIFY a DATETIME"),
+    ],
+)
+def test_a_setting_does_not_hide_a_conversion(site, column, value, step):
+    table = f"CREATE TABLE t (a {column} NULL);"
+    made(site, table, f"INSERT INTO t VALUES ({value})")
+    refused(site, second(table + step.partition(";")[2], step), "allow_loss: t")
+
+
+def test_an_ordinary_users_step_may_change_the_quotes(site, url_with):
+    made(site, T)
+    step = "SET sql_mode = 'ANSI_QUOTES'; INSERT INTO t VALUES (1, 1)"
+    assert upgrade_layout(url_with("ALL", site), second(T, step)).action == "upgraded"
+
+
+def test_a_routine_that_is_made_anew_keeps_its_grants(site, url_with):
+    old, new = (f"CREATE PROCEDURE p() SELECT {number};" for number in (1, 2))
+    layout = made(site, old)
+    user = url_with("SELECT", site).partition("//")[2].partition("@")[0]
+    site.run(f"GRANT EXECUTE ON PROCEDURE p TO {user}@localhost WITH GRANT OPTION")
+    grants = f"SHOW GRANTS FOR {user}@localhost"
+    before = site.run(grants)
+    upgrade_layout(site.url, second(new, f"DROP PROCEDURE p; {new}"))
+    assert site.run(grants) == before
+    repair_layout(site.url, layout.replace(version=2))
+    assert (site.run("CALL p()"), site.run(grants)) == ([(1,)], before)
 
 
 def test_a_value_that_arrives_while_a_repair_waits_is_kept(site):

@@ -12,6 +12,7 @@ from layout import (
     repair_layout,
     upgrade_layout,
 )
+from tests.contract.drafts import Project
 from tests.contract.refusals import refused
 
 T = "CREATE TABLE t (id int PRIMARY KEY, n int);"
@@ -41,6 +42,7 @@ def needs_consent(site, layout, name):
         ("numeric(10,2)", "19.99", "numeric(10,0)", False),
         ("numeric(10,2)", "19", "numeric(10,0)", True),
         ("timestamp", "'2020-01-01 10:00'", "date", False),
+        ("date", "'2020-01-01'", "timestamp", True),
         ("float8", "0.1", "real", False),
         ("text", "'a  '", "varchar(1)", False),
         ("numeric(5,1)[]", "'{2.5}'", "numeric(7,3)[]", True),
@@ -261,3 +263,97 @@ def test_an_ordinary_roles_reindex_resumes_after_a_lock_timeout(schema):
     upgrade_layout(url, layout.replace(ignore=["theirs"]), scratch=schema.scratch)
     query = "SELECT indexrelid::regclass::text FROM pg_index WHERE indrelid = 't'::regclass"
     assert sorted(schema.run(query)) == [("t_pkey",), ("theirs",)]
+
+
+@pytest.mark.parametrize("mode", ["", "-- transaction: none\n"])
+@pytest.mark.parametrize(
+    ("timing", "first"),
+    [("INITIALLY DEFERRED", ""), ("DEFERRABLE", "SET CONSTRAINTS ALL DEFERRED;")],
+)
+def test_what_a_deferred_trigger_does_is_proved(schema, timing, first, mode):
+    tables = f"""{T} CREATE TABLE log (id int);
+    CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM t; RETURN NULL; END';
+    CREATE CONSTRAINT TRIGGER g AFTER INSERT ON log {timing} FOR EACH ROW EXECUTE FUNCTION f();"""
+    made(schema, tables, ROWS)
+    step = f"{mode}BEGIN; {first} INSERT INTO log VALUES (1); COMMIT"
+    refused(schema, second(tables, step), "table t had 100 rows")
+
+
+@pytest.mark.parametrize(("column", "spelled"), [("я" * 35, "я" * 35), ("b", r'U&"\0062"')])
+@pytest.mark.parametrize("step", ["UPDATE t SET {} = 0", "ALTER TABLE t ALTER {} TYPE int"])
+def test_a_column_is_proved_however_its_name_is_spelled(schema, column, spelled, step):
+    table = f"CREATE TABLE t ({column} numeric);"
+    made(schema, table, "INSERT INTO t VALUES (19.99)")
+    step = step.format(spelled)
+    refused(schema, second(table + step, step), "1 value differs")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["SELECT set_config('search_path', 'z', false)", "DO 'BEGIN SET search_path = z; END'"],
+)
+def test_a_setting_that_code_makes_lasts_through_a_step_that_commits_as_it_goes(site, setting):
+    tables = T + "CREATE SCHEMA z; CREATE TABLE z.t (id int);"
+    made(site, tables)
+    upgrade_layout(
+        site.url, second(tables, f"-- transaction: none\n{setting}; INSERT INTO t SELECT 1")
+    )
+    assert (site.rows("t"), site.run("TABLE z.t")) == ([], [(1,)])
+
+
+def test_and_is_made_again_when_the_step_resumes(site):
+    tables = T + "CREATE SCHEMA z; CREATE TABLE z.t (id int);"
+    made(site, tables)
+    step = (
+        "-- transaction: none\nSELECT set_config('search_path', 'z', false); INSERT INTO t SELECT "
+    )
+    with pytest.raises(UpgradeError, match="division"):
+        upgrade_layout(site.url, second(tables, f"{step} 1 / 0"))
+    upgrade_layout(site.url, second(tables, f"{step} 1"))
+    assert (site.rows("t"), site.run("TABLE z.t")) == ([], [(1,)])
+
+
+def test_a_python_steps_conversion_is_not_made_again_under_another_spelling(schema):
+    def spelled(kind):
+        def step(step):
+            step.allow_loss("t.n")
+            step.execute(f"ALTER TABLE t ALTER n TYPE {kind} USING n * 100")
+            step.execute("SELECT 1 / 0")
+
+        step.transaction = "none"
+        return second(T, step)
+
+    made(schema, T, "INSERT INTO t VALUES (1, 5)")
+    for kind, complaint in ("int", "division"), ("integer", "repeatable"):
+        with pytest.raises(UpgradeError, match=complaint):
+            upgrade_layout(schema.url, spelled(kind))
+    assert schema.rows("t") == [(1, 500)]
+
+
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [
+        ("REFRESH MATERIALIZED VIEW m WITH NO DATA;", "m"),
+        ("CREATE SEQUENCE s; ALTER TABLE t ALTER id SET DEFAULT nextval('s');", "t.id"),
+    ],
+)
+def test_rows_and_numbers_are_not_lost_by_a_detour(schema, step, name):
+    tables = "CREATE TABLE t (id serial); CREATE MATERIALIZED VIEW m AS TABLE t;"
+    made(schema, tables, "INSERT INTO t DEFAULT VALUES; REFRESH MATERIALIZED VIEW m")
+    refused(schema, second(tables + step, step), f"-- allow_loss: {name}`")
+
+
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [
+        ("ALTER TABLE t ALTER n TYPE int USING n * 100", "t.n"),
+        ("-- allow_loss: t\nTRUNCATE t CASCADE", "child"),
+        ("ALTER SEQUENCE s RESTART", "s"),
+    ],
+)
+def test_ci_learns_of_a_loss_that_no_definition_shows(schema, cli, step, name):
+    tables = T + "CREATE TABLE child (id int REFERENCES t); CREATE SEQUENCE s;"
+    app = Project(schema, cli).change(tables, tables, steps={"2.sql": step})
+    app.run("snapshot")
+    result = app.run("snapshot", "--check")
+    assert (result.exit_code, f"-- allow_loss: {name}\n" in result.output) == (1, True)

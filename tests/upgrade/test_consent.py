@@ -76,3 +76,10 @@ def test_a_repair_needs_consent_for_what_no_column_shows(store, meant, drift):
         repair_layout(store, layout)
     assert store.read_bytes() == before
     assert repair_layout(store, layout, allow_loss=["t"]).action == "repaired"
+
+
+def test_a_column_is_not_lost_through_the_schemas_own_text(store):
+    made(store, "CREATE TABLE t (a, b)", "INSERT INTO t VALUES (1, 2)")
+    new = "CREATE TABLE t (a)"
+    step = f"PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = '{new}' WHERE name = 't'"
+    refused(store, with_steps(step, statements=new), "t.b was dropped")

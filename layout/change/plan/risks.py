@@ -35,6 +35,7 @@ class Risks(Observer):
     def begin_step(self, attempt: Attempt) -> None:
         self.attempt, self._consents[attempt.step.name] = attempt, attempt.consent
         self._placed = {}
+        self._read: set[str | None] = set()  # the origins of tables that may have been copied
         self.statements += attempt.step.statements
 
     def before(self, statement: Statement) -> None:
@@ -52,9 +53,12 @@ class Risks(Observer):
 
     def _note(self, statement: Statement, placed: Statement) -> None:
         origins = self.attempt.origins
+        if not statement.words.isdisjoint({"SELECT", "AS"}):
+            self._read.update(origins.of_table(token.key) for token in statement.tokens)
         for harm, table, columns, *_ in self.attempt.impact(statement).threats:
             origin = origins.of_table(table.key)
-            if origin is None or harm not in _UNSEEN:
+            is_uncopied = harm is Harm.DROP and origin not in self._read
+            if origin is None or not (harm in _UNSEEN or is_uncopied):
                 continue
             if harm is Harm.UPDATE:
                 names = [f"{origin}.{c}" for c in self.attempt.owed(table, columns).values()]

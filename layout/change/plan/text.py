@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from layout.change.directives import allowing
 from layout.engines.ddl import Change, Ddl, Doubt, Hazard
 from layout.model.header import digest
 from layout.model.text import printable
@@ -81,7 +82,7 @@ def _sql(
     online = ["-- transaction: none"] * any(change.is_online for change in contents.changes)
     paragraphs = [
         [f"-- {contents.title}", *notes, *online],
-        [*points, *(f"-- allow_loss: {name}" for name in contents.losses)],
+        [*points, *map(allowing, contents.losses)],
         *([*labels.get(n, ()), ddl.terminated(c.sql)] for n, c in enumerate(contents.changes)),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)

@@ -47,6 +47,13 @@ class Comparison:
             else:
                 yield dropped_column(self._values, self._before, self._name, old, held)
 
+    def revivals(self) -> list[Loss]:
+        """For a table that is meant to have the old one's rows and no others."""
+        had, has = map(self._values.count, (self._before.source, self._now.source))
+        rows = plural(has - had, "row")
+        text = f"{rows} left table {self._name} after the step had copied it, and would come back"
+        return [Loss(self._name, "", text)] if has > had else []
+
     def _of_number(self, rows: tuple[str, ...]) -> list[Loss]:
         had, has = map(self._values.count, (self._before.source, self._now.source))
         return [fewer_rows(self._name, had, has, rows)] if has < had else []

@@ -79,8 +79,8 @@ class Copies:
     def _losses(self, origin: str, kept: Kept) -> list[Loss]:
         attempt, values = self._attempt, self._values
         now = attempt.successor(origin)
-        names = (origin, kept.table.key, kept.table.keeper, now.key if now else "")
-        if any(attempt.consent.covers(name) for name in names if name):
+        is_named = any(attempt.consent.covers(name) for name in (origin, kept.table.keeper) if name)
+        if is_named or (now and attempt.is_declared(now)):
             return []  # a Python step may declare a loss after it has happened
         if now:
             return self._against(origin, kept, now)
@@ -107,6 +107,8 @@ class Copies:
                 heirs = dict(self._heirs(origin, copy, now))
                 comparison = Comparison(values, copy, now, now.key, heirs, spare)
                 losses += comparison.losses()
+                if not losses and attempt.fillings.is_copy(now.key, origin):
+                    losses += comparison.revivals()
                 holders |= {new: old for old, new in comparison.pairs}
         if not losses:  # a later transaction of the step must keep them where they are now
             if attempt.origins.of_table(now.key) is None:
@@ -116,11 +118,11 @@ class Copies:
         return losses
 
     def _heirs(self, origin: str, copy: Before, now: Table) -> Iterator[tuple[str, str | None]]:
-        origins, covers = self._attempt.origins, self._attempt.consent.covers
+        attempt, origins = self._attempt, self._attempt.origins
         for old in copy.columns:
             new = origins.column_holding(now.key, old)
             if new not in now.columns:
                 is_made_again = old in now.columns and origins.of_column(now.key, old) is None
                 new = old if is_made_again else None
-            if not any(covers(t, c) for t in (origin, now.key) for c in (old, new) if c):
+            if not (attempt.consent.covers(origin, old) or (new and attempt.is_declared(now, new))):
                 yield old, new

@@ -108,6 +108,8 @@ class Drops:
         )
         overwrites = attempt.step.directives.proves_overwrites and not is_vouched
         losses = list(comparison.losses(overwrites=overwrites))
+        if not losses and attempt.fillings.is_copy(heir.key, attempt.origins.of_table(table.key)):
+            losses = comparison.revivals()
         if not losses:
             sources = {**{c: c for c in table.columns}, **{n: o for o, n in comparison.pairs}}
             origins = attempt.origins

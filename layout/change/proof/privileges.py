@@ -22,6 +22,10 @@ class Privileges(Observer):
         self.attempt = attempt
         self._held: list[Any] = list(attempt.resumed.privileges)
 
+    def foresee(self, statement: Statement) -> None:
+        """The record must have them before they can go."""
+        self.before(statement)
+
     def before(self, statement: Statement) -> None:
         self._at_risk = self.attempt.tables.privileges(statement)
 
@@ -31,10 +35,10 @@ class Privileges(Observer):
             self._held = self.attempt.tables.pass_on(statement, held, self._compared)
 
     def noted(self, progress: Progress) -> Progress:
-        return progress._replace(privileges=self._held)
+        return progress._replace(privileges=[*self._held, *self._at_risk])
 
     def state(self) -> list[Any]:
         return self._held
 
     def restore(self, state: list[Any]) -> None:
-        self._held = state
+        self._held, self._at_risk = state, []

@@ -33,7 +33,18 @@ class Safeguards(Observer):
         self._refuse(self._as_found(self.attempt.tables.doomed(statement)), statement)
 
     def before(self, statement: Statement) -> None:
+        if self._only_notes:  # a counter that was never used cannot be seen to go back
+            self.foresee(statement)
+            return
         self._note(statement)
+        if self.attempt.impact(statement).is_final:  # a kill could come right after it
+            self._bequeath()
+
+    def _bequeath(self) -> None:
+        for heir in self.attempt.heirs:
+            for found in self._found.values():
+                if (found.kind, found.table) == (COUNTER, heir.origin) and found.level:
+                    self.attempt.tables.raise_counter(found._replace(table=heir.table))
 
     def _note(self, statement: Statement) -> None:
         if found := list(self._as_found(self.attempt.tables.safeguards(statement))):
@@ -51,6 +62,9 @@ class Safeguards(Observer):
     def after(self, statement: Statement, rows: Rows) -> None:
         if statement.kind != "table" or statement.verb not in ("CREATE", "ALTER", "DROP", "RENAME"):
             return
+        self._inherit()
+
+    def _inherit(self) -> None:
         attempt = self.attempt
         for found in self._found.values():
             if found.table in attempt.origins.dropped and (now := self._now(found)):
@@ -59,16 +73,19 @@ class Safeguards(Observer):
                     attempt.tables.raise_counter(now)
 
     def before_commit(self) -> None:
-        """A counter may be on its way from one sequence to another."""
+        """A counter may be on its way from one table or sequence to another."""
         is_due, self._is_due = self._is_due, False
         if is_due:
             weakened = (each for each in self._weakened() if not self._is_on_its_way(each))
             self._refuse(weakened, self._last)
 
     def end_step(self) -> None:
+        self._inherit()
         self._refuse(self._weakened(), self._last)
 
     def _is_on_its_way(self, found: Safeguard) -> bool:
+        if found.kind == COUNTER and found.table in self.attempt.origins.dropped:
+            return True
         if not (found.kind == COUNTER and found.part and found.identity):
             return False
         return _holds(self.attempt.tables.level(found._replace(part="")), found)

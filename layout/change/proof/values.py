@@ -72,7 +72,7 @@ class Proof(Observer):
                 found = self._values.converting(statement, threat._replace(columns=owed))
             losses += found or []
             unknown += [threat] if found is None else []
-        self.attempt.consent.refuse(losses)
+        self.attempt.refuse(losses)
         return unknown
 
     def _early(self, inserted: Collection[str]) -> Iterator[Threat]:
@@ -136,7 +136,7 @@ class Proof(Observer):
     def before_commit(self) -> None:
         self._rule_out_surprises()
         with self._reading():
-            self.attempt.consent.refuse(self._copies.settle())
+            self.attempt.refuse(self._copies.settle())
 
     def state(self) -> Mapping[str, Kept]:
         return self._copies.kept

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from layout.change.consent import Consent
-from layout.change.directives import Directives
+from layout.change.directives import Directives, directives_of
 from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.loading import Loaded
@@ -14,12 +15,22 @@ from layout.change.plan import renames
 from layout.change.plan.planner import objects_in
 from layout.change.plan.renames import Renames
 from layout.change.record import resolved
+from layout.engines.ddl import Ddl
 from layout.model.catalog import Object
 from layout.model.header import Header
 from layout.model.origins import Origins
-from layout.model.progress import LASTING, Lasting, Progress, as_json, lasting_in, with_progress
+from layout.model.progress import (
+    LASTING,
+    Lasting,
+    Mark,
+    Progress,
+    as_json,
+    lasting_in,
+    with_progress,
+)
 from layout.model.text import fold
 from layout.source import Layout
+from layout.source.steps import find_steps
 from layout.sql.statement import Statement
 from layout.store import Store
 
@@ -84,6 +95,18 @@ def rename(db: Store, goal: Layout, header: Header, progress: Progress, sql: Ite
     groups = [[Statement(each, executor.editor.dialect, "repair", 0)] for each in sql]
     executor.run([Loaded(header.layout_version, "repair", Directives(), groups)])
     db.record(with_progress(header, executor.record.progress))
+
+
+def declared_since(db: Store, layout: Layout, ddl: Ddl, versions: range) -> list[Lasting]:
+    """A finished upgrade keeps no record, but its steps have named what they could change."""
+    dialect, found = db.engine.script.DIALECT, []
+    for version, step in find_steps(layout).items():
+        if version in versions:
+            names = [*directives_of(step, dialect, {}).losses]
+            for arguments in re.findall(r"allow_loss\(([^)]*)\)", step.script.text):
+                names += re.findall(r"[\"']([^\"',]+)[\"']", arguments)
+            found += (Lasting(version, Mark("", "a write"), *ddl.parts_of(name)) for name in names)
+    return found
 
 
 def still_lasting(

@@ -301,7 +301,12 @@ class Repair:
             executor.run([step])
         show("verifying")
         after, (record,) = self._verify(audit), tally.records
-        lasting = self._remember(after.header, progress, [*record.dropped, *found.missing])
+        if progress:
+            changes = progress.lasting
+        else:
+            undone = range(goal.version + 1, (header.layout_version if header else 0) + 1)
+            changes = backing.declared_since(db, self._layout, found.ddl, undone) if undone else []
+        lasting = self._remember(after.header, changes, [*record.dropped, *found.missing])
         notes = (*record.notes, *dict.fromkeys(map(_stays, lasting)))
         receipt = self._receipt([*self._renames, *_script(found)], after)
         return receipt._replace(steps=(record._replace(notes=notes),), backup=self._copy)
@@ -325,12 +330,12 @@ class Repair:
             self._db.engine.announcements.tidy(self._db.session, unfinished.pending.evidence)
 
     def _remember(
-        self, header: Header | None, progress: Progress | None, undone: list[str]
+        self, header: Header | None, changes: Sequence[Lasting], undone: list[str]
     ) -> list[Lasting]:
-        """What an unfinished upgrade did to rows stays, so the next one must not do it again."""
-        if not (header and progress):
+        """What an upgrade did to rows stays, so the next one must not do it again."""
+        if not (header and changes):
             return []
-        lasting = backing.still_lasting(self._db, progress.lasting, self._goal.version, undone)
+        lasting = backing.still_lasting(self._db, changes, self._goal.version, undone)
         backing.remember(self._db, header, [*lasting_in(header), *lasting])
         return lasting
 

@@ -160,7 +160,7 @@ class Leg:
             if resting and not self._executor.record.progress.has_begun:
                 with suppress(LayoutError, db.session.Error):  # otherwise the next upgrade goes on
                     persistently(
-                        lambda: db.engine.online.transaction(db.session, ()),
+                        lambda: db.engine.online.transaction(db.session, {}),
                         lambda: db.record(resting),
                     )
             raise

@@ -9,7 +9,10 @@ from layout.change.record import is_marked, mark_of, recorded, require_repeatabl
 from layout.engines.steps.edits import Edits
 from layout.model.errors import UpgradeError
 from layout.model.header import Header
-from layout.model.progress import Progress, lasting_in, progress_in, with_progress
+from layout.model.progress import Lasting, Progress, lasting_in, progress_in, with_progress
+from layout.model.text import fold
+from layout.sql.head import DEFINES
+from layout.sql.statement import Statement
 
 _MOST_LISTED = 20
 
@@ -36,6 +39,7 @@ def _require_resumable(step: Loaded, progress: Progress, edits: Edits) -> None:
     statements = recorded(step, edits)
     pairs = zip(statements, progress.committed, strict=False)
     if len(statements) >= len(progress.committed) and all(is_marked(*pair) for pair in pairs):
+        _require_no_temporaries(statements, len(progress.committed))
         return
     texts = {mark_of(each).digest: " ".join(each.sql.split()) for each in statements}
     listed = [f"  {texts.get(mark.digest, mark.label):.200}" for mark in progress.committed]
@@ -46,22 +50,45 @@ def _require_resumable(step: Loaded, progress: Progress, edits: Edits) -> None:
     raise UpgradeError("\n".join([problem, "", *listed, "", way_out]))
 
 
+def _require_no_temporaries(statements: Sequence[Statement], committed: int) -> None:
+    """They went with their session, and a table of the same name could take their writes."""
+    made = (each for each in statements[:committed] if each.verb == "CREATE")
+    for name in {s.head.key for s in made if not {"TEMP", "TEMPORARY"}.isdisjoint(s.head.words)}:
+        users = [s for s in statements if any(token.key == name for token in s.tokens)]
+        done = [each for each in users if each in statements[:committed]]
+        following = users[len(done) :]
+        if following and done[-1].verb != "DROP" and following[0].verb not in ("CREATE", "DROP"):
+            raise UpgradeError(
+                f"{following[0].location}: the temporary table {name} went with the session that "
+                "made it. Make it again, below the statements that have committed."
+            )
+
+
 def _require_undone(step: Loaded, header: Header | None) -> None:
     """A repair that backs out of an unfinished upgrade takes no change to rows back."""
-    digests = (
-        {mark_of(statement).digest for statement in step.statements} if lasting_in(header) else ()
-    )
     for each in lasting_in(header):
-        is_there = (
-            each.statement.digest in digests if step.is_sql else not step.directives.is_repeatable
-        )
-        if header and each.version == (step.version or each.version) and is_there:
+        if each.version != (step.version or each.version) or step.directives.is_repeatable:
+            continue
+        if not step.is_sql or any(_may_repeat(statement, each) for statement in step.statements):
             raise UpgradeError(
-                f"{step.name}: {each.statement.label} changed {each.name} in an attempt that a "
+                f"{step.name}: {each.statement.label} changed {each.name} in an upgrade that a "
                 "repair has backed out of, and a repair puts no values back. If they are still "
                 "changed, take that write out of the step. If you have undone it, or it does no "
                 f"harm to make it again, say so: layout repair STORE --allow-loss {each.name}"
             )
+
+
+def _may_repeat(statement: Statement, change: Lasting) -> bool:
+    """It may have been respelled since, so a like statement on the same names counts too."""
+    if mark_of(statement).digest == change.statement.digest:
+        return True
+    verb = change.statement.label.partition(" ")[0]
+    if verb in DEFINES:
+        is_alike = statement.verb == verb and not statement.words.isdisjoint({"DROP", "USING"})
+    else:
+        is_alike = statement.verb not in DEFINES
+    names = {fold(change.table.rpartition(".")[2]), fold(change.column)} - {""}
+    return is_alike and names <= {fold(token.key) for token in statement.tokens}
 
 
 def left_of(steps: Sequence[Loaded], progress: Progress | None, edits: Edits) -> list[Loaded]:

@@ -29,6 +29,8 @@ def is_temporary(statement: Statement) -> bool:
 
 
 def commits(statement: Statement) -> bool:
+    if statement.verb == "ANALYZE":  # MariaDB's other ANALYZE runs the statement that follows it
+        return not {"TABLE", "TABLES"}.isdisjoint(each.word for each in statement.tokens[:3])
     return statement.verb in _COMMITS and not is_temporary(statement)
 
 

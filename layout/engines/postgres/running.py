@@ -154,6 +154,14 @@ def needs_settled_rows(statement: Statement) -> bool:
     return changes or statement.verb in ("DROP", "TRUNCATE", "CLUSTER", "REINDEX")
 
 
+def defer_again(session: PostgresSession) -> None:
+    """After SET CONSTRAINTS ALL IMMEDIATE. A name means every constraint that has it."""
+    session.run("SET CONSTRAINTS ALL DEFERRED")
+    names = session.run(_DEFERRABLE)
+    if others := ", ".join(name for name, _, is_deferred in names if not is_deferred):
+        session.run(f"SET CONSTRAINTS {others} IMMEDIATE")
+
+
 def settle(session: PostgresSession) -> None:
     """Make the deferred checks on rows: until then, their tables cannot be altered."""
     names = session.run(_DEFERRABLE)
@@ -162,7 +170,5 @@ def settle(session: PostgresSession) -> None:
     session.run(f"SET CONSTRAINTS {deferred} IMMEDIATE")
     if all(can_be for _, can_be, is_deferred in names if is_deferred):
         session.run(f"SET CONSTRAINTS {deferred} DEFERRED")
-        return
-    session.run("SET CONSTRAINTS ALL DEFERRED")  # a name means every constraint that has it
-    if others := ", ".join(name for name, _, is_deferred in names if not is_deferred):
-        session.run(f"SET CONSTRAINTS {others} IMMEDIATE")
+    else:
+        defer_again(session)

@@ -64,6 +64,11 @@ def is_concurrent(statement: Statement) -> bool:
     return statement.verb == "ALTER" and statement.tokens[-1].word == "CONCURRENTLY"
 
 
+def shortened(name: str) -> str:
+    """The server cuts a name to 63 bytes."""
+    return name.encode()[:63].decode(errors="ignore")
+
+
 def runs_code(statement: Statement) -> bool:
     """Whether it may call a routine or fire a trigger."""
     if statement.verb != "SELECT":

@@ -21,6 +21,7 @@ Faults = Counter[tuple[str, object]]  # in words, and which row
 class Edits(ABC):
     def __init__(self, session: Session[Any]) -> None:
         self.session = session
+        self.settings: Mapping[str, str] = {}  # that each transaction of this step must be given
 
     @abstractmethod
     def statements(self, script: Script) -> Iterable[Statement]:
@@ -82,6 +83,10 @@ class Edits(ABC):
 
     def is_setting(self, statement: Statement) -> bool:
         """Whether a step that resumes must run it again, since no commit keeps what it does."""
+        return False
+
+    def only_sets(self, statement: Statement) -> bool:
+        """The same, for a statement that the record counts like any other."""
         return False
 
     def variables(self) -> Mapping[str, Any]:

@@ -71,6 +71,10 @@ class Reach(ABC):
         """The bodies of those that have this name."""
         return []
 
+    def may_call(self, name: str) -> bool:
+        """Whether the bare name can run a routine, as a view's may. `routines` then has its body."""
+        return False
+
     def of(self, tokens: Tokens, *, writes: bool = True) -> Reached:
         """Without `writes`, the tokens count only for the routines that they call."""
         reached = Reached(set(self._spelled_in(tokens)) if writes else set(), set(), [])
@@ -101,7 +105,7 @@ class Reach(ABC):
                 "CALL",
                 ".",
             )
-            if is_call and token.key and token.key not in called:
+            if token.key and token.key not in called and (is_call or self.may_call(token.key)):
                 called.add(token.key)
                 if token.key not in self._routines:
                     self._routines[token.key] = self.routines(token.key)

@@ -123,7 +123,7 @@ class Tables(ABC):
         return Reshape()
 
     def doomed(self, statement: Statement) -> Iterable[Safeguard]:
-        """Those that it is sure to weaken."""
+        """Those that its words say it weakens."""
         return ()
 
     def hold(self, statement: Statement, tables: Collection[Table]) -> None:  # noqa: B027
@@ -137,6 +137,9 @@ class Tables(ABC):
 
     def committed(self) -> None:  # noqa: B027
         pass
+
+    def flush(self) -> None:  # noqa: B027
+        """Have the engine do now what it has put off until the commit."""
 
     def unforeseen(self) -> Sequence[Threat]:
         """What this transaction has done beyond its impacts, to the tables as it found them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.widening import keeps_values
@@ -102,10 +102,12 @@ def _trial(
             made.append(f"o{i} {'LONGTEXT' if is_text(old) else 'LONGBLOB'}{old.partition(')')[2]}")
     changes = ", ".join(f"MODIFY n{i} {_type(d)}" for i, d in enumerate(definitions.values()))
     filling = f"SELECT {', '.join(selected)} FROM {table.source}"
-    with _temporary(
-        session, f"({', '.join(made)}) {_options(session, statement, table)} {filling}"
-    ):
+    trial = f"({', '.join(made)}) {_options(session, statement, table)} {filling}"
+    with _temporary(session, trial), ExitStack() as stack:
         session.run(f"ALTER TABLE {_TRIAL} {changes}")
+        if session.commits is not None and session.commits.has_set("@@time_zone"):
+            # The application will read them in its own zone, and not in the step's.
+            stack.enter_context(session.scope({"@@time_zone": "@@GLOBAL.time_zone"}))
         shown = session.run(f"SHOW FULL COLUMNS FROM {_TRIAL}")
         types = {row[0]: type_of(row[1], row[2]) for row in shown}
         numbered = {

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from layout.engines.mysql import grants
-from layout.engines.mysql.session import MysqlSession
+from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.steps import reach
 from layout.engines.steps.reach import Reference, Trigger, Wiring
 from layout.model.errors import UpgradeError
@@ -22,8 +22,10 @@ WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = %s"""
 _ROUTINES = """
 SELECT ROUTINE_NAME, ROUTINE_DEFINITION, SQL_MODE
 FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE()"""
-_VIEW = """SELECT VIEW_DEFINITION FROM information_schema.VIEWS
-WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s"""
+_VIEWS = """SELECT TABLE_NAME, VIEW_DEFINITION FROM information_schema.VIEWS
+WHERE TABLE_SCHEMA = DATABASE()"""
+_MERGE = """SELECT 1 FROM information_schema.TABLES
+WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s AND upper(ENGINE) = 'MRG_MYISAM'"""
 _TOUCHED = """SELECT COLUMN_NAME FROM information_schema.COLUMNS
 WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s AND EXTRA LIKE '%%on update%%'"""
 _RULES = """
@@ -49,12 +51,16 @@ class Reach(reach.Reach):
 
     def wiring(self, key: str) -> Wiring:
         session = self._session
-        for (text,) in session.run(_VIEW, [key]):
+        for _, text in session.run(f"{_VIEWS} AND TABLE_NAME = %s", [key]):
             if not text:
                 raise _hidden(f"the definition of view {key}", "SHOW VIEW")
             return Wiring(
                 below={session.key(t.key) for t in MYSQL.tokens(text) if t.is_quoted_name} - {key}
             )
+        if session.run(_MERGE, [key]):
+            definition = session.run(f"SHOW CREATE TABLE {quote(key)}")[0][1]
+            united = MYSQL.tokens(definition.rpartition("UNION=")[2])
+            return Wiring(below={session.key(token.key) for token in united if token.key})
         columns = session.run(_TOUCHED, [key])
         touched = frozenset(name.lower() for (name,) in columns)
         return Wiring(list(self._triggers(key)), list(self._references(key)), touched=touched)
@@ -63,7 +69,15 @@ class Reach(reach.Reach):
         found = self._bodies.get(name.lower(), [])
         if not all(body for body, _ in found):
             raise _hidden(f"the body of routine {name}", "the right to read it")
-        return [mysql_under(mode).tokens(body) for body, mode in found]
+        bodies = [mysql_under(mode).tokens(body) for body, mode in found]
+        return [*bodies, MYSQL.tokens(self._views[name])] if self.may_call(name) else bodies
+
+    def may_call(self, name: str) -> bool:
+        return bool(self._bodies) and name in self._views
+
+    @cached_property
+    def _views(self) -> dict[str, str]:
+        return {self._session.key(name): text or "" for name, text in self._session.run(_VIEWS)}
 
     def children(self, parents: Iterable[str]) -> set[str]:
         return {rule[1] for parent in parents for rule in self._rules.get(parent, ())}
@@ -75,7 +89,9 @@ class Reach(reach.Reach):
 
     @cached_property
     def _lacks_trigger_privilege(self) -> bool:
-        return "trigger" in grants.hidden_types(self._session, self._session.run("SHOW GRANTS"))
+        with self._session.scope({"@@sql_mode": "''"}):  # a step may have changed the quotes
+            rows = self._session.run("SHOW GRANTS")
+        return "trigger" in grants.hidden_types(self._session, rows)
 
     @cached_property
     def _bodies(self) -> dict[str, list[tuple[str, str]]]:

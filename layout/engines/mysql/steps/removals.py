@@ -38,6 +38,18 @@ def of(
             yield from _of_options(session, action.tokens, table, lookup)
 
 
+def of_new_key(statement: Statement, table: Table) -> Iterator[Threat]:
+    """Outside strict mode, a primary key turns each NULL into its type's zero."""
+    for action in statement.actions:
+        if isinstance(action, alter.AddConstraint) and find(action.item, "PRIMARY") < len(
+            action.item
+        ):
+            names = (each[0].key.lower() for each in split(inside(action.item)))
+            if tests := [f"{quote(name)} IS NULL" for name in names if name in table.columns]:
+                source = f"{table.source} WHERE {' OR '.join(tests)}"
+                yield Threat(Harm.REMOVE, table, (), source, "would have a NULL filled in {}")
+
+
 def of_history(session: MysqlSession, table: Table) -> Iterator[Threat]:
     if table.history:
         end = next((quote(name) for (name,) in session.run(_HISTORY, [table.key])), "ROW_END")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from layout.engines.mysql import errors, waits
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import commits, is_temporary, targets
-from layout.engines.mysql.steps import conversions, counters, removals
+from layout.engines.mysql.steps import conversions, counters, privileges, removals
 from layout.engines.mysql.steps.conversions import is_computed, type_of
 from layout.engines.mysql.steps.reach import Reach
 from layout.engines.steps import tables
@@ -178,6 +179,8 @@ class Tables(tables.Tables):
         if replaced := list(_replaced(statement, table)):
             threats.append(Threat(Harm.DROP_COLUMNS, table, replaced))
         is_lax = session.commits is not None and session.commits.has_set("@@sql_mode")
+        if is_lax:
+            threats += removals.of_new_key(statement, table)
         with session.scope({"@@sql_mode": "''"}):
             converted = conversions.at_risk(session, statement, table, is_lax)
         return [*threats, Threat(Harm.CONVERT, table, converted)] if converted else threats
@@ -224,6 +227,14 @@ class Tables(tables.Tables):
             self._session.run("UNLOCK TABLES")
         if statement.verb not in ("INSERT", "REPLACE", "UPDATE", "DELETE", "SELECT", "SAVEPOINT"):
             self._forget()
+
+    def privileges(self, statement: Statement) -> list[Any]:
+        return privileges.before(self._session, statement)
+
+    def pass_on(
+        self, statement: Statement, held: list[Any], compared: Collection[str]
+    ) -> list[Any]:
+        return privileges.pass_on(self._session, statement, held)
 
     # Counters
 

@@ -54,7 +54,8 @@ class Code:
 
     @property
     def may_remove(self) -> bool:
-        return self.is_dynamic or self.says("ALTER", "DROP", "TRUNCATE")
+        empties_view = self.says("REFRESH") and self.says("NO")
+        return self.is_dynamic or empties_view or self.says("ALTER", "DROP", "TRUNCATE")
 
     @property
     def may_write(self) -> bool:

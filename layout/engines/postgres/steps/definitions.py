@@ -9,13 +9,14 @@ from itertools import pairwise
 
 from layout.engines.postgres.plan.columns import is_widening
 from layout.engines.postgres.session import PostgresSession
+from layout.engines.postgres.statement import shortened
 from layout.engines.postgres.steps.accounts import Accounts
 from layout.engines.postgres.steps.code import Code
 from layout.engines.postgres.steps.relations import Relation, Relations
-from layout.engines.steps.tables import Harm, Threat
+from layout.engines.steps.tables import Harm, Table, Threat
 from layout.sql import alter
 from layout.sql.statement import Statement
-from layout.sql.tokens import Tokens, at, find, split, text_of
+from layout.sql.tokens import Tokens, at, find, inside, split, text_of
 
 # The columns that hold a type's values inside an array, a domain or another type, or as they are.
 _OF_TYPES = """
@@ -39,12 +40,21 @@ WITH RECURSIVE down (id) AS (
 )
 SELECT id::bigint FROM down WHERE id NOTNULL
 """
+_REFERRING = """
+WITH RECURSIVE down (id) AS (
+    SELECT json_array_elements_text(%s::text::json)::oid
+    UNION SELECT conrelid FROM pg_catalog.pg_constraint JOIN down ON confrelid = id
+)
+SELECT id::bigint FROM down
+"""
 _ALIASES = {
     **dict.fromkeys(("int", "int4"), "integer"),
     "int8": "bigint",
     "decimal": "numeric",
     "varchar": "character varying",
+    "timestamp": "timestamp without time zone",
 }
+_IN_TYPES = ("::", "(", ")", ",", ".", "[", "]")
 _CHANGE_TYPES = {("DROP", "ATTRIBUTE"), ("RENAME", "VALUE")}
 
 
@@ -89,6 +99,8 @@ class Definitions:
             ]
             for item in split(named):
                 yield from self._of_drop(self._tree(_name_in(item)))
+        elif statement.verb == "TRUNCATE" and "CASCADE" in statement.words:
+            yield from self._of_cascade(code)
         elif statement.actions:
             start = next(
                 i for i, t in enumerate(statement.tokens) if t.start == _start_of_name(statement)
@@ -103,6 +115,14 @@ class Definitions:
             }
             for action in statement.actions:
                 yield from self._of_action(action, tree, frozen)
+
+    def _of_cascade(self, code: Code) -> Iterator[Threat]:
+        """A TRUNCATE takes every table that refers to its own, whatever the key says."""
+        by_key, by_id = self._relations.by_key, self._relations.by_id
+        named = [by_key[write.table].id for write in code.reached.direct if write.table in by_key]
+        referring = {id for (id,) in self._session.run(_REFERRING, [json.dumps(named)])}
+        for root in sorted({by_id[id].root for id in referring & by_id.keys()} - {*named}):
+            yield Threat(Harm.DELETE, by_id[root].table)
 
     def _tree(self, name: str) -> list[Relation]:
         """The table that the server takes a name for, and then all that inherit from it."""
@@ -137,26 +157,57 @@ class Definitions:
             self._accounts.dropped.update(each.id for each in leaving)
             yield from map(self._shedding, leaving[:1])
         elif isinstance(action, alter.DropColumn):
-            for relation in (each for each in roots if action.name in each.table.stored):
-                self._accounts.dropped_columns.add((relation.id, action.name))
-                yield Threat(Harm.DROP_COLUMNS, relation.table, [action.name])
-        elif isinstance(action, alter.AlterColumn) and action.sets_type:
+            name = shortened(action.name)
+            for relation in (each for each in roots if name in each.table.stored):
+                self._accounts.dropped_columns.add((relation.id, name))
+                yield Threat(Harm.DROP_COLUMNS, relation.table, [name])
+        elif isinstance(action, alter.AlterColumn) and _may_convert(action):
             for table in (each.table for each in roots):
-                is_stored = action.name in table.stored or action.name in frozen
-                if is_stored and not _only_widens(
-                    table.columns.get(action.name, ""), action.change
-                ):
-                    yield Threat(Harm.CONVERT, table, [action.name])
+                yield from _of_conversion(table, action, frozen)
 
 
-def _only_widens(old: str, change: Tokens) -> bool:
-    """A USING may do anything."""
-    if find(change, "USING") < len(change):
-        return False
-    written = change[find(change, "TYPE") + 1 : find(change, "COLLATE")]
-    new = re.sub(r"\s*([(,)])\s*", r"\1", text_of(written).lower())
-    name, parenthesis, size = new.partition("(")
-    return is_widening(old, _ALIASES.get(name, name) + parenthesis + size)
+def _may_convert(action: alter.AlterColumn) -> bool:
+    """A name in U& quotes takes more than one token."""
+    return action.sets_type or at(action.change, 0).word == "&"
+
+
+def _of_conversion(table: Table, action: alter.AlterColumn, frozen: set[str]) -> Iterator[Threat]:
+    name, change = shortened(action.name), action.change
+    using = change[find(change, "USING") + 1 :]
+    if name not in table.columns:  # it may be another spelling of any
+        yield Threat(Harm.CONVERT, table, table.stored)
+    elif name not in table.stored and action.name not in frozen:
+        return
+    elif not _is_cast_of(action.name, using):
+        yield Threat(Harm.UPDATE, table, [name])
+    else:
+        new = _type_in(change[find(change, "TYPE") + 1 : find(change, "COLLATE", "USING")])
+        is_direct = not using or _type_in(using[2:]) in ("", new)
+        if not (is_direct and _only_widens(table.columns[name], new)):
+            yield Threat(Harm.CONVERT, table, [name])
+
+
+def _is_cast_of(column: str, using: Tokens) -> bool:
+    """Whether a USING does no more than name the column, and types for it."""
+    if not using:
+        return True
+    words = [token.word for token in using]
+    if words[:2] == ["CAST", "("] and at(using, 3).word == "AS":
+        return using[2].key == column and len(inside(using)) == len(using) - 3
+    is_plain = all(
+        token.key or token.word in _IN_TYPES or token.text.isdecimal() for token in using
+    )
+    return using[0].key == column and words[1:2] in ([], ["::"]) and is_plain
+
+
+def _type_in(tokens: Tokens) -> str:
+    written = re.sub(r"\s*([(,)])\s*", r"\1", text_of(tokens).lower()) if tokens else ""
+    name, parenthesis, size = written.partition("(")
+    return _ALIASES.get(name, name) + parenthesis + size
+
+
+def _only_widens(old: str, new: str) -> bool:
+    return is_widening(old, new) or (old, new) == ("date", "timestamp without time zone")
 
 
 def _start_of_name(statement: Statement) -> int:

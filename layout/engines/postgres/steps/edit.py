@@ -14,7 +14,7 @@ from layout.engines.base import Rows
 from layout.engines.postgres import definitions, errors, script
 from layout.engines.postgres.running import needs_settled_rows, settle, with_roles
 from layout.engines.postgres.session import PostgresSession, quote
-from layout.engines.postgres.statement import ends_transaction, may_name_roles, runs_code
+from layout.engines.postgres.statement import ends_transaction, may_name_roles, runs_code, spelled
 from layout.engines.steps import edits
 from layout.engines.steps.edits import Faults
 from layout.model.catalog import Catalog, Object
@@ -50,6 +50,7 @@ _SET_BY_ROUTINES = """
 SELECT DISTINCT replace((regexp_matches(prosrc, %s, 'g'))[1], '"', '') FROM pg_catalog.pg_proc
 WHERE oid >= 16384 AND prosrc ~* 'set'
 """
+_SET_CONFIG = r"select (pg_catalog \. )?set_config \([^()]*\)"
 _ALSO_DEFINE = ("GRANT", "REVOKE", "COMMENT", "REINDEX")
 _MARK = 'needs the line `-- transaction: none`, or in Python `transaction = "none"`'
 _HINTS = {
@@ -71,6 +72,9 @@ class Edits(edits.Edits):
 
     def is_setting(self, statement: Statement) -> bool:
         return statement.verb in ("SET", "RESET") and statement.head.words[:1] != ("CONSTRAINTS",)
+
+    def only_sets(self, statement: Statement) -> bool:
+        return bool(re.fullmatch(_SET_CONFIG, spelled(statement)))
 
     def defines(self, statement: Statement) -> bool:
         return super().defines(statement) or statement.verb in _ALSO_DEFINE
@@ -103,8 +107,25 @@ class Edits(edits.Edits):
         self.session.follow_settings(
             name for (name,) in self.session.run(_SET_BY_ROUTINES, [_CUSTOM])
         )
-        with self.session.keeping_settings():
+        try:
+            with self.session.keeping_settings():
+                yield
+        finally:
+            self.settings = {}
+
+    @contextmanager
+    def _noting_settings(self, statement: Statement) -> Iterator[None]:
+        """Each of an online step's transactions starts with the connection's own."""
+        may_set = (
+            statement.verb in ("SET", "RESET", "DO", "CALL") or "SET_CONFIG" in statement.words
+        )
+        if not (self._is_online and may_set):
             yield
+            return
+        before = self.session.settings()
+        yield
+        changed = self.session.settings().items() - before.items()
+        self.settings = {**self.settings, **dict(changed)}
 
     def admitted(self, statement: Statement) -> Statement:
         return script.made_local(statement)
@@ -137,7 +158,7 @@ class Edits(edits.Edits):
         if self._has_written and needs_settled_rows(statement):
             self._settle()
         self._has_written |= runs_code(statement)
-        with self._hinting():
+        with self._hinting(), self._noting_settings(statement):
             if session.options.schema and statement.verb == "DROP" and statement.kind in _RELATIONS:
                 with session.in_first_schema():
                     result = send()

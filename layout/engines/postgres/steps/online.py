@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,7 +13,7 @@ from layout.drivers.connection import AWAITED, Row
 from layout.engines.postgres import errors, lock, waiting
 from layout.engines.postgres.definitions import facts_of
 from layout.engines.postgres.session import Dialled, PostgresSession, lock_key, patience
-from layout.engines.postgres.statement import is_concurrent
+from layout.engines.postgres.statement import is_concurrent, shortened
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import WrongStoreError
 from layout.model.log import tell
@@ -95,12 +95,11 @@ def _tag(session: PostgresSession) -> str:
 
 
 @contextmanager
-def transaction(session: PostgresSession, settings: Sequence[Statement]) -> Iterator[None]:
+def transaction(session: PostgresSession, settings: Mapping[str, str]) -> Iterator[None]:
     """It holds off neither readers nor writers."""
     with lock.writing(session, keep=True) as limit:
         session.run(patience(limit))
-        for statement in settings:
-            session.run(statement.sql)
+        session.configure(settings)
         yield
 
 
@@ -116,9 +115,7 @@ def concurrently(statements: list[str], item: Object, catalog: Catalog) -> list[
     return [statements[0].replace(" INDEX ", " INDEX CONCURRENTLY ", 1), *statements[1:]]
 
 
-def announce(
-    session: PostgresSession, statement: Statement, settings: Sequence[Statement]
-) -> dict[str, Any]:
+def announce(session: PostgresSession, statement: Statement) -> dict[str, Any]:
     """In a transaction: all that it takes to run the statement apart, and to tell afterwards how
     far it came."""
     session.note(statement)
@@ -127,20 +124,19 @@ def announce(
     name, sql = found[0][0] if found else None, statement.sql
     if name and session.connection.is_pooled:  # no setting reaches it there, not even the path
         sql = sql[: first.start] + name + sql[last.end :]
-    chosen = {token.key for each in settings for token in each.tokens} | {"search_path"}
     return {
         "verb": statement.verb,
         "name": name,
         "sql": sql,
         "indexes": [index for index, *_ in _indexes(session, name)] if name else [],
-        "settings": {
-            key: value for key, value in session.settings().items() if key.lower() in chosen
-        },
+        "settings": {"search_path": session.value("SHOW search_path")},
     }
 
 
-def run(session: PostgresSession, announced: Mapping[str, Any]) -> None:
-    _send(session, announced["sql"], announced["settings"])
+def run(
+    session: PostgresSession, announced: Mapping[str, Any], settings: Mapping[str, str]
+) -> None:
+    _send(session, announced["sql"], {**announced["settings"], **settings})
 
 
 def tidy(session: PostgresSession, announced: Mapping[str, Any]) -> bool:
@@ -176,13 +172,8 @@ def _made_by(session: PostgresSession, announced: Mapping[str, Any]) -> list[Row
         row
         for row in found
         if row[0] not in announced["indexes"]
-        and (re.fullmatch(pattern, row[2]) or _is_cut(name, row[2]))
+        and (re.fullmatch(pattern, row[2]) or row[2] == shortened(name))
     ]
-
-
-def _is_cut(name: str, found: str) -> bool:
-    """The server shortens a name to 63 bytes."""
-    return found == name.encode()[:63].decode(errors="ignore")
 
 
 def _indexes(session: PostgresSession, name: str | None) -> list[Row]:

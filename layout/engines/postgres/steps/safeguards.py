@@ -49,6 +49,7 @@ WHERE c.oid = %(id)s::text::oid OR c.relpersistence <> 't' AND (
     AND ({_IN_SCOPE} OR %(names)s::text NOTNULL AND pg_table_is_visible(c.oid)))
 ORDER BY owns DESC NULLS LAST
 """
+_IS_POPULATED = "SELECT relispopulated FROM pg_catalog.pg_class WHERE oid = %s::text::oid"
 # A level is the last number given out, counted from here, so that zero can stand for none.
 _LOWEST = -(2**64)
 
@@ -112,7 +113,9 @@ def level(session: PostgresSession, safeguard: Safeguard) -> int | None:
     for found in of_tables(session, _names(safeguard), safeguard.identity):
         is_same = found.identity and found.identity == safeguard.identity
         if found.kind == safeguard.kind and (is_same or found[1:3] == safeguard[1:3]):
-            return 1 if found.kind == _ROWS and is_same else found.level
+            if found.kind == _ROWS and is_same:  # a REFRESH may leave it without rows
+                return int(session.value(_IS_POPULATED, [str(found.identity)]))
+            return found.level
     return None
 
 
@@ -127,6 +130,7 @@ def _serving(session: PostgresSession, counter: Safeguard) -> list[Sequence]:
     found = sequences(session, _names(counter), counter.identity)
     if counter.part:
         found = [each for each in found if (each.table, each.column) == counter[1:3]]
+        found = [each for each in found if not each.is_owned] or found  # that its default draws on
     else:
         found = [each for each in found if each.id == counter.identity or each.key == counter.table]
     return [each for each in found if each.is_readable]

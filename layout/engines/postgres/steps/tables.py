@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from layout.engines.postgres.running import defer_again
 from layout.engines.postgres.session import PostgresSession
-from layout.engines.postgres.statement import is_concurrent
+from layout.engines.postgres.statement import is_concurrent, shortened
 from layout.engines.postgres.steps import relations, safeguards
 from layout.engines.postgres.steps.accounts import Accounts
 from layout.engines.postgres.steps.code import Code
@@ -23,14 +24,17 @@ from layout.engines.postgres.steps.relations import Relations
 from layout.engines.steps import tables
 from layout.engines.steps.tables import Impact, Table, Threat, impact_of_writes
 from layout.model.errors import StartAgainError
-from layout.model.loss import Safeguard
+from layout.model.loss import COUNTER, Safeguard
 from layout.model.origins import Reshape
+from layout.sql.head import DEFINES
 from layout.sql.statement import Statement
-from layout.sql.writes import DELETE, INSERT, UPDATE
+from layout.sql.writes import DELETE, INSERT, UPDATE, Write
 
 _EXISTING = """SELECT coalesce(json_agg(oid::bigint), '[]')::text FROM pg_catalog.pg_class
 WHERE relkind IN ('r', 'p', 'f', 'S', 'm') AND relpersistence <> 't' AND oid >= 16384
   AND relname <> '_layout_header'"""
+_HAS_DEFERRED_CODE = """SELECT EXISTS (
+SELECT FROM pg_catalog.pg_trigger WHERE tgdeferrable AND NOT tgisinternal)"""
 _IS_READABLE = """SELECT has_schema_privilege(relnamespace, 'USAGE')
 AND has_table_privilege(oid, 'SELECT') AND NOT row_security_active(oid) AND relkind <> 'f'
 FROM pg_catalog.pg_class WHERE oid = %s::text::oid"""
@@ -54,6 +58,7 @@ class Tables(tables.Tables):
         self._existed = frozenset(json.loads(session.value(_EXISTING)))
         self._strangers: set[int] = set()  # that this attempt has reached, and does not follow
         self._privileges = Privileges(session)
+        self._has_written = False  # since the last flush
         self._set(relations.read(session, self._lessons.strangers))
 
     def _set(self, now: Relations) -> None:
@@ -95,6 +100,19 @@ class Tables(tables.Tables):
     def _follow(self, ids: Collection[int]) -> None:
         self._set(relations.with_others(self._session, self._relations, ids))
 
+    def flush(self) -> None:
+        """A deferred trigger may write. If one fails, a later step may yet mend the rows."""
+        session = self._session
+        if self._has_written and session.value(_HAS_DEFERRED_CODE):
+            try:
+                with session.transaction(keep=True):
+                    session.run("SET CONSTRAINTS ALL IMMEDIATE")
+                    defer_again(session)
+            except session.Error as error:
+                if session.is_outage(error):
+                    raise
+        self._has_written = False
+
     def unforeseen(self) -> Sequence[Threat]:
         threats, strangers = self._accounts.unforeseen(self._existed)
         if new := (strangers | self._strangers) - self._lessons.strangers:
@@ -125,14 +143,23 @@ class Tables(tables.Tables):
             self._follow(users)
             self._accounts.first = {**self._relations.by_id, **self._accounts.first}
             return self.impact(statement)
-        impact = impact_of_writes(code.reached.writes, self.table)
+        impact = impact_of_writes(map(self._as_read, code.reached.writes), self.table)
         self._expect(code)
         threats = [*impact.threats, *definitions.threats(code)]
         is_final = is_concurrent(statement) and session.is_store
         return Impact(threats, impact.inserted, code.may_write, is_final)
 
+    def _as_read(self, write: Write) -> Write:
+        """A name that is no column's may be another spelling of any."""
+        table = self.table(write.table)
+        if table is None or write.columns is None:
+            return write
+        columns = frozenset(map(shortened, write.columns))
+        return write._replace(columns=columns if columns <= table.columns.keys() else None)
+
     def _expect(self, code: Code) -> None:
         accounts, by_key = self._accounts, self._relations.by_key
+        self._has_written |= code.may_write or code.statement.verb not in DEFINES
         accounts.is_blind |= code.may_stop_counting
         accounts.has_cascaded |= code.cascades
         accounts.may_hide_ddl = code.may_hide_ddl
@@ -179,6 +206,11 @@ class Tables(tables.Tables):
             found += safeguards.counters(session, safeguards.sequences(session, code.names))
             found += safeguards.of_tables(session, None if code.cascades else code.names)
         return [each for each in found if not self._is_own_making(each)]
+
+    def doomed(self, statement: Statement) -> Iterable[Safeguard]:
+        if "RESTART" not in statement.words or statement.verb not in ("ALTER", "TRUNCATE"):
+            return ()
+        return [each for each in self.safeguards(statement) if each.kind == COUNTER]
 
     def _is_own_making(self, safeguard: Safeguard) -> bool:
         """Whether it is that of a sequence or a materialized view which the step has made."""

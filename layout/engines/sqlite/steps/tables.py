@@ -35,11 +35,13 @@ _TABLE = (
 _TEMPORARY = "SELECT 1 FROM temp.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
 _VIRTUAL = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
 _SETTING = "setting"
+_SCHEMA = ("sqlite_master", "sqlite_schema")
 
 
 class Tables(tables.Tables):
     def __init__(self, db: SqliteSession, version: int) -> None:
         self._db, self._expected = db, Reshape()
+        self._has_new_schema = False  # that SQLite has not read yet
         self.restore(None)
 
     def restore(self, state: object) -> None:
@@ -111,11 +113,26 @@ class Tables(tables.Tables):
         replaces = any(map(_says_replace, texts)) and bool(reached.bodies)
         for write in reached.writes:
             yield write
+            if write.table in _SCHEMA:
+                yield from self._of_schema(statement)
             is_command = (
                 write.event == INSERT and write.table in self._virtual and any(map(_deletes, texts))
             )
             if is_command or (replaces and write in reached.indirect):
                 yield Write(DELETE, "", write.table)
+
+    def _of_schema(self, statement: Statement) -> Iterator[Write]:
+        """Under writable_schema, a new definition can hide any of a table's values."""
+        self._has_new_schema = True
+        keys = {table.key for table in self.counted()}
+        for key in keys.intersection(token.key for token in statement.tokens) or keys:
+            yield Write(DELETE, "", key)
+
+    def flush(self) -> None:
+        if self._has_new_schema:
+            self._has_new_schema = False
+            self._db.run("PRAGMA writable_schema = RESET")
+            self.restore(None)
 
     def _is_elsewhere(self, statement: Statement) -> bool:
         head = statement.head
@@ -138,6 +155,13 @@ class Tables(tables.Tables):
         else:
             return ()
         return [safeguard for key in keys for safeguard in self._safeguards_of(key)]
+
+    def doomed(self, statement: Statement) -> Iterable[Safeguard]:
+        if (statement.verb, statement.head.key) != ("DELETE", "sqlite_sequence"):
+            return ()
+        found = [each for each in self.safeguards(statement) if each.kind == COUNTER]
+        named = {token.key for token in statement.tokens}
+        return [each for each in found if "WHERE" not in statement.words or each.table in named]
 
     def _safeguards_of(self, key: str) -> Iterator[Safeguard]:
         db, virtual = self._db, self._virtual.get(key)
