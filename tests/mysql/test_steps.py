@@ -218,3 +218,11 @@ def test_each_object_can_be_created_from_its_rendering(site):
                 run(sql)
         assert run("SELECT @@foreign_key_checks") == [(1,)]
     assert diff_layout(site.url, layout) == []
+
+
+def test_a_view_that_a_change_breaks_is_a_fault(site):
+    site.run(*TABLES, "CREATE VIEW v AS SELECT n FROM other")
+    with editing(site.url) as (edits, run):
+        assert not edits.faults(None)
+        run("ALTER TABLE other DROP n")
+        assert list(edits.faults(None)) == [("view v does not compile", None)]

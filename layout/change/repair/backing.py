@@ -99,7 +99,8 @@ def rename(db: Store, goal: Layout, header: Header, progress: Progress, sql: Ite
 
 def declared_since(db: Store, layout: Layout, ddl: Ddl, versions: range) -> list[Lasting]:
     """A finished upgrade keeps no record, but its steps have named what they could change."""
-    dialect, found = db.engine.script.DIALECT, []
+    dialect = db.engine.script.DIALECT
+    found: list[Lasting] = []
     for version, step in find_steps(layout).items():
         if version in versions:
             names = [*directives_of(step, dialect, {}).losses]

@@ -261,7 +261,7 @@ def faults(
         found[words, None] += count
     for view in (item for item in objects if item.type == "view"):
         try:
-            session.run(f"SELECT * FROM {quote(view.name)} LIMIT 0")
+            session.run(f"SHOW COLUMNS FROM {quote(view.name)}")  # a SELECT could run a function
         except session.Error as error:
             if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
                 raise

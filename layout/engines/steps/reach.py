@@ -72,7 +72,7 @@ class Reach(ABC):
         return []
 
     def may_call(self, name: str) -> bool:
-        """Whether the bare name can run a routine, as a view's may. `routines` then has its body."""
+        """Whether the bare name can run a routine, as a view's can. `routines` has its body."""
         return False
 
     def of(self, tokens: Tokens, *, writes: bool = True) -> Reached:

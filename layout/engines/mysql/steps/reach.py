@@ -69,7 +69,7 @@ class Reach(reach.Reach):
         found = self._bodies.get(name.lower(), [])
         if not all(body for body, _ in found):
             raise _hidden(f"the body of routine {name}", "the right to read it")
-        bodies = [mysql_under(mode).tokens(body) for body, mode in found]
+        bodies: list[Tokens] = [mysql_under(mode).tokens(body) for body, mode in found]
         return [*bodies, MYSQL.tokens(self._views[name])] if self.may_call(name) else bodies
 
     def may_call(self, name: str) -> bool:
