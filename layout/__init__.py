@@ -4,7 +4,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from layout.change.repair import repair_layout
     from layout.change.upgrade import Receipt, Step, backfill, upgrade_layout
-    from layout.gate import (
+    from layout.gate.verbs import (
         adopt_layout,
         assert_matches_layout,
         check_layout,
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         read_header,
         require_layout,
     )
+    from layout.gate.writers import open_store, write_transaction
     from layout.model.errors import (
         CorruptStoreError,
         IncompatibleStoreError,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from layout.model.header import Header
     from layout.model.report import Difference, Report, Verdict
     from layout.source import Layout
-    from layout.writers import open_store, write_transaction
 
 __version__ = "2.0.0"
 
@@ -63,8 +63,8 @@ _HOMES = (
     "source",
     "model.report",
     "model.header",
-    "gate",
-    "writers",
+    "gate.verbs",
+    "gate.writers",
     "change.upgrade",
     "change.repair",
 )

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import layout
 from layout import drivers
-from layout.change.batches import require_writers_connection
+from layout.change.steps.batches import require_writers_connection
 from layout.drivers import awaiting
 from layout.drivers.frameworks.asynchronous import lent
 from layout.source import Layout

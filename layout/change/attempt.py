@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from layout.change.consent import Consent
 from layout.change.fillings import Fillings
-from layout.change.loading import Loaded
+from layout.change.steps.loading import Loaded
 from layout.engines.steps.tables import Impact, Table, Tables, Threat
 from layout.model.catalog import Object
 from layout.model.loss import Loss

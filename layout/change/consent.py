@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 
-from layout.change.directives import allowing
+from layout.change.steps.directives import allowing
 from layout.engines.steps.edits import Edits
 from layout.model.errors import LossError, UpgradeError
 from layout.model.loss import Loss

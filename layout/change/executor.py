@@ -13,14 +13,14 @@ from layout import engines
 from layout.change.attempt import Attempt
 from layout.change.consent import Consent
 from layout.change.editor import Editor
-from layout.change.loading import Function, Loaded
 from layout.change.observer import Observer, Observers
+from layout.change.observers.record import Record
 from layout.change.policies import Policy, Send, policy_for
-from layout.change.record import Record
-from layout.change.step import Step
+from layout.change.steps.loading import Function, Loaded
+from layout.change.steps.step import Step
 from layout.drivers.connection import Parameters
 from layout.engines.base import Rows
-from layout.gate import readable
+from layout.gate.verbs import readable
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import (
     EscapedStepError,

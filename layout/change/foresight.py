@@ -12,10 +12,10 @@ from layout.change.attempt import Attempt
 from layout.change.consent import Consent
 from layout.change.editor import Editor
 from layout.change.executor import Executor
-from layout.change.loading import Loaded
 from layout.change.policies import OneTransaction
 from layout.change.proof.safeguards import Safeguards
 from layout.change.proof.values import Proof, concerning
+from layout.change.steps.loading import Loaded
 from layout.engines.steps.tables import Harm, Impact, Table, Threat
 from layout.model.errors import LossError, UpgradeError
 from layout.source import Layout

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from layout.change.attempt import Attempt
 from layout.change.editor import Editor
 from layout.change.observer import Observer
-from layout.change.record import Record, is_marked, recorded
+from layout.change.observers.record import Record, is_marked, recorded
 from layout.engines.base import Rows
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import LayoutError, UpgradeError

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from layout.change.audit import Audit
 from layout.change.executor import Executor
-from layout.change.loading import Loaded
 from layout.change.observer import Observer
+from layout.change.observers.audit import Audit
+from layout.change.observers.transcript import Transcript
 from layout.change.policies import OneTransaction
-from layout.change.transcript import Transcript
+from layout.change.steps.loading import Loaded
 from layout.engines.base import Rows
-from layout.gate import readable
+from layout.gate.verbs import readable
+from layout.gate.verdicts import judge
 from layout.model.errors import InconclusiveError, LayoutError, NoScratchError, UpgradeError
 from layout.model.log import tell
 from layout.model.report import blocking, describe
@@ -19,7 +20,6 @@ from layout.source import Layout
 from layout.sql.head import WRITES
 from layout.sql.statement import Statement
 from layout.store import Store
-from layout.verdicts import judge
 
 # Whatever else a Python step raises may be about the world outside the store.
 _MISTAKES = (LayoutError, NameError, AttributeError, ImportError, TypeError)

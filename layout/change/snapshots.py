@@ -10,11 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from layout.change.directives import allowing
 from layout.change.plan import trial
+from layout.change.steps.directives import allowing
 from layout.change.upgrade.run import Upgrade
 from layout.engines.base import Options
 from layout.engines.ddl import Hazard, Risk
+from layout.gate.verdicts import as_version, judge
 from layout.model.catalog import Catalog
 from layout.model.compare import compare
 from layout.model.errors import (
@@ -31,7 +32,6 @@ from layout.source.manifest import EXTRAS
 from layout.source.steps import find_steps
 from layout.source.writing import replacing
 from layout.store import Store, renderings, scratch
-from layout.verdicts import as_version, judge
 
 
 class Problem(NamedTuple):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from layout.change.audit import Audit
-from layout.gate import stamp
+from layout.change.observers.audit import Audit
+from layout.gate.verbs import stamp
 from layout.model.errors import UpgradeError
 from layout.model.report import Report, Verdict, describe
 from layout.source import Layout

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from layout import Layout, adopt_layout, ensure_layout, upgrade_layout
-from layout.change.directives import removable_after
+from layout.change.steps.directives import removable_after
 from layout.commands import options as shared
 from layout.commands.output import Progress, say
 from layout.commands.results import Outcome, fields_of, for_each

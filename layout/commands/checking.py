@@ -9,13 +9,13 @@ from functools import partial
 import click
 
 from layout import Layout, Verdict, check_layout
-from layout.against import Standard
 from layout.commands import options as shared
 from layout.commands.output import Progress
 from layout.commands.results import Outcome, for_each
 from layout.commands.targets import Target, expand, targets
 from layout.engines.base import Options
-from layout.gate import judge_objects
+from layout.gate.against import Standard
+from layout.gate.verbs import judge_objects
 from layout.model.ownership import is_pattern
 from layout.model.report import OF_STORE, OF_TWO_STORES, blocking, describe, not_checked
 from layout.model.text import plural, printable

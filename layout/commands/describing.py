@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from layout import dump as dumping
 from layout.commands import options as shared
 from layout.commands import pictures
 from layout.commands.output import emit, say
 from layout.engines.base import Options
-from layout.export import durable_object
+from layout.gate import dump as dumping
+from layout.integrations.export import durable_object
 from layout.model.bookkeeping import with_rows_to_keep
 from layout.source import project
 from layout.store import engine_for, scratch

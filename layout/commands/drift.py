@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from layout import advice
+from layout.gate import advice
 from layout.model.report import OF_STORE, Report, blocking, not_checked, title_of
 from layout.model.text import plural, printable
 from layout.model.urls import redacted

@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from layout import advice
 from layout.commands.drift import summed_up
 from layout.commands.output import EXIT_CODES, Printer, Progress, exit_code, gravest, say
 from layout.commands.targets import Target
+from layout.gate import advice
 from layout.model.errors import (
     InvalidLayoutError,
     LayoutError,

@@ -30,6 +30,12 @@ _LIBRARIES = {
     "mysql.connector.pooling.PooledMySQLConnection": "mysql_connector",
     "aiomysql.connection.Connection": "aiomysql",
 }
+# The folder of each adapter.
+_ENGINES = {
+    **dict.fromkeys(("apsw", "aiosqlite", "d1"), "sqlite"),
+    **dict.fromkeys(("psycopg", "psycopg_async", "psycopg2", "asyncpg"), "postgres"),
+    **dict.fromkeys(("pymysql", "mysqlclient", "mysql_connector", "aiomysql"), "mysql"),
+}
 _ASYNCHRONOUS = ("aiosqlite", "psycopg_async", "asyncpg", "aiomysql")
 _LIKE_SQLITE3 = ("sqlite3", "_sqlite3", "pysqlite3", "sqlean", "sqlcipher3")
 # By the class of an object that holds connections, the module here that lends one.
@@ -119,8 +125,8 @@ def borrow(store: Any) -> AbstractContextManager[Connection]:
 def load(library: str) -> Any:
     """The adapter's class. Raises ImportError if the library is not installed."""
     if library in _LIKE_SQLITE3:
-        return _module("sqlite3").adapter_for(__import__(library))
-    return _module(library).Adapter
+        return _module("sqlite.sqlite3").adapter_for(__import__(library))
+    return _module(f"{_ENGINES[library]}.{library}").Adapter
 
 
 @cache

@@ -15,7 +15,24 @@ if TYPE_CHECKING:
     from layout.engines import jobs
 
 _OF_PATHS = "sqlite"
-_OF_STEPS = ("edit", "tables", "values", "rebuild", "online", "rehearsal")  # these are in steps/
+# Where a job's file is in an engine's folder, unless it is at the top and has the job's name.
+_ROOMS = {
+    "inspect": "catalog.inspect",
+    "normalise": "catalog.normalise",
+    "script": "scratch.script",
+    "scratch": "scratch.area",
+    "build": "scratch.build",
+    "databases": "scratch.databases",
+    "evidence": "stored",
+    "dump": "ddl.dump",
+    "plan": "ddl.plan",
+    "edit": "steps.edit",
+    "tables": "steps.tables",
+    "values": "steps.values",
+    "rebuild": "steps.rebuild",
+    "online": "steps.online",
+    "rehearsal": "steps.rehearsal",
+}
 _SCHEMES = {
     "sqlite": "sqlite",
     "file": "sqlite",
@@ -86,9 +103,11 @@ class Engine:
         def __getattr__(self, job: str) -> Any:
             if job not in Engine.__annotations__:
                 raise AttributeError(job)
-            folder = self._folders.get(job, self.name)
-            room = "steps." if job in _OF_STEPS else ""
-            module = __import__(f"layout.engines.{folder}.{room}{job}", fromlist=["_"])
+            if job in self._folders:
+                path = f"{self._folders[job]}.{job}"
+            else:
+                path = f"{self.name}.{_ROOMS.get(job, job)}"
+            module = __import__(f"layout.engines.{path}", fromlist=["_"])
             setattr(self, job, module)
             return module
 

@@ -23,7 +23,7 @@ def flavour(request):
 def new_site(flavour, servers, tmp_path_factory, pytestconfig, monkeypatch):
     sites = []
     if driver := pytestconfig.getoption("driver"):
-        for module in "gate", "change.upgrade", "change.repair":
+        for module in "gate.verbs", "change.upgrade", "change.repair":
             monkeypatch.setattr(f"layout.{module}.connect", lending(driver, sites))
 
     def new():

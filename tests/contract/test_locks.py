@@ -27,7 +27,7 @@ from tests.contract.scores import (
     unrehearsed,
     with_steps,
 )
-from tests.safety.processes import outcome
+from tests.engines.sqlite.safety.processes import outcome
 from tests.support.projects import project
 
 SECOND = with_steps(ADD_STARS, statements=STARRED)

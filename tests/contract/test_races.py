@@ -15,7 +15,7 @@ from layout import (
 )
 from tests.contract.notes import notes
 from tests.contract.scores import ADD_STARS, BUMP, SCORES, STARRED, V1, points, with_steps
-from tests.safety.processes import PATIENCE, processes, threads
+from tests.engines.sqlite.safety.processes import PATIENCE, processes, threads
 
 
 @pytest.fixture(params=[processes, threads])

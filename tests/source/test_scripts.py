@@ -10,7 +10,7 @@ import apsw.shell
 import pytest
 
 from layout import InvalidLayoutError, Layout, check_layout, diff_layout, ensure_layout
-from layout.engines.sqlite import scratch
+from layout.engines.sqlite.scratch import area
 from layout.sql.head import sqlite_head
 from tests.servers import find_program
 from tests.support.stores import files_in, query, run_sql, write_files
@@ -151,7 +151,7 @@ def test_seed_rows_are_the_same_whatever_foreign_keys_is(tmp_path):
 )
 def test_a_wrong_script_is_named_and_has_no_effect(tmp_path, monkeypatch, script, complaint):
     monkeypatch.chdir(write_files(tmp_path, {"a.sql": f"{TABLE}\n{script}"}))
-    monkeypatch.setattr(scratch, "SECONDS_PER_STATEMENT", 0.5)
+    monkeypatch.setattr(area, "SECONDS_PER_STATEMENT", 0.5)
     with pytest.raises(InvalidLayoutError, match=complaint):
         ensure_layout("app.db", Layout.load("a.sql"))
     assert list(files_in(tmp_path)) == ["a.sql"]

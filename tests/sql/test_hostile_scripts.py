@@ -8,10 +8,10 @@ import pytest
 
 from layout import InvalidLayoutError, Layout
 from layout.commands import pictures
-from layout.engines.mysql import script as mysql
-from layout.engines.postgres import script as postgres
-from layout.engines.postgres.qualifiers import column_qualifiers
-from layout.engines.sqlite import script as sqlite
+from layout.engines.mysql.scratch import script as mysql
+from layout.engines.postgres.scratch import script as postgres
+from layout.engines.postgres.scratch.qualifiers import column_qualifiers
+from layout.engines.sqlite.scratch import script as sqlite
 from layout.source import forward
 from layout.source.files import Script
 from layout.sql import reader

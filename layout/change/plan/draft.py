@@ -15,7 +15,8 @@ from layout.change.plan.seeds import Past
 from layout.engines.base import Options
 from layout.engines.ddl import Change, Ddl, Doubt, Hazard, Stage
 from layout.engines.program import added
-from layout.gate import readable
+from layout.gate.verbs import readable
+from layout.gate.verdicts import Assessment
 from layout.model.errors import (
     InvalidLayoutError,
     LayoutError,
@@ -29,7 +30,6 @@ from layout.source.files import Script
 from layout.source.steps import LEGACY, StepSource
 from layout.sql.statement import Statement
 from layout.store import Store, connect
-from layout.verdicts import Assessment
 
 
 class Start(NamedTuple):

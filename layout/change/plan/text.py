@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from layout.change.directives import allowing
+from layout.change.steps.directives import allowing
 from layout.engines.ddl import Change, Ddl, Doubt, Hazard
 from layout.model.header import digest
 from layout.model.text import printable

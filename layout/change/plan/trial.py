@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 
-from layout.change.audit import Audit
 from layout.change.editor import Editor
 from layout.change.executor import Executor
-from layout.change.loading import Loaded, load
+from layout.change.observers.audit import Audit
 from layout.change.plan import hazards
 from layout.change.plan.risks import Risks
 from layout.change.proof import Privileges, Proof, Safeguards
+from layout.change.steps.loading import Loaded, load
 from layout.change.upgrade.run import Upgrade
 from layout.change.verification import verified
 from layout.engines.base import Options
 from layout.engines.ddl import Hazard, Risk
-from layout.gate import ensure
+from layout.gate.verbs import ensure
+from layout.gate.verdicts import judge
 from layout.model.errors import InconclusiveError, NoScratchError, UpgradeError
 from layout.model.loss import Loss
 from layout.source import Layout
 from layout.source.steps import StepSource
 from layout.store import Store, connect, scratch
-from layout.verdicts import judge
 
 
 @contextmanager

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from layout.change.consent import Consent
-from layout.change.directives import Directives, directives_of
 from layout.change.editor import Editor
 from layout.change.executor import Executor
-from layout.change.loading import Loaded
+from layout.change.observers.record import resolved
 from layout.change.plan import renames
 from layout.change.plan.planner import objects_in
 from layout.change.plan.renames import Renames
-from layout.change.record import resolved
+from layout.change.steps.directives import Directives, directives_of
+from layout.change.steps.loading import Loaded
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Object
 from layout.model.header import Header

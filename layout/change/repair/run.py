@@ -6,25 +6,26 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from typing import NoReturn
 
-from layout import advice
-from layout.change.audit import Audit
 from layout.change.consent import Consent
-from layout.change.directives import Directives
 from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.foresight import Foresight
-from layout.change.loading import Loaded
+from layout.change.observers.audit import Audit
+from layout.change.observers.tally import Tally
+from layout.change.observers.transcript import Transcript
 from layout.change.plan.planner import Plan, objects_in, plan
 from layout.change.proof import provers
 from layout.change.receipt import Receipt
 from layout.change.rehearsal import Rehearsal
 from layout.change.repair import backing
 from layout.change.repair.objections import objections
-from layout.change.step import Step
-from layout.change.tally import Tally
-from layout.change.transcript import Transcript
+from layout.change.steps.directives import Directives
+from layout.change.steps.loading import Loaded
+from layout.change.steps.step import Step
 from layout.change.verification import verified
-from layout.gate import frozen_version, readable
+from layout.gate import advice
+from layout.gate.verbs import frozen_version, readable
+from layout.gate.verdicts import Assessment, judge, refusal
 from layout.model.bookkeeping import less_tools_tables
 from layout.model.errors import (
     LayoutError,
@@ -42,7 +43,6 @@ from layout.source import Layout
 from layout.sql.statement import Statement
 from layout.store import Store
 from layout.store.errors import timed_diagnosis
-from layout.verdicts import Assessment, judge, refusal
 
 _NAME = "repair"
 _RENAMED = "The upgrade's renames have been undone, and nothing else was changed."

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from layout import advice
-from layout.change.batches import backfill
 from layout.change.receipt import Receipt
-from layout.change.step import Step
+from layout.change.steps.batches import backfill
+from layout.change.steps.step import Step
 from layout.engines.base import Options, Setup
-from layout.gate import frozen_version
+from layout.gate import advice
+from layout.gate.verbs import frozen_version
+from layout.gate.verdicts import has_stale_promise, judge
 from layout.model.report import Verdict
 from layout.source import Layout
 from layout.store import connect
-from layout.verdicts import has_stale_promise, judge
 
 __all__ = ["Receipt", "Step", "backfill", "upgrade_layout"]
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from layout import advice
 from layout.change.receipt import StepRecord
+from layout.gate import advice
+from layout.gate.verdicts import judge
 from layout.model.errors import EscapedStepError, LayoutError, UpgradeError
 from layout.model.header import Header
 from layout.model.progress import Progress, progress_in
@@ -13,7 +14,6 @@ from layout.model.report import Report
 from layout.model.text import printable
 from layout.source import Layout
 from layout.store import Store
-from layout.verdicts import judge
 
 
 def failure(

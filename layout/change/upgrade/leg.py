@@ -6,28 +6,28 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from layout.change.audit import Audit
 from layout.change.consent import Consent
-from layout.change.directives import directives_of
 from layout.change.executor import Executor
 from layout.change.foresight import Foresight
-from layout.change.loading import Loaded
 from layout.change.observer import Observers
+from layout.change.observers.audit import Audit
+from layout.change.observers.tally import Tally
+from layout.change.observers.transcript import Transcript
 from layout.change.proof import provers
 from layout.change.receipt import StepRecord
-from layout.change.tally import Tally
-from layout.change.transcript import Transcript
+from layout.change.steps.directives import directives_of
+from layout.change.steps.loading import Loaded
 from layout.change.upgrade.resuming import left_of, require_safe
 from layout.change.upgrade.route import Route
 from layout.change.verification import verified
-from layout.gate import new_header
+from layout.gate.verbs import new_header
+from layout.gate.verdicts import as_version
 from layout.model.errors import LayoutError
 from layout.model.header import READY, UPGRADING, Header
 from layout.model.progress import Progress, progress_in, with_progress
 from layout.model.report import Report
 from layout.source import Layout
 from layout.store import Store, persistently
-from layout.verdicts import as_version
 
 
 def is_online(db: Store, step: Loaded) -> bool:

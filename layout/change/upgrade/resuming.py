@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from layout.change.loading import Loaded
-from layout.change.record import is_marked, mark_of, recorded, require_repeatable
+from layout.change.observers.record import is_marked, mark_of, recorded, require_repeatable
+from layout.change.steps.loading import Loaded
 from layout.engines.steps.edits import Edits
 from layout.model.errors import UpgradeError
 from layout.model.header import Header

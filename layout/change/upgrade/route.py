@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
-from layout import advice
+from layout.gate import advice
+from layout.gate.verdicts import Assessment, as_version, refusal, way_back
 from layout.model.errors import LayoutDriftError
 from layout.model.progress import progress_in
 from layout.model.report import Difference, Report, Verdict, blocking
 from layout.model.text import plural
 from layout.source.steps import FOLDER, LEGACY, StepSource, folder_of
-from layout.verdicts import Assessment, as_version, refusal, way_back
 
 
 class Route(NamedTuple):

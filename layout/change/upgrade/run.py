@@ -7,14 +7,15 @@ from contextlib import ExitStack
 
 from layout.change.editor import Editor
 from layout.change.foresight import Foresight
-from layout.change.loading import Loaded, load
 from layout.change.receipt import Receipt
 from layout.change.rehearsal import Rehearsal
+from layout.change.steps.loading import Loaded, load
 from layout.change.upgrade.failure import failure
 from layout.change.upgrade.leg import Leg, is_online
 from layout.change.upgrade.resuming import left_of, reopened, require_safe
 from layout.change.upgrade.route import Route, find_route
-from layout.gate import awaits_initialisation, initialise, readable, stamp
+from layout.gate.verbs import awaits_initialisation, initialise, readable, stamp
+from layout.gate.verdicts import Assessment, has_stale_promise, judge
 from layout.model.errors import (
     InconclusiveError,
     InvalidLayoutError,
@@ -30,7 +31,6 @@ from layout.source import Layout
 from layout.source.steps import LEGACY, StepSource
 from layout.sql.statement import Statement
 from layout.store import Store
-from layout.verdicts import Assessment, has_stale_promise, judge
 
 
 class Upgrade:

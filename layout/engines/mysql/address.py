@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from layout.drivers.tls import Mode, Tls
+from layout.drivers.mysql.tls import Mode, Tls
 from layout.engines.mysql import option_file
 from layout.model.errors import WrongStoreError
 from layout.model.text import suggestion

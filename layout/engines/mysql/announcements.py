@@ -16,7 +16,8 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from layout.engines.mysql import errors, inspect, waits
+from layout.engines.mysql import errors, waits
+from layout.engines.mysql.catalog import inspect
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import commits, targets, with_clause
 from layout.sql import alter

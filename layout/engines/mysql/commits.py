@@ -8,8 +8,9 @@ from typing import Any
 
 from layout.drivers.servers import Result
 from layout.engines.mysql import errors, repairs
+from layout.engines.mysql.execution import execute
 from layout.engines.mysql.session import COMMIT, ROLLBACK, MysqlSession
-from layout.engines.mysql.statement import execute, variables
+from layout.engines.mysql.statement import variables
 from layout.model.errors import LostCommitError, unavailable
 from layout.sql.dialects import MYSQL
 from layout.sql.statement import Statement

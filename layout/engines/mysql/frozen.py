@@ -16,10 +16,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from layout.engines.mysql import events, facts, history, scratch, settings, tables
-from layout.engines.mysql.facts import COLLATION, SQL_MODE
-from layout.engines.mysql.inspect import COMPARED, modes_of, new_object
-from layout.engines.mysql.script import MysqlProgram
+from layout.engines.mysql.catalog import events, facts, history, settings, tables
+from layout.engines.mysql.catalog.facts import COLLATION, SQL_MODE
+from layout.engines.mysql.catalog.inspect import COMPARED, modes_of, new_object
+from layout.engines.mysql.scratch import area as scratch
+from layout.engines.mysql.scratch.script import MysqlProgram
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog, Object

@@ -19,8 +19,8 @@ from layout.drivers.servers import MysqlConnection
 from layout.engines import base
 from layout.engines.base import Options
 from layout.engines.mysql import errors, repairs
+from layout.engines.mysql.catalog.inspect import LEASE_TABLE
 from layout.engines.mysql.commits import Commits
-from layout.engines.mysql.inspect import LEASE_TABLE
 from layout.engines.mysql.session import (
     ALL_ROWS,
     COMMIT,

@@ -10,7 +10,8 @@ from itertools import count
 from layout.drivers.servers import PostgresConnection
 from layout.engines import base
 from layout.engines.base import Options
-from layout.engines.postgres import errors, revision
+from layout.engines.postgres import errors
+from layout.engines.postgres.catalog import fingerprints
 from layout.engines.postgres.session import Borrowed, PostgresSession, patience, quote, search_path
 from layout.model.header import TABLE
 
@@ -59,7 +60,7 @@ def exclusive(session: PostgresSession, keep: bool) -> Iterator[None]:
 def writing(session: PostgresSession, keep: bool) -> Iterator[float]:
     """A transaction for other people's SQL. Gives the longest that a wait for a table may take.
     A step's SET is undone before the commit, after which a pooler may pass the server on."""
-    from layout.engines.postgres.waiting import retrying  # a write transaction has no use for it
+    from layout.engines.postgres.waits import retrying  # a write transaction has no use for it
 
     before, is_nested = session.settings(), session.connection.in_transaction
     ours = {"search_path": search_path(*session.path), "standard_conforming_strings": "on"}
@@ -115,7 +116,7 @@ class Transaction(base.Transaction):
 
     def revision(self) -> object:
         span = self._memory.get("span", frozenset())
-        return self.connection.run_prepared(revision.query(None, span))
+        return self.connection.run_prepared(fingerprints.query(None, span))
 
     def _move_in(self) -> None:
         """The block's own statements must find the store that is checked."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from layout.engines.postgres.definitions import DATABASE, PRIVILEGES
-from layout.engines.postgres.graph import Graph
-from layout.engines.postgres.inspect import schemas_of_children
+from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES
+from layout.engines.postgres.catalog.dependencies import Graph
+from layout.engines.postgres.catalog.inspect import schemas_of_children
 from layout.engines.postgres.session import PostgresSession
 from layout.model.catalog import Catalog
 from layout.model.ownership import Claim

@@ -23,7 +23,7 @@ from layout.model.urls import redacted, without_secrets
 from layout.sql.tokens import enclose, unquote
 
 if TYPE_CHECKING:
-    from layout.engines.postgres.definitions import Made
+    from layout.engines.postgres.catalog.definitions import Made
     from layout.sql.statement import Statement
 
 _UNUSABLE = {

@@ -15,7 +15,7 @@ from layout.engines.sqlite.session import SqliteSession, place_of
 from layout.model.errors import InvalidLayoutError, unavailable
 
 if TYPE_CHECKING:
-    from layout.engines.sqlite.script import SqliteProgram
+    from layout.engines.sqlite.scratch.script import SqliteProgram
 
 SIDE_FILES = opening.SIDE_FILES
 _FOLDER_MODE, _FILE_MODE = 0o700, 0o600

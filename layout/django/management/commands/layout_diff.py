@@ -16,12 +16,13 @@ from django.db import DEFAULT_DB_ALIAS, Error, connections
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
-from layout import Layout, LayoutError, dump
+from layout import Layout, LayoutError
 from layout.commands.output import INVALID, UNAVAILABLE, exit_code
 from layout.django.scratch import migrated
 from layout.engines.base import Options
 from layout.engines.program import Rendering
-from layout.gate import judge_objects
+from layout.gate import dump
+from layout.gate.verbs import judge_objects
 from layout.model.bookkeeping import with_rows_to_keep
 from layout.model.report import OF_STORE, blocking, describe
 from layout.model.text import plural, printable

@@ -7,13 +7,16 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from layout.engines.mysql import creation, errors, facts, inspect, tables
+from layout.engines.mysql import errors
+from layout.engines.mysql.catalog import facts, inspect, tables
+from layout.engines.mysql.catalog.facts import COLLATION, SQL_MODE, TIME_ZONE
+from layout.engines.mysql.catalog.inspect import HIDDEN, LEASE_TABLE, modes_of
+from layout.engines.mysql.catalog.settings import collation_of
 from layout.engines.mysql.confinement import reaches_out
-from layout.engines.mysql.facts import COLLATION, SQL_MODE, TIME_ZONE
-from layout.engines.mysql.inspect import HIDDEN, LEASE_TABLE, modes_of
+from layout.engines.mysql.ddl import creation
+from layout.engines.mysql.execution import execute
 from layout.engines.mysql.session import Dialled, MysqlSession, quote
-from layout.engines.mysql.settings import collation_of
-from layout.engines.mysql.statement import GENERATES_KEYS, commits, execute
+from layout.engines.mysql.statement import GENERATES_KEYS, commits
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import NoScratchError
 from layout.model.header import TABLE

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
+from layout.engines.mysql.ddl.widening import keeps_values
 from layout.engines.mysql.session import MysqlSession, quote
-from layout.engines.mysql.widening import keeps_values
 from layout.engines.steps.tables import Table, Threat
 from layout.engines.steps.values import Values, change_in
 from layout.model.loss import Loss, differ

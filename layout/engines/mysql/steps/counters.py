@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from layout.engines.mysql import errors, inspect, waits
+from layout.engines.mysql import errors, waits
+from layout.engines.mysql.catalog import inspect
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import targets
 from layout.engines.mysql.steps.conversions import is_numbered

@@ -10,18 +10,14 @@ from typing import Any, TypeVar
 from layout.drivers.connection import Parameters
 from layout.drivers.servers import Result
 from layout.engines.base import Rows
-from layout.engines.mysql import creation, errors, inspect, tables, waits
+from layout.engines.mysql import errors, waits
+from layout.engines.mysql.catalog import inspect, tables
 from layout.engines.mysql.confinement import Confinement, is_absorbed
-from layout.engines.mysql.script import DIALECT, writes_header
+from layout.engines.mysql.ddl import creation
+from layout.engines.mysql.execution import execute
+from layout.engines.mysql.scratch.script import DIALECT, writes_header
 from layout.engines.mysql.session import MysqlSession
-from layout.engines.mysql.statement import (
-    MAY_WRITE,
-    commits,
-    execute,
-    has_body,
-    variable_set_by,
-    variables,
-)
+from layout.engines.mysql.statement import MAY_WRITE, commits, has_body, variable_set_by, variables
 from layout.engines.mysql.steps import triggers
 from layout.engines.steps import edits
 from layout.engines.steps.edits import Faults

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from layout.engines.mysql import grants
+from layout.engines.mysql.catalog import grants
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.steps import reach
 from layout.engines.steps.reach import Reference, Trigger, Wiring

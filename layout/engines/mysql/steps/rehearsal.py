@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from layout.engines.mysql.errors import depends_on_rows as is_inconclusive
-from layout.engines.mysql.scratch import REFUSALS, server_of
+from layout.engines.mysql.scratch.area import REFUSALS, server_of
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.mysql.steps import cloning
 

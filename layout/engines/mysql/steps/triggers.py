@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from layout.engines.mysql import errors, facts
-from layout.engines.mysql.facts import SQL_MODE
-from layout.engines.mysql.inspect import modes_of
+from layout.engines.mysql import errors
+from layout.engines.mysql.catalog import facts
+from layout.engines.mysql.catalog.facts import SQL_MODE
+from layout.engines.mysql.catalog.inspect import modes_of
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.model.catalog import Catalog, Object
 from layout.sql.dialects import mysql_under

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from layout.engines.postgres.plan.columns import is_widening
+from layout.engines.postgres.ddl.columns import is_widening
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.postgres.statement import shortened
 from layout.engines.postgres.steps.accounts import Accounts

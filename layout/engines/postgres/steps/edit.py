@@ -11,8 +11,10 @@ from functools import partial
 
 from layout.drivers.connection import Parameters
 from layout.engines.base import Rows
-from layout.engines.postgres import definitions, errors, script
-from layout.engines.postgres.running import needs_settled_rows, settle, with_roles
+from layout.engines.postgres import errors
+from layout.engines.postgres.catalog import definitions
+from layout.engines.postgres.scratch import script
+from layout.engines.postgres.scratch.execution import needs_settled_rows, settle, with_roles
 from layout.engines.postgres.session import PostgresSession, quote
 from layout.engines.postgres.statement import ends_transaction, may_name_roles, runs_code, spelled
 from layout.engines.steps import edits

@@ -10,8 +10,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from layout.drivers.connection import AWAITED, Row
-from layout.engines.postgres import errors, lock, waiting
-from layout.engines.postgres.definitions import facts_of
+from layout.engines.postgres import errors, lock, waits
+from layout.engines.postgres.catalog.definitions import facts_of
 from layout.engines.postgres.session import Dialled, PostgresSession, lock_key, patience
 from layout.engines.postgres.statement import is_concurrent, shortened
 from layout.model.catalog import Catalog, Object
@@ -86,7 +86,7 @@ def _until(session: PostgresSession, is_free: Callable[[], object]) -> None:
     deadline = time.monotonic() + session.options.timeout
     while not is_free():
         if time.monotonic() >= deadline:
-            raise waiting.still_locked(session, ": another upgrade is under way")
+            raise waits.still_locked(session, ": another upgrade is under way")
         (call.pause if (call := AWAITED.get()) else time.sleep)(_POLL)
 
 
@@ -182,9 +182,9 @@ def _indexes(session: PostgresSession, name: str | None) -> list[Row]:
 
 def _send(session: PostgresSession, sql: str, settings: Mapping[str, str]) -> None:
     """Its waits hold up no reader or writer, so each may take the whole timeout."""
-    waits = {"lock_timeout": patience(session.options.timeout).rpartition(" ")[2]}
+    limit = {"lock_timeout": patience(session.options.timeout).rpartition(" ")[2]}
     before = session.settings()
-    wanted = {} if session.connection.is_pooled else {**waits, **settings}
+    wanted = {} if session.connection.is_pooled else {**limit, **settings}
     session.configure(wanted, local=False)
     try:
         with session.connection.cancellable():
@@ -192,7 +192,7 @@ def _send(session: PostgresSession, sql: str, settings: Mapping[str, str]) -> No
     except session.Error as error:
         if session.code_of(error) not in (errors.LOCKED, errors.DEADLOCK):
             raise
-        raise waiting.still_locked(session, waiting.blocker_of(session)[0]) from error
+        raise waits.still_locked(session, waits.blocker_of(session)[0]) from error
     finally:
         with suppress(session.Error):
             session.configure(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from layout.engines.postgres import build, dump, errors, schemas, script
-from layout.engines.postgres.guest import Guest
+from layout.engines.postgres import errors, schemas
+from layout.engines.postgres.ddl import dump
+from layout.engines.postgres.scratch import build, script
+from layout.engines.postgres.scratch.side_schema import Guest
 from layout.engines.postgres.session import PostgresSession
 from layout.model.errors import InvalidLayoutError, NoScratchError
 from layout.model.ownership import Claim

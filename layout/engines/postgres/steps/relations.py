@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from layout.engines.postgres.inspect import query_in
+from layout.engines.postgres.catalog.inspect import query_in
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.steps.tables import Table
 from layout.model.origins import Reshape

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from layout.engines.postgres.running import defer_again
+from layout.engines.postgres.scratch.execution import defer_again
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.postgres.statement import is_concurrent, shortened
 from layout.engines.postgres.steps import relations, safeguards

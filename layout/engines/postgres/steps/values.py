@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from layout.engines.postgres import errors
-from layout.engines.postgres.inspect import RENDERING
-from layout.engines.postgres.running import settle
+from layout.engines.postgres.catalog.inspect import RENDERING
+from layout.engines.postgres.scratch.execution import settle
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.postgres.steps.edit import unique_key
 from layout.engines.steps import values

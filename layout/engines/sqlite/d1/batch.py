@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from layout.engines.sqlite.d1 import RESTORE, build, errors
 from layout.engines.sqlite.d1.limits import vet
 from layout.engines.sqlite.d1.session import OBJECTS, D1Session, Patience
-from layout.engines.sqlite.script import SqliteProgram
+from layout.engines.sqlite.scratch.script import SqliteProgram
 from layout.model.errors import InvalidLayoutError, LostCommitError, unavailable
 from layout.model.header import INITIALISING, READY, Header, to_row
 
 if TYPE_CHECKING:
-    from layout.drivers.d1 import Query
+    from layout.drivers.sqlite.d1 import Query
 
 __all__ = ["commit", "statements", "vet"]
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from layout.engines.base import Options
-from layout.engines.sqlite import inspect, scratch
-from layout.engines.sqlite.build import names_among, sparing
+from layout.engines.sqlite.catalog import inspect
 from layout.engines.sqlite.d1.session import D1Session, Patience
-from layout.engines.sqlite.script import STEERING_PRAGMAS, SqliteProgram
+from layout.engines.sqlite.scratch import area
+from layout.engines.sqlite.scratch.build import names_among, sparing
+from layout.engines.sqlite.scratch.script import STEERING_PRAGMAS, SqliteProgram
 from layout.model.errors import InvalidLayoutError, LostCommitError, UnfitStoreError
 from layout.model.header import INITIALISING
 from layout.sql import skim
@@ -53,8 +54,8 @@ def statements(program: SqliteProgram, theirs: dict[tuple[bool, str], str]) -> l
 
 def _effects(program: SqliteProgram, *, foreign_keys: bool) -> Iterator[object]:
     """For each statement, all that enforcing foreign keys can change about it."""
-    with scratch.area(Options(), None).opened() as db:
-        run = scratch.Run(db, program, foreign_keys)
+    with area.area(Options(), None).opened() as db:
+        run = area.Run(db, program, foreign_keys)
         for statement in program.statements:
             before = db.connection.total_changes
             try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from layout.engines.sqlite import inspect
+from layout.engines.sqlite.catalog import inspect
 from layout.engines.sqlite.d1.session import D1Session
 from layout.model.catalog import Catalog
 from layout.model.text import fold

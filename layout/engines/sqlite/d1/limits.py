@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from layout.engines.base import Options
-from layout.engines.sqlite import scratch
-from layout.engines.sqlite.script import SqliteProgram
-from layout.engines.sqlite.virtual import VirtualTable
+from layout.engines.sqlite.catalog.virtual import VirtualTable
+from layout.engines.sqlite.scratch import area
+from layout.engines.sqlite.scratch.script import SqliteProgram
 from layout.model.errors import InvalidLayoutError
 from layout.model.text import fold
 from layout.sql.head import sqlite_head
@@ -87,10 +87,10 @@ def _denied_inside(statement: Statement) -> Iterator[str]:
 
 def _try_within_limits(program: SqliteProgram) -> None:
     """Without `setup`, since nothing can be added to Cloudflare's SQLite."""
-    with scratch.area(Options(), None).opened() as db:
+    with area.area(Options(), None).opened() as db:
         ours: Any = db.connection
         ours.limit({name: most for name, (most, _) in _LIMITS.items()})
-        run = scratch.Run(db, program, foreign_keys=False)
+        run = area.Run(db, program, foreign_keys=False)
         try:
             run.rendering()
         except InvalidLayoutError as error:

@@ -22,7 +22,7 @@ from layout.model.text import fold
 from layout.sql import skim
 
 if TYPE_CHECKING:
-    from layout.drivers.d1 import Adapter, Query, Result
+    from layout.drivers.sqlite.d1 import Adapter, Query, Result
 
 # Each row as one text, for a guard to compare. D1 makes its own tables whenever it needs them.
 OBJECTS = (

@@ -11,10 +11,11 @@ from weakref import ref
 
 from layout.drivers.connection import Parameters, Row
 from layout.engines.base import Rows
-from layout.engines.sqlite import errors, inspect
-from layout.engines.sqlite.script import DIALECT, TRANSACTION_VERBS, is_rollback
+from layout.engines.sqlite import errors
+from layout.engines.sqlite.catalog import inspect
+from layout.engines.sqlite.catalog.standins import lacking
+from layout.engines.sqlite.scratch.script import DIALECT, TRANSACTION_VERBS, is_rollback
 from layout.engines.sqlite.session import SqliteSession
-from layout.engines.sqlite.standins import lacking
 from layout.engines.steps import edits
 from layout.engines.steps.edits import Faults
 from layout.model.catalog import Catalog, Object

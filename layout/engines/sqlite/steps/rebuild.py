@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from layout.engines.sqlite import errors
-from layout.engines.sqlite.inspect import rowid_alias, rowid_name
+from layout.engines.sqlite.catalog.inspect import rowid_alias, rowid_name
+from layout.engines.sqlite.catalog.virtual import FULL_TEXT, VirtualTable
 from layout.engines.sqlite.session import SqliteSession
 from layout.engines.sqlite.steps.counters import counter_of, raise_counter
-from layout.engines.sqlite.virtual import FULL_TEXT, VirtualTable
 from layout.model.errors import UpgradeError
 from layout.model.text import fold, plural, suggestion
 from layout.sql import skim

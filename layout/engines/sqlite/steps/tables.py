@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from layout.drivers.connection import Row
-from layout.engines.sqlite import errors, inspect
+from layout.engines.sqlite import errors
+from layout.engines.sqlite.catalog import inspect
+from layout.engines.sqlite.catalog.virtual import FULL_TEXT, VirtualTable
 from layout.engines.sqlite.session import SqliteSession
 from layout.engines.sqlite.steps import counters
 from layout.engines.sqlite.steps.reach import Reach
-from layout.engines.sqlite.virtual import FULL_TEXT, VirtualTable
 from layout.engines.steps import tables
 from layout.engines.steps.tables import (
     Impact,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from layout.engines.sqlite import errors, inspect
+from layout.engines.sqlite import errors
+from layout.engines.sqlite.catalog import inspect
 from layout.engines.sqlite.session import SqliteSession
 from layout.engines.steps import values
 from layout.engines.steps.tables import Table

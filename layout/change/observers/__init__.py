@@ -1,0 +1,1 @@
+"""The executor's observers, apart from those of the proof."""

@@ -1,0 +1,1 @@
+"""The adapters for the drivers of MySQL and MariaDB."""

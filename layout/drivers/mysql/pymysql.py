@@ -1,0 +1,114 @@
+"""PyMySQL."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from ssl import SSLContext
+from threading import Thread
+from typing import Any, Self
+
+import pymysql
+from pymysql.constants import CLIENT, CR, SERVER_STATUS
+
+from layout.drivers.mysql.tls import Mode
+from layout.drivers.servers import MysqlConnection
+
+
+class _Negotiating(pymysql.Connection):
+    """Settles on TLS when the server says what it can do, before any credential is sent. PyMySQL
+    1.1 would log in without TLS where it was required, and not use it where it is preferred."""
+
+    ctx: SSLContext
+
+    def __init__(self, preferred: SSLContext | None = None, **arguments: Any) -> None:
+        self._preferred = preferred
+        super().__init__(**arguments, ssl_disabled="ssl" not in arguments)
+
+    @property
+    def server_capabilities(self) -> int:
+        return self._offered
+
+    @server_capabilities.setter
+    def server_capabilities(self, offered: int) -> None:
+        self._offered = offered
+        if offered & CLIENT.SSL and self._preferred:
+            self.ssl, self.ctx = True, self._preferred
+            self.client_flag |= CLIENT.SSL
+        elif self.ssl and not offered & CLIENT.SSL:
+            problem = "TLS is required, but the server does not offer it"
+            raise pymysql.OperationalError(CR.CR_SSL_CONNECTION_ERROR, problem)
+
+
+class Adapter(MysqlConnection):
+    __slots__ = ()
+
+    Error = pymysql.Error
+
+    @classmethod
+    def connect(cls, arguments: dict[str, Any], timeout: float, *, batches: bool = False) -> Self:
+        """With `batches`, one query may hold several statements."""
+        patience = arguments.get("connect_timeout", max(timeout, 1))
+        fixed = {"charset": "utf8mb4", "collation": None, "autocommit": True}
+        flags = CLIENT.MULTI_STATEMENTS * batches
+        given = {"connect_timeout": patience, **arguments, **fixed, "client_flag": flags}
+        if (tls := given.pop("tls", None)) and tls.mode is not Mode.DISABLED:
+            given["preferred" if tls.mode is Mode.PREFERRED else "ssl"] = tls.context()
+        attempt: Future[Self] = Future()
+
+        def dial() -> None:
+            try:
+                attempt.set_result(cls(_Negotiating(**given)))
+            except Exception as error:
+                attempt.set_exception(error)
+
+        # connect_timeout does not cover the greeting, and read_timeout would cover ALTER TABLE too.
+        (thread := Thread(target=dial, daemon=True)).start()
+        thread.join(patience)
+        if attempt.done():
+            return attempt.result()
+        attempt.add_done_callback(lambda late: late.exception() or late.result().close())
+        raise pymysql.OperationalError(CR.CR_CONN_HOST_ERROR, "Can't connect: it does not answer")
+
+    @property
+    def has_another(self) -> bool:
+        return True
+
+    def another(self, timeout: float) -> Self:
+        raw = self.raw
+        names = "host", "port", "unix_socket", "user", "password", "bind_address"
+        arguments = {name: getattr(raw, name) for name in names}
+        # `ssl` is also true where TLS was only preferred, and the server has none.
+        if raw.ssl and any(cipher for _, cipher in self.run("SHOW STATUS LIKE 'Ssl_cipher'")):
+            arguments["ssl"] = raw.ctx
+        return self.connect(arguments, timeout)
+
+    def cursor(self) -> Any:
+        return self.raw.cursor(pymysql.cursors.Cursor)
+
+    @property
+    def takes_batches(self) -> bool:
+        return bool(self.raw.client_flag & CLIENT.MULTI_STATEMENTS)
+
+    def undecoded(self) -> AbstractContextManager[object]:
+        return self._with(use_unicode=False)
+
+    @property
+    def in_transaction(self) -> bool:
+        self.raw.query("DO 0")  # the driver does not note the status that follows a SELECT
+        return bool(self.raw.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS)
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.raw.open)
+
+    def literal(self, value: object) -> str:
+        with self.cursor() as cursor:
+            return str(cursor.mogrify("%s", [value]))
+
+    def plain(self) -> AbstractContextManager[object]:
+        return self._with(encoding="utf8", use_unicode=True, decoders=pymysql.converters.decoders)
+
+    def close(self) -> None:
+        if self.raw.open:
+            self.raw.close()

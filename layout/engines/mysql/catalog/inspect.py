@@ -1,0 +1,294 @@
+"""A database's objects, as the server renders them.
+
+SHOW CREATE is the one source that is whole, and that a user with only SELECT can read. What depends
+on where and by whom an object was made is taken out: counters, definers, the database's name.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from layout.drivers.connection import Row
+from layout.engines.mysql import confinement, errors
+from layout.engines.mysql.catalog import events, facts, grants, showing, tables
+from layout.engines.mysql.catalog.facts import COLLATION, NO_DEFAULT, SQL_MODE, TIME_ZONE, Facts
+from layout.engines.mysql.session import MysqlSession, quote
+from layout.model.catalog import Catalog, Clause, Object
+from layout.model.errors import InvalidLayoutError
+from layout.model.header import TABLE
+from layout.model.text import plural
+from layout.sql.dialects import mysql_under
+from layout.sql.tokens import find
+
+LEASE_TABLE = "_layout_lease"
+# In the order in which they can be created.
+COMPARED = (
+    *("sequence", "table", "package", "package body", "function", "procedure"),
+    *("view", "trigger", "event"),
+)
+HIDDEN = ""  # the `sql` of an object whose definition this user may not see
+
+_RELATIONS = {"VIEW": "view", "SEQUENCE": "sequence"}
+_ROUTINES = """
+SELECT ROUTINE_TYPE, ROUTINE_NAME FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = %s"""
+_LIBRARIES = "SELECT LIBRARY_NAME FROM information_schema.LIBRARIES WHERE LIBRARY_SCHEMA = %s"
+_TABLES = "SELECT TABLE_TYPE, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s"
+_COLUMNS = """
+SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s"""
+_TRIGGERS = """
+SELECT TRIGGER_NAME, EVENT_OBJECT_TABLE, ACTION_TIMING, EVENT_MANIPULATION
+FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %s
+ORDER BY EVENT_OBJECT_TABLE, ACTION_ORDER, TRIGGER_NAME"""
+_COUNTER = re.compile(r"(\n\)[^\n']*?) AUTO_INCREMENT=([0-9]+)")
+_DEFINER = re.compile(r" DEFINER=(?:`(?:[^`]|``)*`|\"[^\"]*\"|[^ @]*)(?:@(?:`(?:[^`]|``)*`|\S*))?")
+# A body is kept as it was typed. These modes change what it says, if it has these characters.
+_MODES = {"ANSI_QUOTES": '"', "NO_BACKSLASH_ESCAPES": "\\", "PIPES_AS_CONCAT": "||", "ORACLE": ""}
+
+
+class Shown(NamedTuple):
+    """An object as the server shows it, less its counter and definer. Getting this reads no SQL."""
+
+    type: str
+    name: str
+    table: str = ""
+    sql: str = HIDDEN
+    facts: Facts = ()
+    firing: str = ""  # of a trigger: when, on what, and after which other
+
+
+class View(NamedTuple):
+    """All that this user can list."""
+
+    shown: list[Shown]
+    hidden_types: dict[str, str]  # each with the privilege that would show it
+    libraries: list[str]  # MySQL's, of JavaScript, which no layout may create
+
+
+def look(session: MysqlSession) -> View:
+    release = tuple(map(int, re.findall(r"\d+", session.version)[:2]))
+    has_libraries = not session.is_mariadb and release >= (9, 2)
+    shown, (granted, *more) = _everything(session, "SHOW GRANTS", *[_LIBRARIES] * has_libraries)
+    libraries = sorted(name for rows in more for (name,) in rows)
+    session.view = view = View(shown, grants.hidden_types(session, granted), libraries)
+    return view
+
+
+def objects(session: MysqlSession) -> Catalog:
+    return [_portable(session, each) for each in session.view.shown]
+
+
+def read(session: MysqlSession) -> list[Object]:
+    """Everything that this user can list now."""
+    with session.reading():
+        return [_portable(session, each) for each in _everything(session)[0]]
+
+
+def visible(session: MysqlSession, expected: Catalog) -> list[Object]:
+    """Those of the objects that this user would see if they were there."""
+    view: View = session.view
+    present = {new_object(session, each.type, each.name).identity for each in view.shown}
+
+    def is_missing(item: Object) -> bool:
+        if item.type.removesuffix(" body") not in view.hidden_types:
+            return True
+        # Asked for by name, the server says "denied" or "no such table". Not so for the rest.
+        is_relation = item.type in ("table", "view", "sequence")
+        return is_relation and definition(session, "table", item.name) is None
+
+    return [item for item in expected if item.identity in present or is_missing(item)]
+
+
+def columns_of(session: MysqlSession, name: str) -> Collection[str] | None:
+    tables = (table for _, table in session.run(_TABLES, [session.database]))
+    if not (found := [table for table in tables if table.lower() == name.lower()]):
+        return None
+    rows = (session.run(_COLUMNS, [session.database, table]) for table in found)
+    return [column for columns in rows for (column,) in columns]
+
+
+def new_object(
+    session: MysqlSession, kind: str, name: str, table: str = "", sql: str = HIDDEN, modes: str = ""
+) -> Object:
+    clauses = (Clause("sql_mode", modes, modes),) if modes else ()
+    return session.keyed(Object(kind, name, name, table, sql, clauses=clauses))
+
+
+def modes_of(item: Object) -> str:
+    return "".join(clause.text for clause in item.clauses if clause.kind == "sql_mode")
+
+
+def definition(session: MysqlSession, kind: str, name: str) -> tuple[str, dict[str, str]] | None:
+    """The server's own text, and the settings that it keeps. None if there is no such object."""
+    try:
+        row = showing.show(session, kind, name)
+    except session.Error as error:
+        if session.code_of(error) in errors.NO_SUCH_OBJECT:
+            return None
+        if session.code_of(error) in errors.DENIED:
+            return HIDDEN, {}
+        if kind == "view" and not session.is_outage(error):
+            return f"-- {session.driver.words_of(error)}".replace(f"{session.database}.", ""), {}
+        raise
+    if kind in ("table", "view", "sequence"):
+        return row[1], {}
+    if kind == "event":
+        return row[3], {SQL_MODE: row[1], TIME_ZONE: row[2], COLLATION: row[6]}
+    return (row[2], {SQL_MODE: row[1], COLLATION: row[5]}) if row[2] else (HIDDEN, {})
+
+
+def without_counter(sql: str) -> str:
+    return _COUNTER.sub(r"\1", sql, count=1) if " AUTO_INCREMENT=" in sql else sql
+
+
+def counter_of(sql: str) -> int:
+    return int(found[2]) if (found := _COUNTER.search(sql)) else 1
+
+
+def _everything(session: MysqlSession, *queries: str) -> tuple[list[Shown], list[list[Row]]]:
+    """And the rows of these other queries, which share a round trip with the lists of objects."""
+    database = session.connection.literal(session.database)
+    queries = _TABLES, _TRIGGERS, _ROUTINES, events.LIST, *queries
+    relations, triggers, routines, timed, *others = session.run_each(
+        [query.replace("%s", database) for query in queries]
+    )
+    found = [*_relations(session, relations), *_triggers(session, triggers)]
+    found += (_defined(session, kind.lower(), name) for kind, name in sorted(routines))
+    for name, known in events.listed(session, timed):
+        event = _defined(session, "event", name)
+        found.append(event and event._replace(facts=facts.frozen(dict(event.facts) | known)))
+    return [each for each in found if each is not None], others
+
+
+def _relations(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | None]:
+    kinds = {
+        name: _RELATIONS.get(kind, "table")
+        for kind, name in sorted(listed, key=lambda row: row[1])
+        if name not in (TABLE, LEASE_TABLE) and kind != "TEMPORARY"
+    }
+    tables = showing.show_tables(session, [name for name, kind in kinds.items() if kind == "table"])
+    found = [
+        _shown(session, kind, name, tables[name], {})
+        if name in tables
+        else _defined(session, kind, name)
+        for name, kind in kinds.items()
+    ]
+    texts = {each.name: each.sql for each in found if each and each.type == "table"}
+    blobs = showing.blobs_without_default(session, texts)
+    for each in found:
+        if each and each.name in blobs:
+            each = each._replace(facts=facts.frozen({NO_DEFAULT + c: "" for c in blobs[each.name]}))
+        yield each
+
+
+def _triggers(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | None]:
+    """Triggers for one event fire in a defined order, so each names the one that it follows."""
+    latest: dict[tuple[str, str, str], str] = {}
+    for name, table, timing, event in listed:
+        follows = latest.get((table, timing, event), "")
+        firing = f"{timing} {event.replace(',', ' OR ')} ON {quote(table)} FOR EACH ROW{follows}"
+        trigger = _defined(session, "trigger", name)
+        yield trigger and trigger._replace(table=table, firing=firing)
+        latest[table, timing, event] = f" FOLLOWS {quote(name)}"
+
+
+def _defined(session: MysqlSession, kind: str, name: str) -> Shown | None:
+    """None if it has been dropped since it was listed."""
+    found = definition(session, kind, name)
+    return _shown(session, kind, name, *found) if found else None
+
+
+def _shown(
+    session: MysqlSession, kind: str, name: str, sql: str, known: Mapping[str, str]
+) -> Shown:
+    if sql.startswith("CREATE TEMPORARY"):
+        raise InvalidLayoutError(
+            f"the connection's temporary table {name} hides the store's. Drop it, or pass a URL."
+        )
+    if kind == "table":
+        sql = without_counter(showing.mended(session, name, sql))
+    else:
+        sql = _DEFINER.sub("", sql, count=1)
+    return Shown(kind, name, "", sql, facts.frozen(known))
+
+
+def unqualified(session: MysqlSession, shown: Shown) -> str:
+    """Its text, without this database's name."""
+    name = re.escape(session.database).replace("`", "`+")
+    if not re.search(rf"{name}[`\"]?\s*\.", shown.sql):
+        return shown.sql
+    tokens = mysql_under(dict(shown.facts).get(SQL_MODE, "")).tokens(shown.sql)
+    return confinement.unqualified(shown.sql, tokens, [session.database])
+
+
+def _portable(session: MysqlSession, shown: Shown) -> Object:
+    kind, name, sql = shown.type, shown.name, unqualified(session, shown)
+    mode = dict(shown.facts).get(SQL_MODE, "")
+    if "ANSI_QUOTES" in mode and kind != "trigger":  # the server has quoted the name its own way
+        sql = sql.replace('"' + name.replace('"', '""') + '"', quote(name), 1)
+    if kind == "trigger" and sql:
+        tokens = mysql_under(mode).tokens(sql)
+        start = find(tokens, "EACH") + 2
+        start += 2 * (tokens[start].word in ("FOLLOWS", "PRECEDES"))
+        sql = sql[tokens[start].start : tokens[-1].end]
+    modes = ",".join(m for m, sign in _MODES.items() if m in mode.split(",") and sign in sql)
+    if kind == "trigger" and sql:
+        sql = f"CREATE TRIGGER {quote(name)} {shown.firing}\n{sql}"
+    item = new_object(session, kind, name, shown.table, sql, modes)._replace(facts=shown.facts)
+    return events.as_if_enabled(item, session.held_events) if session.held_events else item
+
+
+def damage(session: MysqlSession) -> list[str]:
+    found = objects(session)
+    problems: list[str] = []
+    for table in _tables(found):
+        # CHECK TABLE would commit.
+        checking = "DO 0" if session.in_callers_transaction else f"CHECK TABLE {quote(table.name)}"
+        answers = session.run(checking)
+        problems += (
+            f"table {table.name}: {row[3]}" for row in answers if row[2].lower() == "error"
+        )
+    orphans = _orphans(session, found)
+    return problems or [f"{words} ({plural(count, 'row')})" for words, count in orphans]
+
+
+def faults(
+    session: MysqlSession, objects: Catalog, written: Collection[str] | None
+) -> Counter[tuple[str, object]]:
+    found: Counter[tuple[str, object]] = Counter()
+    for words, count in _orphans(session, objects, written):
+        found[words, None] += count
+    for view in (item for item in objects if item.type == "view"):
+        try:
+            session.run(f"SHOW COLUMNS FROM {quote(view.name)}")  # a SELECT could run a function
+        except session.Error as error:
+            if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
+                raise
+            found[f"view {view.name} does not compile", None] += 1
+    return found
+
+
+def _tables(objects: Catalog) -> list[Object]:
+    return [item for item in objects if item.type == "table" and item.sql]
+
+
+def _orphans(
+    session: MysqlSession, objects: Catalog, among: Collection[str] | None = None
+) -> Iterator[tuple[str, int]]:
+    """Rows that were written, or whose parents were removed, while foreign_key_checks was off."""
+    for table in _tables(objects):
+        for key in (c for c in tables.parse(table, session.key)[0].clauses if c.target):
+            if among is not None and table.key not in among and key.target not in among:
+                continue
+            parent, columns = tables.referenced_columns(key)
+            pairs = zip(key.columns, columns, strict=True)
+            match = " AND ".join(f"p.{quote(theirs)} = c.{quote(ours)}" for ours, theirs in pairs)
+            present = " AND ".join(f"c.{quote(column)} IS NOT NULL" for column in key.columns)
+            children = f"SELECT count(*) FROM {quote(table.name)} c WHERE {present}"
+            parents = f"SELECT 1 FROM {'.'.join(map(quote, parent))} p WHERE {match}"
+            orphans = f"{children} AND NOT EXISTS ({parents})"
+            rows = session.rows_unless([errors.NO_SUCH_TABLE], orphans) or session.run(children)
+            if count := rows[0][0]:
+                yield f"foreign key of {table.name} has no parent in {parent[-1]}", count

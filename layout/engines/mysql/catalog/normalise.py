@@ -1,0 +1,123 @@
+"""From the server's text to the columns and clauses that every engine shares."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+
+from layout.engines.mysql.catalog import columns, events, facts, history, inspect, settings, tables
+from layout.engines.mysql.catalog.facts import ROW_ID, SPARE, SQL_MODE
+from layout.engines.mysql.catalog.inspect import HIDDEN, modes_of
+from layout.engines.mysql.catalog.meaning import meaning
+from layout.engines.mysql.session import MysqlSession
+from layout.model.catalog import Catalog, Clause, Object
+from layout.model.ownership import Claim
+from layout.sql.dialects import MYSQL, mysql_under
+
+_ROUTINE_COMMENT = re.compile(r"\n    COMMENT '(?:[^'\\]|\\.|'')*'(?=\n)")
+_POSITIONAL = re.compile(
+    r"(?:INSERT|REPLACE) (?:IGNORE )?(?:INTO )?(\S+) (?:VALUES?|(?:\( )?SELECT) "
+)
+
+
+def detailed(session: MysqlSession, objects: Catalog) -> Catalog:
+    names = {item.name.lower() for item in objects if item.type in ("table", "view")}
+    return _parsed(session, _without_generated_keys(objects, objects), names, ())
+
+
+def comparable(
+    session: MysqlSession, expected: Catalog, actual: Catalog, claim: Claim, tolerates: bool
+) -> tuple[Catalog, Catalog]:
+    expected, actual = claim.select(inspect.visible(session, expected)), claim.select(actual)
+    expected, actual = events.aligned(session, settings.aligned(session, expected, actual), actual)
+    expected, actual = (_without_generated_keys(side, expected) for side in (expected, actual))
+    if (alike := set(expected) & set(actual)) == {*expected, *actual}:
+        return (), ()
+    # Of an object whose definition either side cannot see, only its presence is compared.
+    unseen = {item.identity for item in (*expected, *actual) if item.sql == HIDDEN}
+    names = {item.name.lower() for item in (*expected, *actual) if item.type in ("table", "view")}
+    sides = (
+        [
+            item._replace(sql=HIDDEN, clauses=()) if item.identity in unseen else item
+            for item in side
+        ]
+        for side in (expected, actual)
+    )
+    wanted, got = (claim.select(_parsed(session, side, names, alike)) for side in sides)
+    # An index is part of its table's statement: when the table is missing, that says it all.
+    shared = {item.key for item in wanted} & {item.key for item in got}
+    wanted, got = (
+        [item for item in side if item.type != "index" or item.table in shared]
+        for side in (wanted, got)
+    )
+    spare = _spare(session, wanted, got)
+    wanted, got = ([item for item in side if item.identity not in spare] for side in (wanted, got))
+    return wanted, got
+
+
+def _spare(session: MysqlSession, wanted: Catalog, got: Catalog) -> set[tuple[str, str]]:
+    """The indexes that only one side has, because a restore has made a foreign key's permanent.
+    One that a header has recorded as such stays so when its foreign key has gone."""
+
+    def noted(objects: Catalog) -> set[str]:
+        names = (name for item in objects for name, _ in item.facts)
+        return {name.removeprefix(SPARE) for name in names if name.startswith(SPARE)}
+
+    ours, theirs = ({o.key: o.table for o in side if o.type == "index"} for side in (wanted, got))
+    keys = noted(wanted) - theirs.keys()
+    if extra := theirs.keys() - ours.keys():
+        for details in history.details_of(session):
+            keys |= extra & noted(history.recorded_tables(session, details))
+        hosts = {theirs[key] for key in extra}
+        for table in (item for item in got if item.type == "table" and item.key in hosts):
+            keys |= extra & {o.key for o in tables.spare_indexes(tables.parse(table, session.key))}
+    return {("index", key) for key in keys}
+
+
+def _without_generated_keys(objects: Catalog, expected: Catalog) -> list[Object]:
+    declared = {item.identity for item in expected if ROW_ID in facts.of(item)}
+    return [o if o.identity in declared else tables.without_generated_key(o) for o in objects]
+
+
+def _parsed(
+    session: MysqlSession, objects: Catalog, names: Collection[str], alike: Collection[Object]
+) -> list[Object]:
+    """A table that is `alike` on both sides is left as it is."""
+    catalog = []
+    for item in objects:
+        if item.sql == HIDDEN:
+            catalog.append(item._replace(harmless=item.type == "view"))
+        elif item.type == "table":
+            catalog += [item] if item in alike else tables.parse(item, session.key)
+        else:
+            catalog.append(_with_definition(item, () if session.folds_names else names))
+    positional = set(_filled_by_position(catalog))
+    return [
+        item._replace(positional=True) if item.name.lower() in positional else item
+        for item in catalog
+    ]
+
+
+def _with_definition(item: Object, names: Collection[str]) -> Object:
+    modes, event = modes_of(item), events.parse(item)
+    sql = event.body if event else _ROUTINE_COMMENT.sub("", item.sql, count=1)
+    tokens = mysql_under(modes).tokens(sql)
+    said = meaning(tokens, names, modes)
+    if item.type in ("view", "procedure"):
+        said += repr((columns.of_view if item.type == "view" else columns.of_procedure)(tokens))
+    clauses = [Clause("definition", said, " ".join(sql.split()))]
+    clauses += settings.clauses(item) if SQL_MODE in facts.of(item) else item.clauses
+    if event:
+        clauses += (
+            Clause("schedule", meaning(MYSQL.tokens(event.schedule)), event.schedule),
+            Clause("ON COMPLETION", event.completion, event.completion),
+            Clause("status", event.status.replace("SLAVE", "REPLICA"), event.status),
+        )
+    return item._replace(clauses=tuple(clauses), harmless=item.type == "view")
+
+
+def _filled_by_position(catalog: Catalog) -> Iterator[str]:
+    for item in catalog:
+        if item.type not in ("table", "index", "view") and item.clauses:
+            for name in _POSITIONAL.findall(item.clauses[0].meaning):
+                yield name.strip("`'").lower()

@@ -1,0 +1,173 @@
+"""MySQL's statements for the planner."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from layout.engines import ddl
+from layout.engines.ddl import Change, Doubt, Hazard, Stage
+from layout.engines.mysql.catalog import facts, settings, tables
+from layout.engines.mysql.catalog.facts import INHERITED, SETTINGS
+from layout.engines.mysql.catalog.inspect import modes_of
+from layout.engines.mysql.ddl import creation, hazards, widening
+from layout.engines.mysql.ddl.alter import INDEX, AlterTable
+from layout.engines.mysql.scratch import script
+from layout.engines.mysql.session import quote
+from layout.model.alteration import Alteration, traits
+from layout.model.catalog import Catalog, Clause, Column, Object
+from layout.model.errors import UnplannableError, UpgradeError
+from layout.model.text import fold
+from layout.sql.statement import Statement
+
+_STAGES = {"trigger": Stage.FILL, "event": Stage.FINISH}
+
+
+class Ddl(ddl.Ddl):
+    def __init__(
+        self,
+        session: object,
+        old: Catalog,
+        new: Catalog,
+        is_online: bool = False,
+        program: script.MysqlProgram | None = None,
+    ) -> None:
+        self._store = old
+        self._altered: set[str] = set()  # the keys of the tables that the changes so far have done
+        super().__init__(session, old, new, is_online, program)
+
+    def units(self, catalog: Catalog) -> Catalog:
+        """A table's indexes are among its clauses, since one ALTER TABLE changes them all. What
+        the statements leave to a default is as the store has it."""
+        indexes = defaultdict(list)
+        for index in (item for item in catalog if item.type == "index"):
+            kind, _, parts = index.clauses[0].text.partition("(")
+            name = index.key.removeprefix(f"{index.table}.") * ("(" not in index.key)
+            text = f"{kind}INDEX {quote(index.name)} ({parts}"
+            indexes[index.table].append(Clause(INDEX, index.clauses[0].meaning, text, name))
+        found = [item for item in catalog if item.type == "table"]
+        aligned = settings.aligned(self.session, found, self._store)
+        theirs = {
+            ours.key: ours if ours.sql == item.sql else tables.parse(item, self.session.key)[0]
+            for ours, item in zip(found, aligned, strict=True)
+        }
+        return [
+            theirs[o.key]._replace(clauses=(*theirs[o.key].clauses, *indexes[o.key]))
+            if o.type == "table"
+            else o
+            for o in catalog
+            if o.type != "index"
+        ]
+
+    def name(self, name: str) -> str:
+        return quote(name)
+
+    def terminated(self, sql: str) -> str:
+        return script.join([sql]).removesuffix("\n")
+
+    def may_convert(self, old: Column, new: Column) -> bool:
+        """A column that becomes AUTO_INCREMENT numbers the rows in which it is 0."""
+        is_numbered = "AUTO_INCREMENT" in traits(new).keys() - traits(old).keys()
+        return is_numbered or not widening.is_widening(old, new)
+
+    def unsettled(self, change: Alteration) -> Collection[str]:
+        retyped = (new.key for old, new in change.changed if widening.is_retyped(old, new))
+        return {*retyped, *(column.key for column in change.dropped)}
+
+    def is_bound(self, dependent: Object, to: Object, columns: Collection[str]) -> bool:
+        """Only a foreign key is. Everything else finds what it names when it runs."""
+        return dependent.type == to.type == "table"
+
+    def is_ready(self, key: str) -> bool:
+        """Whether a table is as it will be, so that a foreign key may refer to it."""
+        identity = "table", key
+        is_same = self.old.get(identity) == self.new.get(identity) or identity not in self.old
+        return identity not in self.awaited and (is_same or key in self._altered)
+
+    def create(self, item: Object) -> Iterator[Change]:
+        if item.type == "trigger":
+            followed = [o for o in self.new.values() if o.type == "trigger"]
+            there = {o.name for o in followed if o.identity not in self.awaited}
+            item = item._replace(sql=creation.placed(item, followed, there.__contains__))
+        return (Change(_STAGES.get(item.type, Stage.BUILD), sql) for sql in self._creation(item))
+
+    def _creation(self, item: Object) -> list[str]:
+        if written := self._as_written(item):
+            return [written]
+        known = facts.of(item)
+        is_open = all(known.get(name) == known.get(INHERITED + name) for name in SETTINGS)
+        needs_mode = creation.has_odd_date(item.sql) or (not known and modes_of(item))
+        if item.type != "table" and is_open and not needs_mode:
+            return [self._trigger_as_written(item) or item.sql]
+        try:
+            return creation.statements(self.session, item)
+        except UpgradeError as error:
+            raise UnplannableError(str(error)) from None
+
+    def _trigger_as_written(self, item: Object) -> str:
+        """Its author's statement, unless the draft must say where among others it fires."""
+        statements = self.program.statements
+        own = [s for s in statements if s.kind == "trigger" and s.head.key == item.name]
+        if item.type != "trigger" or len(own) != 1 or own[0].head.definer:
+            return ""
+        words = own[0].words | {token.word for token in self.dialect.tokens(item.sql)}
+        is_moved = any("RENAME" in each.words for each in statements)
+        return "" if is_moved or words & {"FOLLOWS", "PRECEDES"} else str(own[0].sql)
+
+    def _as_written(self, item: Object) -> str:
+        """A table's own statement, if that says it all. Unlike the server's rendering, it leaves
+        the collation to the database in which it runs."""
+        if item.type != "table" or creation.has_odd_date(item.sql):
+            return ""
+        about = [
+            statement
+            for statement in self.program.statements
+            if statement.verb in ("CREATE", "ALTER", "RENAME", "DROP") and statement.kind != "view"
+            if statement.kind in ("table", "index") and "EXISTS" not in statement.head.words[:3]
+            if any(
+                fold(item.name) in map(fold, (e.key, e.table, e.new_key)) for e in statement.effects
+            )
+        ]
+        has_settings = any(s.verb == "SET" or s.kind == "database" for s in self.program.statements)
+        parents = {clause.target for clause in item.clauses if clause.target} - {item.key}
+        is_whole = len(about) == 1 and about[0].words.isdisjoint({"LIKE", "SELECT", "RENAME"})
+        is_ready = all(self.is_ready(key) and ("table", key) in self.new for key in parents)
+        return about[0].sql if is_whole and is_ready and not has_settings else ""
+
+    def drop(self, item: Object) -> Iterator[Change]:
+        name, doubts = quote(item.name), []
+        going = {key for kind, key in self.going if kind == "table"} - {item.key}
+        for key in (clause for clause in item.clauses if clause.target in going):
+            if any(
+                each.target in {*going, item.key} for each in self.old["table", key.target].clauses
+            ):
+                label = quote(self.dialect.tokens(key.text)[1].key)  # they may form a circle
+                yield Change(Stage.DETACH, f"ALTER TABLE {name} DROP FOREIGN KEY {label}")
+        if item.type == "sequence":
+            used = f"SELECT count(*) FROM {name} WHERE next_not_cached_value <> start_value"
+            doubts = [
+                Doubt(f"sequence {item.name} is dropped with its counter", item.name, used, False)
+            ]
+        condition = " IF EXISTS" * (item.type == "package body")  # it goes with its package
+        yield Change(Stage.DROP, f"DROP {item.type.upper()}{condition} {name}", doubts)
+
+    def can_alter(self, change: Alteration) -> bool:
+        return change.new.type in ("table", "view", "sequence")
+
+    def alter(self, change: Alteration) -> Iterable[Change]:
+        new = change.new
+        if new.type == "table":
+            changes = list(AlterTable(self, change, self.is_ready).changes())
+            self._altered.add(new.key)
+            return changes
+        if new.type == "sequence":
+            return [
+                Change(
+                    Stage.BUILD, "ALTER" + new.sql.removeprefix("CREATE").partition(" ENGINE=")[0]
+                )
+            ]
+        view = new._replace(sql=new.sql.replace("CREATE", "CREATE OR REPLACE", 1))
+        return self.create(view)
+
+    def hazards(self, step: Sequence[Statement]) -> Iterable[Hazard]:
+        return hazards.among(self, step)

@@ -1,0 +1,190 @@
+"""What statements became on a server, kept in the header so that a check need not run them.
+
+details["renderings"] is a list, this version's first, of
+
+    {"format": 1, "statements": digest, "version": 3, "server": "8.4.0",
+     "objects": [[type, name, table, sql, sql_mode], ...], "facts": {"type name": {fact: value}}}
+
+An entry without "facts" is partial: it has only what revision 1 of the comparison read, and so no
+events or packages. Other entries may have those apart, under "more_objects".
+An entry of any other shape is passed over, and the statements are then run again.
+details["schema"] is a digest of all that was shown, if there was no difference at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from layout.engines import base
+from layout.engines.mysql.catalog import events, facts, inspect, tables
+from layout.engines.mysql.catalog.facts import REPLICATED, SPARE, SQL_MODE
+from layout.engines.mysql.catalog.inspect import COMPARED, HIDDEN, modes_of, new_object
+from layout.engines.mysql.session import MysqlSession
+from layout.engines.program import Rendering, Seal
+from layout.model.catalog import Catalog, Object
+from layout.model.header import digest
+from layout.model.ownership import Claim
+
+if TYPE_CHECKING:
+    from layout.engines.mysql.scratch.script import MysqlProgram
+    from layout.sql.statement import Statement
+
+_KEY = "renderings"
+_FORMAT = 1
+_MORE_TYPES = ("event", "package", "package body")
+
+
+def fingerprint(session: MysqlSession) -> str:
+    """The server counts no changes to a schema, so this takes reading all of it."""
+    return digest([session.database.encode(), ascii(inspect.look(session)).encode()])
+
+
+class Evidence(base.Evidence):
+    revision = 2
+
+    def __init__(self, session: MysqlSession, details: Mapping[str, Any]) -> None:
+        super().__init__(session, details)
+        entries = details.get(_KEY)
+        self.fingerprint = details.get("schema")
+        self.entries = list(filter(_is_sound, entries)) if isinstance(entries, list) else []
+
+    def rendering(self, entry: Mapping[str, Any]) -> Rendering:
+        known = entry.get("facts", {})
+        objects = [
+            facts.added(new_object(self.session, *row), known.get(f"{row[0]} {row[1]}", {}))
+            for row in _rows_of(entry)
+        ]
+        return Rendering(objects, entry["server"], is_partial="facts" not in entry)
+
+    def narrowed(self, program: MysqlProgram, objects: Catalog) -> tuple[Catalog, Sequence[str]]:
+        ignore = self.session.layout.ignore if self.session.layout else ()
+        declared = Claim(None, ignore=ignore).select(list(map(self.session.keyed, program.names)))
+        dropping = (s for s in program.statements if s.verb == "ALTER" and s.kind == "table")
+        in_doubt = {item.key for item in objects if item.type == "table" and item.facts}
+        if not self.session.is_mariadb:
+            in_doubt |= {self.session.key(s.head.key) for s in dropping if _drops_default(s)}
+        words = []
+        for item in {item.identity: item for item in (*declared, *objects)}.values():
+            lack = f"{item.type} {item.name}: the header has no record of"
+            if item.type in _MORE_TYPES:
+                words.append(f"{lack} {item.type.removesuffix(' body')}s")
+            elif item.type in ("trigger", "procedure", "function"):
+                words.append(f"{lack} its sql_mode and database collation")
+            elif item.type == "table" and item.key in in_doubt:
+                words.append(f"{lack} DROP DEFAULT on TEXT and BLOB columns")
+        return [o._replace(facts=()) for o in objects if o.type not in _MORE_TYPES], words
+
+    def to_frozen(self, program: MysqlProgram, rendering: Rendering) -> dict[str, Any]:
+        from layout.engines.mysql import frozen  # it runs statements, which a usual open never does
+
+        return frozen.freeze(self.session, program, rendering)
+
+    def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
+        from layout.engines.mysql import frozen
+
+        return frozen.thaw(self.session, data)
+
+    def confirms(self, objects: Catalog, claim: Claim) -> bool:
+        if not self.entries or "facts" not in self.entries[0]:
+            return False
+        sealed = claim.select(self.rendering(self.entries[0]).objects)
+        wanted = {item.identity: item for item in inspect.visible(self.session, sealed)}
+        found = claim.select(objects)
+        return len(found) == len(wanted) and all(
+            item.identity in wanted and (item.sql == HIDDEN or item == wanted[item.identity])
+            for item in found
+        )
+
+    def unchecked(self, ignore: tuple[str, ...]) -> Iterator[str]:
+        view: inspect.View = self.session.view
+        for privilege in dict.fromkeys(view.hidden_types.values()):
+            kinds = [f"{kind}s" for kind, needs in view.hidden_types.items() if needs == privilege]
+            yield f"{', '.join(kinds)} that are hidden without {privilege} on the database"
+        sealed = _rows_of(self.entries[0]) if self.entries else []
+        unknown = {(kind, name) for kind, name, _, sql, _ in sealed if sql == HIDDEN}
+        doubtful = [s for s in view.shown if s.sql == HIDDEN or (s.type, s.name) in unknown]
+        objects = [new_object(self.session, s.type, s.name, s.table, s.sql) for s in doubtful]
+        select = Claim(None, ignore=ignore).select
+        for item in select(objects):
+            if item.sql == HIDDEN:
+                yield f"{item.type} {item.name}: its definition is hidden from this user"
+            else:
+                yield f"{item.type} {item.name}: its definition was hidden from whoever made it"
+        for item in select([new_object(self.session, "library", name) for name in view.libraries]):
+            yield f"library {item.name}: libraries are not compared"
+        timed = [new_object(self.session, *row) for row in sealed if row[0] == "event"]
+        for each in view.shown:
+            if REPLICATED in dict(each.facts):
+                item = new_object(self.session, each.type, each.name, sql=each.sql)
+                timed.append(item._replace(facts=each.facts))
+        yield from events.unchecked(select(timed))
+
+    def sealing(self, seal: Seal) -> dict[str, Any]:
+        from layout.engines.mysql.catalog import history, settings
+
+        session, rendering, server = self.session, seal.rendering, seal.rendering.server
+        objects = settings.aligned(session, rendering.objects, inspect.objects(session))
+        # Later checks will meet the store's own spelling. That could include an ignored index.
+        if seal.exact is not None and not seal.claim.ignore:
+            found = {o.identity: o for o in seal.exact if o.sql and o.type != "event"}
+            compared = {item.identity for item in seal.claim.select(objects)} & found.keys()
+            objects = [
+                _respelled(session, o, found[o.identity]) if o.identity in compared else o
+                for o in objects
+            ]
+            server = session.version
+        current = {
+            "format": _FORMAT,
+            "statements": seal.program.digest,
+            "version": seal.version,
+            "server": server,
+            "objects": [[o.type, o.name, o.table, o.sql, modes_of(o)] for o in objects],
+        }
+        collations = {
+            *history.past(session, [self.details]).collations,
+            settings.collation_of(session),
+        }
+        details: dict[str, Any] = {_KEY: [current, *seal.earlier], history.KEY: sorted(collations)}
+        if rendering.is_partial:
+            return details
+        current["facts"] = {f"{o.type} {o.name}": facts.of(o) for o in objects if o.facts}
+        if any(SQL_MODE in facts.of(item) for item in objects):
+            earlier, present = settings.recorded(self.details), settings.defaults(session)
+            details[settings.KEY] = [present, *(each for each in earlier if each != present)]
+        return details | ({"schema": seal.fingerprint} if seal.exact is not None else {})
+
+
+def _respelled(session: MysqlSession, expected: Object, actual: Object) -> Object:
+    if expected.type == "table" and expected.sql not in (HIDDEN, actual.sql):
+        wanted, got = ({o.key for o in tables.parse(t, session.key)} for t in (expected, actual))
+        expected = facts.added(expected, {SPARE + key: "" for key in got - wanted})
+    return actual._replace(facts=expected.facts) if expected.sql else actual
+
+
+def _drops_default(statement: Statement) -> bool:
+    return ("DROP", "DEFAULT") in pairwise(token.word for token in statement.tokens)
+
+
+def _rows_of(entry: Mapping[str, Any]) -> list[list[str]]:
+    return [*entry["objects"], *entry.get("more_objects", ())]
+
+
+def _is_sound(entry: Any) -> bool:
+    shape = {"format": int, "statements": str, "version": int, "server": str, "objects": list}
+    optional = {"more_objects": list, "facts": dict}
+    return (
+        isinstance(entry, dict)
+        and all(isinstance(entry.get(key), kind) for key, kind in shape.items())
+        and all(isinstance(entry[key], kind) for key, kind in optional.items() if key in entry)
+        and entry["format"] == _FORMAT
+        and all(
+            isinstance(row, list) and list(map(type, row)) == [str] * 5 and row[0] in COMPARED
+            for row in _rows_of(entry)
+        )
+        and all(
+            isinstance(known, dict) and all(isinstance(value, str) for value in known.values())
+            for known in entry.get("facts", {}).values()
+        )
+    )

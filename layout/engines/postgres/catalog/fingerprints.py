@@ -1,0 +1,174 @@
+"""Queries whose answers change whenever a store's objects do: for all of it, and for each table.
+
+They need no lock on any object. A changed catalog row is a new row, with another place and another
+inserting transaction. So equal revisions prove that nothing was altered; after a restore or a GRANT
+they differ, and prove nothing.
+"""
+
+from functools import lru_cache
+
+from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES
+from layout.sql.tokens import literal
+
+# Each catalog is asked only about the objects that can have rows in it.
+_RELATIONS = "SELECT oid FROM relation"
+_TABLES = f"{_RELATIONS} WHERE relkind <> 'i'"
+_OTHERS = "SELECT objid FROM member"
+_OF_RELATIONS = {
+    "pg_attribute": "attnum > 0 AND attrelid",
+    "pg_depend": "classid = 'pg_catalog.pg_class'::regclass AND objid",
+}
+_OF_TABLES = {
+    "pg_attrdef": "adrelid",
+    "pg_index": "indrelid",
+    "pg_trigger": "tgrelid",
+    "pg_rewrite": "ev_class",
+    "pg_policy": "polrelid",
+    "pg_sequence": "seqrelid",
+    "pg_inherits": "inhparent",  # children in any schema; a table's parents show in pg_depend
+    "pg_foreign_table": "ftrelid",
+    "pg_constraint": "conrelid",
+}
+_OF_OTHERS = {
+    "pg_proc": "oid",
+    "pg_type": "oid",
+    "pg_enum": "enumtypid",
+    "pg_constraint": "contypid",
+}
+_OF_RARER = {
+    **dict.fromkeys(
+        "pg_operator pg_collation pg_statistic_ext pg_ts_dict pg_ts_config".split(), "oid"
+    ),
+    **dict.fromkeys(
+        "pg_opclass pg_opfamily pg_conversion pg_ts_parser pg_ts_template".split(), "oid"
+    ),
+    "pg_ts_config_map": "mapcfg",
+}
+_OF_THE_DATABASE = """pg_cast pg_foreign_data_wrapper pg_foreign_server pg_event_trigger
+pg_publication pg_publication_rel pg_language pg_am pg_transform""".split()
+# TRUNCATE and VACUUM FULL write a new pg_class row, so there the content counts instead.
+_CLASS = """concat_ws(' ', oid, relname, relkind, relpersistence, relrowsecurity,
+    relforcerowsecurity, relpartbound,
+    CASE WHEN relkind IN ('v', 'i', 'I') THEN reloptions END{})"""
+_QUERY = """
+WITH relation AS (
+    SELECT oid, relkind, {content} FROM pg_catalog.pg_class
+    WHERE relnamespace = {schemas} AND relname NOT IN ('_layout_header', '_layout_header_pkey')
+), member AS (
+    SELECT objid, classid FROM pg_catalog.pg_depend
+    WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = {schemas}
+      AND classid <> 'pg_catalog.pg_class'::regclass
+)
+SELECT count(*) || ':' || coalesce(sum(hashtextextended(mark COLLATE "C", 0)), 0)
+FROM ({marks}) marks (mark)
+"""
+# Without the catalogs of the rarer kinds, which take time to plan, this still shows that one came.
+_ANY_RARER = """SELECT concat(classid, objid) FROM member WHERE classid NOT IN (
+    'pg_catalog.pg_proc'::regclass, 'pg_catalog.pg_type'::regclass,
+    'pg_catalog.pg_extension'::regclass, 'pg_catalog.pg_default_acl'::regclass)"""
+# Versions before 15 have no catalog of the schemas in a publication.
+_PUBLISHED_SCHEMAS = """SELECT concat(classid, objid) FROM pg_catalog.pg_depend
+    WHERE refclassid = 'pg_catalog.pg_publication'::regclass"""
+# The names of these objects' owners and grantees. A renamed role leaves their rows as they were.
+_ROLES = """SELECT {columns}concat(objid, objsubid, deptype, refobjid, refobjid::regrole)
+    FROM ({objects}) o JOIN pg_catalog.pg_shdepend USING (classid, objid)
+    WHERE dbid = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"""
+_AS_OBJECTS = "SELECT 'pg_catalog.pg_class'::regclass::oid AS classid, oid AS objid{} FROM relation"
+# A table is rendered from its own rows, and from the names of all that they refer to. Parents and
+# children are left out, for each shows in the other's facts. So is a table whose expressions use a
+# type that is not built in: a constant reads differently once that type's labels or fields change.
+_OF_EACH_TABLE = """
+WITH chosen AS (
+    SELECT oid, relname FROM pg_class
+    WHERE relnamespace = to_regnamespace(quote_ident(%(schema)s)) AND relkind IN ('r', 'v', 'm')
+      AND NOT relhassubclass AND oid NOT IN (SELECT inhrelid FROM pg_inherits)
+), part (host, catalog, id) AS (
+    SELECT oid, 'pg_class'::regclass::oid, oid FROM chosen
+    UNION SELECT indrelid, 'pg_class'::regclass, indexrelid FROM pg_index
+    WHERE indrelid = ANY (ARRAY(SELECT oid FROM chosen))
+    UNION SELECT refobjid, classid, objid FROM pg_depend
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY (ARRAY(SELECT oid FROM chosen))
+      AND deptype IN ('a', 'i') AND classid <> 'pg_type'::regclass
+), relation AS (
+    SELECT host, oid, relkind, {content} FROM part JOIN pg_class ON oid = id
+    WHERE catalog = 'pg_class'::regclass AND relkind <> 't'
+), reference AS (
+    SELECT host, d.* FROM part JOIN pg_depend d ON classid = catalog AND objid = id
+    WHERE refobjid <> host AND refclassid <> 'pg_namespace'::regclass
+), mark (host, mark) AS (
+    SELECT host, concat_ws FROM relation
+    UNION ALL
+    SELECT host, concat(classid, objid, objsubid,
+                        (pg_identify_object(refclassid, refobjid, refobjsubid)).identity)
+    FROM reference
+    UNION ALL {rows}
+)
+SELECT relname::text, to_hex(hashtextextended(total::text COLLATE "C", 0))
+FROM chosen JOIN (
+    SELECT host, sum(hashtextextended(mark COLLATE "C", 0)) FROM mark GROUP BY host
+) totals (oid, total) USING (oid)
+WHERE oid NOT IN (
+    SELECT host FROM reference WHERE refclassid = 'pg_type'::regclass AND objsubid = 0)
+"""
+
+
+@lru_cache(1024)
+def query(schema: str | None, span: frozenset[str]) -> str:
+    """It has no parameters, so that it can be prepared. Without a schema, of the current one."""
+    names = [_text(name) for name in sorted(span)]
+    home = "current_schema()" if schema is None else _text(schema)
+    ids = [f"to_regnamespace(quote_ident({name}))::oid" for name in (home, *names)]
+    schemas = f"ANY (ARRAY[{', '.join(ids)}])" if span else ids[0]
+    others = _OF_OTHERS | (_OF_RARER if DATABASE in span else {})
+    marks = ["SELECT concat_ws FROM relation", _ANY_RARER]
+    for members, catalogs in (_RELATIONS, _OF_RELATIONS), (_TABLES, _OF_TABLES), (_OTHERS, others):
+        for catalog, column in catalogs.items():
+            marks.append(_rows(catalog, f"{column} = ANY (ARRAY({members}))"))
+    outside: dict[str, str] = {}  # what is in no schema: each catalog, with a condition
+    if span:
+        marks.append(f"SELECT concat({', '.join(names)})")
+        outside["pg_namespace"] = f"oid = {schemas}"
+    if DATABASE in span:
+        marks += "SELECT extname::text FROM pg_catalog.pg_extension", _PUBLISHED_SCHEMAS
+        outside |= dict.fromkeys(_OF_THE_DATABASE, "oid >= 16384")
+    marks += (_rows(*each) for each in outside.items())
+    if PRIVILEGES in span:
+        defaults = _rows("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}")
+        objects = [_AS_OBJECTS.format(""), "SELECT classid, objid FROM member"]
+        objects += (
+            f"SELECT tableoid, oid FROM pg_catalog.{c} WHERE {w}" for c, w in outside.items()
+        )
+        marks += defaults, _ROLES.format(columns="", objects=" UNION ALL ".join(objects))
+    return _QUERY.format(schemas=schemas, content=_content(span), marks=" UNION ALL ".join(marks))
+
+
+def of_each_table(span: frozenset[str]) -> str:
+    """The name and revision of each table and view in the store's own schema. A revision also
+    covers the table's indexes, triggers, rules, policies and sequences."""
+    rows = [
+        f"SELECT host, {_mark(catalog)} FROM relation r JOIN {catalog} x ON {column} = r.oid{only}"
+        for only, catalogs in (("", _OF_RELATIONS), (" AND relkind <> 'i'", _OF_TABLES))
+        for catalog, column in catalogs.items()
+    ]
+    if PRIVILEGES in span:
+        rows.append(_ROLES.format(columns="host, ", objects=_AS_OBJECTS.format(", host")))
+    return _OF_EACH_TABLE.format(content=_content(span), rows=" UNION ALL ".join(rows))
+
+
+def _rows(catalog: str, condition: str) -> str:
+    return f"SELECT {_mark(catalog)} FROM pg_catalog.{catalog} x WHERE {condition}"
+
+
+def _mark(catalog: str) -> str:
+    """A policy's row stays as it is when one of its roles is renamed."""
+    roles = ", polroles::regrole[]" * (catalog == "pg_policy")
+    return f"concat(x.tableoid, x.ctid, x.xmin{roles})"
+
+
+def _content(span: frozenset[str]) -> str:
+    return _CLASS.format(", relowner::regrole, relacl" * (PRIVILEGES in span))
+
+
+def _text(name: str) -> str:
+    """As it reads whatever standard_conforming_strings is."""
+    return "E" + literal(name.replace("\\", "\\\\"))

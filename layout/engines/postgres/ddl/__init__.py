@@ -1,0 +1,1 @@
+"""Writing statements: to create, alter and dump objects, with what each costs."""

@@ -1,0 +1,78 @@
+"""Privileges, comments and settings. Most are not compared, and a drop takes them all along."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.engines.postgres.catalog.definitions import OF_PRIVILEGES
+from layout.engines.postgres.ddl.lookups import bare
+from layout.engines.postgres.scratch.script import PostgresProgram
+from layout.engines.postgres.statement import is_about_privileges, is_about_roles, spelled
+from layout.engines.program import added
+from layout.model.alteration import Alteration
+from layout.model.catalog import Catalog, Object
+from layout.model.text import fold
+
+KINDS = tuple(OF_PRIVILEGES.values())
+
+_GRANT = re.compile(r"(.*?)(GRANT|REVOKE) (.*) (?:TO|FROM) (.*?)(?: WITH GRANT OPTION)?", re.DOTALL)
+_MAY_SEED = re.compile(r"(?is)do\b.*\binsert\s+into\b")
+_SETTING = re.compile(
+    r"comment on |security label |alter (?:table|index|materialized view) [^,]* "
+    r"(?:replica identity|cluster on|set (?:statistics|storage|compression|\())"
+)
+
+
+def undoing(grant: str) -> str:
+    found = _GRANT.fullmatch(grant)
+    assert found is not None
+    head, verb, what, role = found.groups()
+    return (
+        f"{head}REVOKE {what} FROM {role}" if verb == "GRANT" else f"{head}GRANT {what} TO {role}"
+    )
+
+
+def of_new(ddl: Ddl, item: Object) -> Iterator[Change]:
+    """Those that are compared. Whoever runs the step owns what it creates."""
+    facts = sorted((f for f in item.facts if f.is_privilege), key=lambda f: f.kind == "owner")
+    for fact in facts:
+        if fact.kind != "owner" or fact.label not in ("CURRENT_ROLE", _runner(ddl)):
+            yield Change(Stage.FINISH, fact.text)
+
+
+def _runner(ddl: Ddl) -> str:
+    return str(ddl.session.value("SELECT quote_ident(current_user)"))
+
+
+def altered(ddl: Ddl, change: Alteration) -> Iterator[Change]:
+    for clause in (each for each in change.lost if each.kind == "privileges"):
+        # What someone has set in a store goes only with consent, unless it opened it to everyone.
+        is_open = clause.text.endswith(" TO PUBLIC")
+        doubt = Doubt(f"this is undone: {clause.text}", change.old.name, "SELECT -1")
+        yield Change(
+            Stage.FINISH, undoing(clause.text), [] if is_open or ddl.is_online else [doubt]
+        )
+    yield from (Change(Stage.FINISH, each.text) for each in change.gained if each.kind in KINDS)
+
+
+def uncompared(ddl: Ddl, earlier: PostgresProgram | None, created: Catalog) -> Iterator[Change]:
+    """The statements that are new, and those that concern an object which is."""
+    program, names = ddl.program, {fold(bare(item)) for item in created}
+    new = {*added(earlier.statements, program.statements)} if earlier else set()
+    if any(item.type in ("table", "view", "sequence", "function") for item in created):
+        names.add("all")  # as in ALL TABLES IN SCHEMA
+    for statement in program.statements:
+        words = spelled(statement)
+        subject = ddl.mentions(words.partition(" on ")[2] or words)
+        is_compared = ("owners" if " owner to " in words else "grants") in program.also
+        is_grant = is_about_privileges(statement) and statement.verb not in ("SET", "RESET")
+        is_unseen = _SETTING.match(words) or (is_grant and not is_compared)
+        if is_unseen and (statement in new or names & subject):
+            yield Change(Stage.FINISH, statement.sql)
+        elif statement in new and is_about_roles(statement):
+            yield Change(Stage.DETACH, statement.sql)
+        elif statement in new and _MAY_SEED.match(statement.sql):
+            text = f"the statement at {statement.location} may write rows"
+            yield Change(Stage.FILL, statement.sql, [Doubt(text)])

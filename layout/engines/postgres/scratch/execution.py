@@ -1,0 +1,174 @@
+"""Running a layout's statements, one by one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from layout.engines.postgres import errors
+from layout.engines.postgres import statement as statements
+from layout.engines.postgres.catalog.definitions import PRIVILEGES
+from layout.engines.postgres.scratch.script import PostgresProgram
+from layout.engines.postgres.scratch.side_schema import Guest
+from layout.engines.postgres.session import PostgresSession, quote, search_path
+from layout.engines.postgres.statement import spelled
+from layout.model.log import logger
+from layout.sql.statement import Statement
+
+_T = TypeVar("_T")
+# Each name, and whether all of the constraints that have it are deferrable, and any is deferred.
+_DEFERRABLE = """
+SELECT format('%s.%I', connamespace::regnamespace, conname), bool_and(condeferrable),
+       bool_or(condeferred)
+FROM pg_catalog.pg_constraint
+WHERE conname IN (SELECT conname FROM pg_catalog.pg_constraint WHERE condeferrable)
+  AND has_schema_privilege(connamespace, 'USAGE')
+GROUP BY connamespace, conname HAVING bool_or(condeferrable)
+"""
+_NO_ROLE = (errors.NO_OBJECT, errors.INVALID_PARAMETER)
+
+
+def run_all(session: PostgresSession, program: PostgresProgram) -> None:
+    if isinstance(session, Guest):
+        session.admit(program)
+    session.configure({"search_path": search_path(*session.path)})
+    seeded = None
+    for statement in program.statements:
+        if seeded and needs_settled_rows(statement):
+            with session.blaming(seeded):
+                settle(session)
+            seeded = None
+        try:
+            with session.blaming(statement):
+                _run(session, program, statement)
+        except UnicodeEncodeError as error:
+            raise statement.invalid(f"the connection's encoding is {error.encoding}") from None
+        if statements.runs_code(statement):
+            seeded = statement
+    if seeded:
+        with session.blaming(seeded):
+            settle(session)
+
+
+def _run(session: PostgresSession, program: PostgresProgram, statement: Statement) -> None:
+    is_guest, created = isinstance(session, Guest), statement.verb == "CREATE" and statement.kind
+    if (path := statements.path_set_by(statement)) is not None:
+        path = [name for name in path if name != "pg_catalog"]
+        if not is_guest:
+            session.configure({"search_path": search_path(*(path or session.path))})
+    elif statements.is_about_schema(statement, session.home):
+        return
+    elif statements.is_about_roles(statement):
+        # A server has each role only once, and it serves whoever made it.
+        _attempt(session, statement, *errors.DUPLICATES, *[errors.DENIED] * (not session.is_store))
+    elif statements.is_about_privileges(statement):
+        # An area in which steps are tried must have the privileges of earlier versions too.
+        count = program.also or (PRIVILEGES in session.span and not session.is_store)
+        if count and statement.verb != "COMMENT":
+            _with_roles(session, statement)
+        elif session.is_store:
+            _run_if_possible(session, statement)
+    elif created in ("extension", "schema") and " create " not in spelled(statement):
+        _create_shared(session, statement)
+    elif statement.verb == "DROP" and len(session.path) > 1:
+        with session.in_first_schema():
+            _send(session, statement)
+    elif statements.may_name_roles(statement):
+        _with_roles(session, statement)
+    else:
+        _send(session, statement)
+
+
+def _send(session: PostgresSession, statement: Statement) -> None:
+    def send(sql: str) -> None:
+        if statement.rows is None:
+            session.run(sql)
+        else:
+            session.connection.copy_in(sql, statement.rows)
+
+    if isinstance(session, Guest):
+        session.dispatch(statement, send)
+    else:
+        send(statement.sql)
+
+
+def _attempt(session: PostgresSession, statement: Statement, *excused: str) -> str | None:
+    """Returns the server's words if it fails with one of these errors."""
+    try:
+        with session.transaction(keep=True):
+            _send(session, statement)
+    except session.Error as error:
+        if session.code_of(error) not in excused:
+            raise
+        return session.driver.words_of(error)
+    return None
+
+
+def _create_shared(session: PostgresSession, statement: Statement) -> None:
+    """A database has each extension and schema only once, and it serves whoever made it. So an
+    extension goes where other tenants will find it, and not into the schema of the first."""
+    path = session.value("SHOW search_path")
+    if session.options.schema and session.usual_schema and path == search_path(*session.path):
+        session.configure({"search_path": search_path(session.usual_schema, *session.path)})
+    with session.unless(errors.DUPLICATES), session.transaction(keep=True):
+        _with_roles(session, statement)
+    session.configure({"search_path": path})
+
+
+def _with_roles(session: PostgresSession, statement: Statement) -> None:
+    with_roles(session, statement, lambda: _send(session, statement))
+
+
+def with_roles(session: PostgresSession, statement: Statement, send: Callable[[], _T]) -> _T:
+    """A scratch server need not have the roles of the store's. Those made here are rolled back."""
+    named = set() if session.is_store else {token.key for token in statement.tokens}
+    while named:
+        try:
+            with session.transaction(keep=True):
+                return send()
+        except session.Error as error:
+            role = next(iter(re.findall(r'"(.+)"', session.driver.words_of(error))), "")
+            if session.code_of(error) not in _NO_ROLE or role not in named:
+                raise
+        named.remove(role)
+        with session.unless([errors.DENIED, *errors.DUPLICATES]), session.transaction(keep=True):
+            session.run(f"CREATE ROLE {quote(role)}")
+    return send()
+
+
+def _run_if_possible(session: PostgresSession, statement: Statement) -> None:
+    """pg_dump names the roles of the server that it read, which this one need not have."""
+    excused = list(_NO_ROLE)
+    if statement.verb not in ("GRANT", "REVOKE"):
+        excused.append(errors.DENIED)
+    if re.search(r" (?:to|from) .* , ", spelled(statement)):  # the other roles would miss it too
+        excused.clear()
+    problem = _attempt(session, statement, *excused)
+    if problem and statement.verb != "COMMENT":
+        logger().warning("%s: this statement was skipped: %s", statement.location, problem)
+
+
+def needs_settled_rows(statement: Statement) -> bool:
+    changes = (statement.verb, statement.kind) in (("ALTER", "table"), ("CREATE", "index"))
+    return changes or statement.verb in ("DROP", "TRUNCATE", "CLUSTER", "REINDEX")
+
+
+def defer_again(session: PostgresSession) -> None:
+    """After SET CONSTRAINTS ALL IMMEDIATE. A name means every constraint that has it."""
+    session.run("SET CONSTRAINTS ALL DEFERRED")
+    names = session.run(_DEFERRABLE)
+    if others := ", ".join(name for name, _, is_deferred in names if not is_deferred):
+        session.run(f"SET CONSTRAINTS {others} IMMEDIATE")
+
+
+def settle(session: PostgresSession) -> None:
+    """Make the deferred checks on rows: until then, their tables cannot be altered."""
+    names = session.run(_DEFERRABLE)
+    if not (deferred := ", ".join(name for name, _, is_deferred in names if is_deferred)):
+        return
+    session.run(f"SET CONSTRAINTS {deferred} IMMEDIATE")
+    if all(can_be for _, can_be, is_deferred in names if is_deferred):
+        session.run(f"SET CONSTRAINTS {deferred} DEFERRED")
+    else:
+        defer_again(session)

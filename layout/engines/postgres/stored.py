@@ -1,0 +1,194 @@
+"""What a header keeps so that later checks need no scratch area. This is a stored format.
+
+details["postgres"] = {
+    "format": 1,        evidence in any other format is left unread
+    "revision": "...",  of the catalog rows; present only if there was no difference at all
+    "objects": "...",   a digest of the owned objects' facts, on the same condition
+    "tables": "...",    the revision of each table and view, on the same condition
+    "span": [...],      what those three cover beyond the store's own schema
+    "expected": [       this version's, then those of earlier ones that may still use the store
+        {"version": 2, "statements": a digest of their tokens, "unchecked": [...],
+         "all_facts": base64 of zlib of JSON,
+         "assumed": the objects that were there already, and whose facts are as they were found}
+    ]
+}
+
+A partial entry has "facts" in place of "all_facts": only those that the first revision of the
+comparison read. An entry with "facts" is complete if it has the rest under "later".
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Container, Iterable, Mapping, Sequence
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+from layout.drivers.connection import Row
+from layout.engines import base
+from layout.engines.postgres.catalog import fingerprints
+from layout.engines.postgres.catalog.definitions import (
+    Fact,
+    facts_from,
+    facts_of,
+    objects_of,
+    span_of,
+)
+from layout.engines.postgres.session import PostgresSession
+from layout.engines.program import Rendering, Seal
+from layout.model.catalog import Catalog
+from layout.model.ownership import Claim
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.scratch.script import PostgresProgram
+
+_KEY = "postgres"
+_FORMAT = 1
+_ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
+
+
+def fingerprint(session: PostgresSession) -> str:
+    return str(session.value(fingerprints.query(session.schema, session.span)))
+
+
+class Evidence(base.Evidence):
+    revision = 2
+
+    def __init__(self, session: PostgresSession, details: Mapping[str, Any]) -> None:
+        found = details.get(_KEY)
+        is_known = isinstance(found, dict) and found.get("format") == _FORMAT
+        super().__init__(session, found if found and is_known else {})
+        self.fingerprint = self.details.get("revision")
+        self.entries = _listed(self.details, "expected", dict)
+        self.span = frozenset(_listed(self.details, "span", str))
+
+    def confirms(self, objects: Catalog, claim: Claim) -> bool:
+        return self.details.get("objects") == _digest_of(claim.select(objects))
+
+    def touched(self) -> tuple[Rendering, Catalog] | None:
+        from layout.engines.postgres.catalog import inspect
+
+        if not (self.entries and isinstance(sealed := self.details.get("tables"), str)):
+            return None
+        known = set(sealed.split())
+        same = {name for name, found in self._tables(self.session.span) if found in known}
+        if not same or (rendering := self.rendering(self.entries[0], same)) is None:
+            return None
+        names = [o for o in rendering.objects if o.key in same and _is_table(o.type, o.schema)]
+        return rendering, [*names, *inspect.objects(self.session, same)]
+
+    def _tables(self, span: frozenset[str]) -> list[Row]:
+        session: PostgresSession = self.session
+        return session.run(fingerprints.of_each_table(span), {"schema": session.schema})
+
+    def rendering(self, entry: Mapping[str, Any], skipped: Container[str] = ()) -> Rendering | None:
+        """Of a `skipped` table or view, it has only the name."""
+        is_partial = "all_facts" not in entry and "later" not in entry
+        try:
+            rows = [
+                row
+                for pack in _packs_of(entry)
+                for row in json.loads(zlib.decompress(b64decode(pack)))
+                if not (skipped and _is_part_of(skipped, *row))
+            ]
+            found = self._rendering(rows, entry)._replace(is_partial=is_partial)
+        except (LookupError, TypeError, ValueError, zlib.error):
+            return None
+        return found if rows or found.unchecked else None
+
+    def narrowed(self, program: PostgresProgram, objects: Catalog) -> tuple[Catalog, Sequence[str]]:
+        facts = facts_of(objects)
+        seen = objects_of(f for f in facts if f.is_of_first_revision)
+        known = {item.identity for item in seen}
+        unseen = [
+            f"{fact.type} {fact.key}" + f": its {fact.kind}" * ((fact.type, fact.key) in known)
+            for fact in facts
+            if not (fact.is_of_first_revision or fact.schema or fact.is_privilege)
+        ]
+        named = program.span(self.session.home)
+        unseen += (f"table {o.key}" for o in objects if o.parents and o.schema not in ("", *named))
+        return seen, sorted({*unseen, *program.beyond_first_revision(self.session.home)})
+
+    def sealing(self, seal: Seal) -> dict[str, Any]:
+        # It reads SQL, which a usual open never does.
+        from layout.engines.postgres.catalog import privileges
+
+        session, rendering = self.session, seal.rendering
+        facts = facts_of(privileges.resolved(rendering.objects, seal.found))
+        current = {"version": seal.version, "statements": seal.program.digest}
+        if rendering.is_partial:
+            current["facts"] = _packed(facts)
+        else:
+            current["all_facts"] = _packed(facts)
+            current["unchecked"], current["assumed"] = rendering.unchecked, rendering.assumed
+        span = rendering.span | seal.program.span(session.home) | seal.claim.named_schemas
+        span |= span_of(seal.claim.select(seal.found))
+        span |= {item.schema for item in seal.found if item.schema and item.parents}
+        known = {"format": _FORMAT, "expected": [current, *seal.earlier], "span": sorted(span)}
+        if seal.exact is not None and not rendering.is_partial:
+            known["objects"] = _digest_of(seal.claim.select(seal.exact))
+            revisions = {"revision": session.value(fingerprints.query(session.schema, span))}
+            if not rendering.assumed:
+                revisions["tables"] = " ".join(sorted(each for _, each in self._tables(span)))
+            if fingerprint(session) == seal.fingerprint:  # DDL takes no advisory lock
+                known |= revisions
+        return {_KEY: known}
+
+    def to_frozen(self, program: PostgresProgram, rendering: Rendering) -> dict[str, Any]:
+        from layout.engines.postgres.scratch import conditions
+
+        rows = [fact.row for fact in facts_of(rendering.objects)]
+        held = conditions.of(self.session, program, rendering.objects)
+        return {**held, "unchecked": rendering.unchecked, "facts": rows}
+
+    def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
+        from layout.engines.postgres.scratch import conditions
+
+        found = self._rendering(data["facts"], data)
+        return conditions.unmet(self.session, found.objects, data) or found
+
+    def _rendering(self, rows: Iterable[list[Any]], entry: Mapping[str, Any]) -> Rendering:
+        objects = objects_of(facts_from(rows), self.session.made)
+        unchecked, assumed = (tuple(_listed(entry, key, str)) for key in ("unchecked", "assumed"))
+        return Rendering(objects, unchecked=unchecked, span=span_of(objects), assumed=assumed)
+
+
+def _is_table(type: str, schema: str) -> bool:
+    """Or a view, in the store's own schema."""
+    return type in ("table", "view") and not schema
+
+
+def _is_part_of(tables: Container[str], *row: Any) -> bool:
+    """Whether a stored fact says more of one of these than that it is there."""
+    type, _, key, table, _, kind, _, _, _, _, *schema = row
+    if schema or kind == "form":
+        return False
+    return table in tables if type in _ATTACHED else _is_table(type, "") and key in tables
+
+
+def _listed(details: Mapping[str, Any], key: str, kind: type) -> list[Any]:
+    found = details.get(key)
+    return [each for each in found if isinstance(each, kind)] if isinstance(found, list) else []
+
+
+def _packs_of(entry: Mapping[str, Any]) -> list[str]:
+    if "all_facts" in entry:
+        return [entry["all_facts"]]
+    if "later" in entry:
+        return [entry["facts"], entry["later"]]
+    return [entry["facts"]]
+
+
+def _packed(facts: Iterable[Fact]) -> str:
+    return b64encode(zlib.compress(json.dumps([fact.row for fact in facts]).encode())).decode()
+
+
+def _digest_of(objects: Catalog) -> str:
+    def place(fact: Fact) -> tuple[object, ...]:
+        said = fact.kind, fact.label, fact.text, fact.columns, fact.target
+        return fact.type, fact.schema, fact.key, () if fact.column else said  # columns keep order
+
+    rows = [fact.row for fact in sorted(facts_of(objects), key=place)]
+    return sha256(json.dumps(rows).encode()).hexdigest()

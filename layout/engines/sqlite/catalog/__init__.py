@@ -1,0 +1,1 @@
+"""Reading a store's objects, and taking them apart for the comparison."""

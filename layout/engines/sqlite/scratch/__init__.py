@@ -1,0 +1,1 @@
+"""Preparing a layout's statements, and running them in a scratch area or an empty store."""

@@ -1,0 +1,358 @@
+"""From what a store holds to a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from layout.engines.base import Inventory
+from layout.gate import advice
+from layout.model.errors import InvalidLayoutError, NoScratchError, UnfitStoreError, WrongStoreError
+from layout.model.header import READY, UPGRADING, Header
+from layout.model.ownership import Claim
+from layout.model.report import Difference, Report, Verdict, blocking
+from layout.model.text import plural
+from layout.model.urls import redacted
+from layout.source import Layout
+from layout.source.manifest import EXTRAS
+from layout.store import Store
+from layout.store.marker import Marker, QueryError
+
+if TYPE_CHECKING:
+    from layout.model.catalog import Catalog
+
+_CORRUPT = {"drift", "bad-header", "damaged", "not-a-database"}
+
+
+def judge(store: Store, layout: Layout) -> Report:
+    try:
+        return Assessment(store, layout).report()
+    except UnfitStoreError as unfit:
+        store.expected.validate(layout)
+        return refusal(store, unfit.reason, str(unfit))
+
+
+def refusal(store: Store, reason: str, summary: str, way_out: str | None = None) -> Report:
+    verdict = Verdict.CORRUPT if reason in _CORRUPT else Verdict.INCOMPATIBLE
+    way_out = way_out or store.engine.ways_out.get(reason) or advice.BY_REASON[reason]
+    way_out = f"{advice.UNCHANGED} {way_out}"
+    return Report(verdict, reason, store=store.label, summary=summary, advice=way_out)
+
+
+def way_back(store: Store, layout: Layout, drift: Sequence[Difference], version: int) -> str:
+    """For a store that has drifted from this version of the layout."""
+    if not store.is_changeable:
+        return store.engine.ways_out["older" if version < layout.version else "drift"]
+    command = command_for(store, layout, "repair")
+    if layout.reference is None:
+        command = "repair_layout(store, layout)    # or: layout repair STORE -l MODULE:NAME"
+    return advice.for_drift(command, drift, is_older=version < layout.version)
+
+
+def command_for(store: Store, layout: Layout, verb: str) -> str:
+    options = store.session.options
+    return advice.command(
+        verb,
+        store.label.removesuffix(f" (schema {options.schema})"),
+        layout="MODULE:NAME" if layout.reference is None else layout.reference,
+        schema=options.schema,
+        scratch=options.scratch and redacted(options.scratch),
+    )
+
+
+def as_version(layout: Layout, snapshot: Layout) -> Layout:
+    """A frozen version, with today's rules for what a store may hold beside it."""
+    return snapshot.replace(
+        tolerate=layout.tolerate,
+        ignore={*layout.ignore, *snapshot.ignore},
+        version_query=layout.version_query,
+        snapshots=layout.snapshots,
+    )
+
+
+def has_stale_promise(report: Report, layout: Layout) -> bool:
+    """Whether a compatible store of this very version has another `compatible_from`."""
+    header = report.header
+    is_current = header and (header.layout_version, header.state) == (layout.version, READY)
+    return bool(is_current and header and header.compatible_from != layout.compatible_from)
+
+
+class Survey(NamedTuple):
+    """Everything that a verdict needs from a store, read in one consistent view."""
+
+    header: Header | None
+    neighbours: list[Header]  # the headers of other layouts in the store
+    inventory: Inventory | None  # None if digests already show that the objects match
+    marker: Marker | None
+    marker_error: QueryError | None
+    retired: list[str]
+    foreign_mark: str | None
+    unchecked: tuple[str, ...]
+
+
+def take_survey(store: Store, layout: Layout) -> Survey:
+    with store.reading():
+        neighbours = store.headers()
+        header = neighbours.pop(layout.name, None)
+        inventory = store.to_compare(layout, header) if header else store.inventory(layout)
+        is_bare = not (header or neighbours or (inventory and inventory.objects))
+        foreign_mark = store.foreign_mark(layout) if is_bare else None
+        try:
+            marker, marker_error = store.marker(layout), None
+        except QueryError as error:
+            marker, marker_error = None, error
+        except UnfitStoreError as unfit:
+            if foreign_mark or not is_bare:
+                raise
+            marker, marker_error = None, QueryError(unfit)  # the store has nothing to blame
+        return Survey(
+            header,
+            list(neighbours.values()),
+            inventory,
+            marker,
+            marker_error,
+            [name for name in layout.retired if store.holds(name)],
+            foreign_mark,
+            store.unchecked(layout),
+        )
+
+
+class Assessment:
+    """One store's survey, weighed against one layout."""
+
+    def __init__(self, store: Store, layout: Layout) -> None:
+        self.store = store
+        self.layout = layout
+        self.survey: Survey = take_survey(store, layout)
+        if self.survey.inventory is not None:
+            store.expected.validate(layout)
+
+    def report(self) -> Report:
+        header, error = self.survey.header, self.survey.marker_error
+        report = self.trespass() or (self._with_header(header) if header else self._headerless())
+        if error and not report.reason:  # nothing that is wrong with the store explains it
+            raise InvalidLayoutError(f"{self.layout.source}: {error}")
+        return report
+
+    def claim(self, layout: Layout) -> Claim:
+        header = self.survey.header
+        if layout.owns and header and self.store.is_sealed(layout):
+            return self.store.claim_of(header, layout.ignore)
+        return self.store.expected.claim(layout)
+
+    def differences(self, layout: Layout, also: Collection[str] = ()) -> tuple[Difference, ...]:
+        if (inventory := self.survey.inventory) is None:
+            return ()
+        if self.layout.models and layout.engine not in (None, engine := self.store.engine.name):
+            raise WrongStoreError(  # the same models make other objects there, which is not drift
+                f"{layout.source} was frozen for {layout.engine}, but the store is {engine}. "
+                "Give each engine a folder of its own with `snapshots=`."
+            )
+        tolerate = layout.tolerate.union(also)
+        claim = self.claim(layout)
+        return self.store.expected.differences(layout, inventory, claim, tolerate)
+
+    def drift_from(self, version: int) -> tuple[Difference, ...]:
+        """The differences from an earlier version's snapshot, if there is one. What the store
+        shares with others is no drift if one of them has brought it to a later version."""
+        layout, expected = self.layout, self.store.expected
+        snapshots = {v: as_version(layout, each) for v, each in layout.frozen_versions().items()}
+        if version not in snapshots:
+            return ()
+        found = self.differences(snapshots[version])
+        objects = self.survey.inventory.objects if self.survey.inventory else ()
+        if not (blocking(found) and self.store.session.span):
+            return found
+        later = [*(each for v, each in snapshots.items() if version < v < layout.version), layout]
+        own = expected.program(snapshots[version]).own_schemas(self.store.session.home)
+        either = (*objects, *expected.rendering(snapshots[version]).objects)
+        shared = {(o.type, o.name) for o in either if o.schema and o.schema not in own}
+        for each in later if any((d.type, d.name) in shared for d in found) else ():
+            matching = shared - {(d.type, d.name) for d in self.differences(each)}
+            found = tuple(d for d in found if (d.type, d.name) not in matching)
+        return found
+
+    def recognise(self) -> list[int]:
+        """The versions that a headerless store matches, with the least that must be tolerated."""
+        older = {
+            version: as_version(self.layout, snapshot)
+            for version, snapshot in self.layout.frozen_versions().items()
+            if version < self.layout.version
+        }
+        candidates = {**older, self.layout.version: self.layout}
+        found = {version: self.differences(layout) for version, layout in candidates.items()}
+        tolerated = {
+            version: len(found[version]) for version in found if not blocking(found[version])
+        }
+        best = [version for version in tolerated if tolerated[version] == min(tolerated.values())]
+        if not best or not self.store.is_changeable:
+            return best
+        from layout.gate.adoption import look_alikes  # it reads the steps
+
+        return [*look_alikes(self.store, self.layout, best[0], older.keys()), *best]
+
+    def trespass(self) -> Report | None:
+        header = self.survey.header
+        for neighbour in self.survey.neighbours:
+            theirs = self.store.claim_of(neighbour)
+            if header and (overlap := self.store.claim_of(header).overlap(theirs)):
+                summary = f'its header conflicts with that of "{neighbour.name}": {overlap}'
+                return self._refuse("bad-header", summary)
+            if overlap := self.claim(self.layout).overlap(theirs):
+                summary = f'it belongs to layout "{neighbour.name}", not "{self.layout.name}"'
+                return self._refuse("foreign", f"{summary}: {overlap}")
+        return None
+
+    def _with_header(self, header: Header) -> Report:
+        layout, version = self.layout, header.layout_version
+        target = header.details.get("target") if header.state == UPGRADING else None
+        if target and (header.compatible_from or target) <= layout.version <= min(
+            version, target - 1
+        ):
+            return self._newer(header._replace(layout_version=target))
+        if header.state != READY:
+            return self._unfinished(header)
+        marker = self.survey.marker
+        if marker and not marker.agrees(version, header.record_format):
+            summary = f"its header says {Marker(version, header.record_format)}"
+            return self._refuse("bad-header", f"{summary}; version_query says {marker}")
+        if version > layout.version:
+            return self._newer(header)
+        if mismatch := self._mismatch(version, header.record_format):
+            return mismatch
+        differences = self.differences(layout)
+        if count := len(blocking(differences)):
+            summary = f"{plural(count, 'difference')} from {layout}"
+            way_out = way_back(self.store, layout, differences, version)
+            return self._refuse("drift", summary, differences, way_out)
+        return self._accept(str(layout), differences)
+
+    def _unfinished(self, header: Header) -> Report:
+        from layout.model.progress import progress_in  # the usual open has no use for it
+
+        if (progress := progress_in(header)) is None:
+            summary = f'its state is "{header.state}", at version {header.layout_version}'
+            return self._refuse("unfinished", summary)
+        summary = advice.unfinished(header.layout_version, progress)
+        commands = [command_for(self.store, self.layout, verb) for verb in ("upgrade", "repair")]
+        return self._refuse(
+            "unfinished", summary, way_out=advice.for_unfinished(progress, *commands)
+        )
+
+    def _newer(self, header: Header) -> Report:
+        layout = self.layout
+        summary = f"it is version {header.layout_version}, newer than {layout}"
+        if layout.version < (header.compatible_from or header.layout_version):
+            return self._refuse("newer", summary, self._evidence())
+        if mismatch := self._mismatch(layout.version, header.record_format):
+            return mismatch
+        differences = self.differences(layout, also=EXTRAS)
+        if blocking(differences):
+            return self._refuse("newer", summary, differences)
+        return self._accept(f"version {header.layout_version}, which {layout} may use", differences)
+
+    def _mismatch(self, version: int, record_format: str | None) -> Report | None:
+        """What rules a store out before its objects are compared."""
+        layout = self.layout
+        if version > layout.version:
+            reason, summary = "newer", f"it is version {version}, newer than {layout}"
+        elif retired := self.survey.retired:
+            summary = f"it still has {', '.join(retired)}, which {layout} has retired"
+            way_out = advice.for_retired(retired, layout.retired)
+            return self._refuse("retired", summary, self._evidence(), way_out)
+        elif version < layout.version:
+            reason, summary = "older", f"it is version {version}, older than {layout}"
+            with suppress(InvalidLayoutError):  # a broken snapshot must not hide the verdict
+                if drift := blocking(self.drift_from(version)):
+                    summary += (
+                        f", and has {plural(len(drift), 'difference')} from version {version}"
+                    )
+                    way_out = way_back(self.store, layout, drift, version)
+                    return self._refuse(reason, summary, tuple(drift), way_out)
+        elif record_format not in (None, layout.record_format):
+            reason = "record-format"
+            summary = f'its records are "{record_format}"; {layout} has "{layout.record_format}"'
+        else:
+            return None
+        return self._refuse(reason, summary, self._evidence())
+
+    def _headerless(self) -> Report:
+        layout, survey = self.layout, self.survey
+        found = survey.inventory.objects if survey.inventory else ()
+        # Default privileges are how a host prepares an empty schema.
+        inventory = [o for o in found if not o.schema and o.type != "default privileges"]
+        has_run = any(o.schema for o in found) and self.store.expected.is_traced(layout, found)
+        if survey.retired or has_run or (inventory and self._owns_any(inventory)):
+            marker = survey.marker or Marker(layout.version, None)
+            return self._mismatch(*marker) or self._unversioned(inventory)
+        mark = survey.foreign_mark
+        if (
+            inventory
+            and survey.marker
+            and not survey.marker.agrees(layout.version, layout.record_format)
+        ):
+            mark = f"it has nothing of {layout}, but version_query says {survey.marker}"
+        if mark:
+            summary = f"it is another application's: {mark}"
+            return self._refuse("foreign", summary, way_out="Check that this is the right store.")
+        summary = f"it has nothing of {layout}"
+        return Report(Verdict.FRESH, store=self.store.label, summary=summary, advice=advice.FRESH)
+
+    def _owns_any(self, inventory: Catalog) -> bool:
+        if self.claim(self.layout).select(inventory):
+            return True
+        # A name that the layout declares is taken, even if `ignore` covers it.
+        declared = {item.identity for item in self.store.expected.declared(self.layout)}
+        return any(item.identity in declared for item in inventory)
+
+    def _unversioned(self, inventory: Catalog) -> Report:
+        summary = f"it has objects, but no header for {self.layout}"
+        try:
+            differences = self.differences(self.layout)
+        except NoScratchError as error:
+            return self._refuse("unversioned", summary, way_out=str(error))
+        current = [self.layout.version]
+        recognised = [] if blocking(differences) else current
+        if not self.survey.marker:
+            with suppress(InvalidLayoutError):  # a broken snapshot must not hide the verdict
+                recognised = self.recognise()
+        if recognised and recognised != current:
+            versions = "versions" if len(recognised) > 1 else "version"
+            summary += f"; it matches {versions} {' and '.join(map(str, recognised))}"
+        if recognised != current and not self.store.is_changeable:
+            return self._refuse("unversioned", summary, differences)
+        way_out = advice.for_headerless(recognised == current, recognised, inventory)
+        return self._refuse("unversioned", summary, differences, way_out)
+
+    def _evidence(self) -> tuple[Difference, ...]:
+        """Differences for a refusal that does not rest on them."""
+        try:
+            return self.differences(self.layout)
+        except NoScratchError:
+            return ()
+
+    def _unchecked(self) -> tuple[str, ...]:
+        compared = self.store.not_compared(self.layout)
+        return tuple(dict.fromkeys([*self.survey.unchecked, *compared]))
+
+    def _accept(self, summary: str, differences: tuple[Difference, ...]) -> Report:
+        return Report(
+            Verdict.COMPATIBLE,
+            header=self.survey.header,
+            differences=differences,
+            store=self.store.label,
+            summary=summary,
+            unchecked=self._unchecked(),
+        )
+
+    def _refuse(
+        self,
+        reason: str,
+        summary: str,
+        differences: tuple[Difference, ...] = (),
+        way_out: str | None = None,
+    ) -> Report:
+        return refusal(self.store, reason, summary, way_out)._replace(
+            header=self.survey.header, differences=differences, unchecked=self._unchecked()
+        )
