@@ -134,7 +134,7 @@ def edits_of(db):
 
         def run(sql):
             (statement,) = reader.read(Script("step", sql), MYSQL)
-            return edits.run(statement, ()).fetchall()
+            return edits.run(edits.admitted(statement), ()).fetchall()
 
         yield edits, run
 

@@ -28,7 +28,7 @@ def state_of(connection):
         variables = {row["Variable_name"]: row["Value"] for row in cursor.fetchall()}
         cursor.execute("SELECT @ann AS ann, DATABASE() AS db")
         variables |= cursor.fetchall()[0]
-    for passing in b"timestamp", b"identity", b"rand_seed1", b"rand_seed2", b"statement_id":
+    for passing in b"timestamp identity rand_seed1 rand_seed2 statement_id gtid_executed".split():
         variables.pop(passing, None)
     driver = {name: getattr(connection, name) for name in ("encoding", "use_unicode", "decoders")}
     return {**variables, **driver, "in the driver": connection.get_autocommit()}

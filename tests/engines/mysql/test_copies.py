@@ -7,9 +7,10 @@ import pytest
 
 from layout import UpgradeError, ensure_layout
 from layout.engines.base import Options
+from layout.engines.mysql import errors
 from layout.engines.mysql.catalog import inspect, normalise
 from layout.engines.mysql.scratch import area as scratch
-from layout.engines.mysql.steps import cloning, errors, rehearsal
+from layout.engines.mysql.steps import cloning, rehearsal
 from layout.model.compare import compare
 from layout.model.errors import NoScratchError
 from layout.store import Store, connect
