@@ -1,4 +1,4 @@
-"""Telling URLs and connection strings from paths, and showing only their harmless parts."""
+"""URLs: telling them from paths, splitting them, and showing only their harmless parts."""
 
 import os
 import re
@@ -6,6 +6,10 @@ from collections.abc import Container
 
 ESCAPE = "In a password or an option's value, write @ as %40, / as %2F, & as %26 and % as %25."
 _HIDDEN = "***"
+
+# Where the user and password end, which is what the readers of a URL disagree about.
+TO_LAST_AT = r"[^:/?]*(?::.*)?"  # a password may hold an @, a / or a ? that is not escaped
+TO_FIRST_AT = r"[^@/]*"  # as libpq has it: a password may hold a ?, but no @ or /
 
 # The patterns are compiled on first use, which the usual open of a file never comes to.
 _KEY_AFTER_A_PATH = r"(?i)[;?&]\w*(?:key|pass|password|passwd|pwd|secret|token)=|^//.*:.*@"
@@ -20,8 +24,6 @@ _CONNECTION_STRING = r"""(?isx)
     (?:\s*=|["']\s*:)
   | ^[^:/]*:[0-9]{4,5}:[^:/]*:[^:/]*:            # a line of .pgpass
 """
-# A password may hold an @, a / or a ? that should have been escaped.
-_PARTS = r"(?s)(?:([^:/?]*)(?::(.*))?@)?([^/?]*)([^?]*)\??(.*)"
 _GO_ADDRESS = r"@\w+\([^@]*\)/"
 _HOSTS = r"(?:(?:\[[\w:.%]*\]|[\w.%-]*+)(?::[0-9]{0,5})?(?:,|\Z))+"
 # A name with one of these in it may have run into the next setting, which may be a secret.
@@ -37,6 +39,43 @@ _HARMLESS_OPTIONS = """
     sslcipher sslsni sslnegotiation sslcheckhostname sslverifycert sslverifyidentity
     sslverifyservercert sslminprotocolversion sslmaxprotocolversion tlsversion tlsversions
 """.split()
+
+
+class Url:
+    """The parts of scheme://user:password@hosts/path?query, as written: nothing is decoded.
+
+    urlsplit would end a password at a /, a ? or a #, and so take the rest of it for a name.
+    `login` and `hosts` are the patterns of those parts, and ValueError says that `hosts` does not
+    fit. An option among `known` begins the query, even if an @ follows it.
+    """
+
+    def __init__(
+        self, text: str, login: str, *, hosts: str = "[^/?]*", known: Container[str] = ()
+    ) -> None:
+        self.scheme, _, rest = text.partition("://")
+        rest, known_query = _cut_query(rest, known)
+        parts = re.fullmatch(
+            rf"(?s)(?:(?P<login>{login})@)?(?P<hosts>{hosts})"
+            r"(?P<path>(?:/[^?]*)?)(?:\?(?P<query>.*))?",
+            rest,
+        )
+        if parts is None:
+            raise ValueError("not a URL")
+        self.user: str | None = None
+        self.password: str | None = None
+        self.hosts: str = parts["hosts"]
+        self.authority = self.hosts  # with the user and password
+        if parts["login"] is not None:
+            self.user, colon, password = parts["login"].partition(":")
+            self.password = password if colon else None
+            self.authority = f"{parts['login']}@{self.hosts}"
+        self.path: str = parts["path"]  # with its first /
+        self.query = "&".join(filter(None, [parts["query"], known_query]))
+
+    @property
+    def options(self) -> list[str]:
+        """Each name=value of the query."""
+        return [pair for pair in self.query.split("&") if pair]
 
 
 def is_url(store: str) -> bool:
@@ -61,7 +100,7 @@ def option_key(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
 
-def cut_query(text: str, keys: Container[str]) -> tuple[str, str]:
+def _cut_query(text: str, keys: Container[str]) -> tuple[str, str]:
     """Cut at the first ? that one of these options follows. Any other may be in a password."""
     for found in re.finditer(r"\?([\w-]+)=", text):
         if option_key(found[1]) in keys:
@@ -99,19 +138,17 @@ def _sifted(url: str) -> tuple[str, list[str] | None]:
     is so malformed that there is no telling where a secret ends."""
     from urllib.parse import unquote  # 2 ms, which a plain path is spared
 
-    scheme, _, rest = url.partition("://")
-    if scheme.lower().startswith("sqlite") and rest.startswith("/"):
-        path, _, query = rest.partition("?")
-        return f"{scheme}://{path}{_sifted_query(query)[0]}", []
-    if scheme.lower() == "d1" and "@" in rest:  # it has no user, so that is a token
-        return f"{scheme}://{_HIDDEN}", None
-    place, query = cut_query(rest, [*_HARMLESS_OPTIONS, "password"])
-    parts = re.fullmatch(_PARTS, place)
-    assert parts
-    user, password, hosts, path, first_options = parts.groups()
-    shown = f"{scheme}://"
+    parts = Url(url, TO_LAST_AT)
+    shown = f"{parts.scheme}://"
+    scheme, rest = parts.scheme.lower(), url.removeprefix(shown)
+    if scheme.startswith("sqlite") and rest.startswith("/"):
+        return shown + parts.path + _sifted_query(parts.options)[0], []
+    if scheme == "d1" and "@" in rest:  # it has no user, so that is a token
+        return shown + _HIDDEN, None
     if re.search(_GO_ADDRESS, rest):  # in user://secret@tcp(host), the password begins with //
         return shown + _HIDDEN, None
+    parts = Url(url, TO_LAST_AT, known=[*_HARMLESS_OPTIONS, "password"])
+    user, password, hosts, path = parts.user, parts.password, parts.hosts, parts.path
     if user is not None:
         if re.search(r"[:=;?&#]", unquote(user)) or ("@" in user and password is None):
             return shown + _HIDDEN, None
@@ -122,19 +159,19 @@ def _sifted(url: str) -> tuple[str, list[str] | None]:
         return shown + _HIDDEN, None
     if re.search(r"[:@=;?&#]", unquote(path)):
         return f"{shown}{hosts}/{_HIDDEN}", None
-    options, hidden = _sifted_query("&".join(filter(None, [first_options, query])))
+    options, hidden = _sifted_query(parts.options)
     if password and re.search("[@/?]", password):
         hidden += password, unquote(password)
     return shown + hosts + path + options, hidden
 
 
-def _sifted_query(query: str) -> tuple[str, list[str]]:
+def _sifted_query(options: list[str]) -> tuple[str, list[str]]:
     from urllib.parse import unquote
 
     shown: list[str] = []
     hidden: list[str] = []
     may_be_tail = False
-    for pair in filter(None, query.split("&")):
+    for pair in options:
         name, equals, value = pair.partition("=")
         is_listed, text = option_key(name) in _HARMLESS_OPTIONS, unquote(value)
         if name == "options":
@@ -151,11 +188,12 @@ def _sifted_query(query: str) -> tuple[str, list[str]]:
             shown.append(_HIDDEN)
             hidden += name, unquote(name), value, text
             may_be_tail = True
-    return "?" * bool(shown) + "&".join(shown), hidden
+    query = "?" + "&".join(shown) if shown else ""
+    return query, hidden
 
 
 def with_database(url: str, name: str) -> str:
     """The same server, user and options. libpq would let an option name the database too."""
-    server, options = re.findall(r"(?s)(.*?://(?:[^@/]*@)?[^/?]*)[^?]*\??(.*)", url)[0]
-    kept = "&".join(pair for pair in options.split("&") if not pair.startswith("dbname="))
-    return f"{server}/{name}?{kept}".removesuffix("?")
+    parts = Url(url, TO_FIRST_AT)
+    kept = "&".join(pair for pair in parts.query.split("&") if not pair.startswith("dbname="))
+    return f"{parts.scheme}://{parts.authority}/{name}?{kept}".removesuffix("?")

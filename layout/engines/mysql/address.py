@@ -12,11 +12,15 @@ from layout.drivers.mysql.tls import Mode, Tls
 from layout.engines.mysql import option_file
 from layout.model.errors import WrongStoreError
 from layout.model.text import suggestion
-from layout.model.urls import cut_query, option_key, option_named
+from layout.model.urls import TO_LAST_AT, Url, option_key, option_named
 
 
 def _flag(text: str) -> bool:
-    return bool(("false", "true", "0", "1", "no", "yes", "off", "on").index(text.lower()) % 2)
+    if text.lower() in ("true", "1", "yes", "on"):
+        return True
+    if text.lower() in ("false", "0", "no", "off"):
+        return False
+    raise ValueError
 
 
 def _mode(text: str) -> Mode:
@@ -56,41 +60,53 @@ _IN_FILES = {
     "socket": "unix_socket",
     "bindaddress": "bind_address",
 }
-# A password may hold an @, a / or a ? that should have been escaped.
-_PARTS = re.compile(
-    r"(?:(?P<user>[^:/?]*)(?::(?P<password>.*))?@)?"
-    r"(?:\[(?P<ipv6>[^]]*)\]|(?P<host>[^:/?@]*))(?::(?P<port>[0-9]{0,5}))?"
-    r"(?:/(?P<database>[^?]*))?(?:\?(?P<query>.*))?",
-    re.DOTALL,
-)
+_HOST = r"(?:\[(?P<ipv6>[^]]*)\]|(?P<host>[^:/?@]*))(?::(?P<port>[0-9]{0,5}))?"
 
 
 def of_url(url: str) -> dict[str, Any]:
     """The arguments that the drivers share, and under "tls" all that concerns encryption."""
-    given = _in_url(url)
+    parts = _parts_of(url)
+    given = _in_url(parts) | _in_query(url, parts.options)
     path, group = given.pop("read_default_file", ""), given.pop("read_default_group", "")
-    filed, common = (
-        _in_file(path or "/etc/my.cnf", group or "client") if path or group else ({}, {})
-    )
+    filed: dict[str, Any] = {}
+    common: dict[str, Any] = {}
+    if path or group:
+        filed, common = _in_file(path or "/etc/my.cnf", group or "client")
     # With this driver, SQLAlchemy checks the name wherever it is given an authority.
-    is_for_pymysql = url.partition("://")[0].lower().endswith("+pymysql")
-    tls = _tls([*map(_take_tls, (given, filed, common))], is_for_pymysql)
+    is_for_pymysql = parts.scheme.lower().endswith("+pymysql")
+    tls = _tls([_take_tls(given), _take_tls(filed), _take_tls(common)], is_for_pymysql)
     arguments = {**filed, **{name: value for name, value in given.items() if value != ""}}
     password = arguments.get("password", "").encode(errors="surrogateescape")
     return {**arguments, "password": password, "tls": tls}  # the driver would choose Latin-1
 
 
-def _in_url(url: str) -> dict[str, Any]:
-    place, query = cut_query(url.partition("://")[2], _NAMES)
-    if not (match := _PARTS.fullmatch(place)):
-        raise WrongStoreError("a MySQL URL reads mysql://user:password@host:port/database")
-    parts = {**match.groupdict(), "host": match["ipv6"] or match["host"]}
-    given = {
-        name: _value(name, unquote(parts[name], errors="surrogateescape"), "the URL")
-        for name in ("user", "password", "host", "port", "database")
-        if parts[name]
+def _parts_of(url: str) -> Url:
+    with suppress(ValueError):
+        return Url(url, TO_LAST_AT, hosts=_HOST, known=_NAMES)
+    raise WrongStoreError("a MySQL URL reads mysql://user:password@host:port/database")
+
+
+def _in_url(parts: Url) -> dict[str, Any]:
+    """What stands before the query."""
+    server = re.fullmatch(_HOST, parts.hosts)
+    assert server is not None
+    written = {
+        "user": parts.user,
+        "password": parts.password,
+        "host": server["ipv6"] or server["host"],
+        "port": server["port"],
+        "database": parts.path.removeprefix("/"),
     }
-    for pair in filter(None, f"{match['query'] or ''}&{query}".split("&")):
+    return {
+        name: _value(name, unquote(text, errors="surrogateescape"), "the URL")
+        for name, text in written.items()
+        if text
+    }
+
+
+def _in_query(url: str, options: list[str]) -> dict[str, Any]:
+    given = {}
+    for pair in options:
         written, _, text = pair.partition("=")
         if not (name := _NAMES.get(option_key(written))):
             problem = f"{option_named(url, written)} is unknown"

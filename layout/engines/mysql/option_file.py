@@ -20,12 +20,14 @@ def read(path: str, depth: int = 0) -> Iterator[tuple[str, str, str | None]]:
             group = heading[1].strip()
         elif (directive := re.fullmatch(r"!include(dir)?\s+(.*)", line)) and depth < _DEEPEST:
             is_folder, name = directive.groups()
-            for each in sorted(glob(os.path.join(escape(name), "*.cnf"))) if is_folder else [name]:
+            included = sorted(glob(os.path.join(escape(name), "*.cnf"))) if is_folder else [name]
+            for each in included:
                 yield from read(each, depth + 1)
         elif option := _OPTION.fullmatch(line):
             if not group:
                 raise WrongStoreError("the option file must begin with a group, such as [client]")
-            yield group, option[1].lower(), option[3] if option[2] else option[4]
+            name, quote, quoted, bare = option.groups()
+            yield group, name.lower(), quoted if quote else bare
 
 
 def _lines(path: str) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from layout.model.errors import WrongStoreError
-from layout.model.urls import ESCAPE, option_named, redacted
+from layout.model.urls import ESCAPE, TO_FIRST_AT, Url, option_named, redacted
 
 _MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 # asyncpg's URLs give the mode as `ssl`, and others a flag. libpq itself knows only ssl=true.
@@ -15,19 +15,18 @@ _SSL = {
     **dict.fromkeys(("true", "1", "on", "yes"), "require"),
     **dict.fromkeys(("false", "0", "off", "no"), "disable"),
 }
-# As libpq cuts it: a ? before the first @ is part of the password, unless a / comes first.
-_PARTS = re.compile(r"((?:[^@/]*@)?[^?]*)\??(.*)", re.DOTALL)
 
 
 def of_url(url: str, driver: Any) -> dict[str, Any]:
     """The driver has libpq read the URL, so that it means what it does to psql."""
-    place, query = _PARTS.findall(url.partition("://")[2])[0]
+    parts = Url(url, TO_FIRST_AT)
+    place = parts.authority + parts.path
     if re.match(r"[^/?]*@[^/?]*@", place):
         raise _invalid(url, f"it has more than one @. {ESCAPE}")
     if (parameters := _read(driver, place)) is None:
         raise _invalid(url, f"libpq cannot read it. {ESCAPE}")
     modes = []
-    for pair in filter(None, query.split("&")):
+    for pair in parts.options:
         name, _, value = pair.partition("=")
         if name == "ssl" and value.lower() in _SSL:
             modes.append(_SSL[value.lower()])
@@ -58,10 +57,11 @@ def _fault_of(driver: Any, name: str) -> str:
 
 def _has_authority_but_no_mode(parameters: dict[str, Any]) -> bool:
     """libpq would then answer a certificate that fails by connecting again without TLS."""
-    sources = {"sslmode", "service"} & parameters.keys() or {"PGSSLMODE", "PGSERVICE"} & {
-        *os.environ
-    }
-    return not sources and parameters.get("sslrootcert", "") not in ("", "system")
+    if "sslmode" in parameters or "service" in parameters:
+        return False
+    if "PGSSLMODE" in os.environ or "PGSERVICE" in os.environ:
+        return False
+    return parameters.get("sslrootcert", "") not in ("", "system")
 
 
 def _invalid(url: str, problem: str) -> WrongStoreError:

@@ -11,9 +11,11 @@ from layout import drivers
 from layout.engines.sqlite.opening import MEMORY, Place, usual_driver
 from layout.model.errors import WrongStoreError
 from layout.model.text import suggestion
+from layout.model.urls import Url
 from layout.sql.tokens import literal
 
-_URL = re.compile(r"([^:]*)://(?:[^:/@]*:([^@]*)@)?([^/?]*)/?([^?]*)\??(.*)", re.DOTALL)
+_LOGIN = r"[^:/@]*:[^@]*"  # a key may hold anything but an @, which a path may hold too
+# SQLite's own grammar, in which the // is optional and a # ends the name.
 _URI = re.compile(r"file:(?://([^/?#]*))?([^?#]*)\??([^#]*).*", re.DOTALL)
 # They are about the application's own connections, and change nothing in the store.
 _OF_CONNECTIONS = ("check_same_thread", "isolation_level", "detect_types", "cached_statements")
@@ -34,15 +36,14 @@ _TRUE = ("1", "true", "yes", "on", "y", "t")
 def place_of(address: str) -> Place:
     if address.startswith("file:"):
         return _of_uri(address, {})
-    match = _URL.fullmatch(address)
-    assert match is not None
-    scheme, key, host, path, query = match.groups()
-    is_encrypted, options = "cipher" in scheme.lower(), _options(query)
-    if host:
-        raise WrongStoreError(
-            "a SQLite URL has no host: write sqlite:///relative.db or sqlite:////absolute.db"
-            + ". In a key, write @ as %40" * is_encrypted
-        )
+    url = Url(address, _LOGIN)
+    key, path, options = url.password, url.path.removeprefix("/"), _options(url.query)
+    is_encrypted = "cipher" in url.scheme.lower()
+    if url.hosts:
+        problem = "a SQLite URL has no host: write sqlite:///relative.db or sqlite:////absolute.db"
+        if is_encrypted:
+            problem += ". In a key, write @ as %40"
+        raise WrongStoreError(problem)
     if key is not None and not is_encrypted:
         raise WrongStoreError("only a sqlite+pysqlcipher:// URL takes a key")
     settings = {name: options.pop(name) for name in _OF_CIPHER if is_encrypted and name in options}
@@ -87,7 +88,7 @@ def _of_uri(uri: str, more: dict[str, str]) -> Place:
     passed = _query({name: options[name] for name in _PASSED_ON if name in options})
     if os.name == "nt":
         path = re.sub(r"^/(?=\w:)", "", path)
-    return Place(path, usual_driver(), mode=mode, parameters=passed and f"&{passed}")
+    return Place(path, usual_driver(), mode=mode, parameters=f"&{passed}" if passed else "")
 
 
 def _encrypted(place: Place, key: str, settings: dict[str, str]) -> Place:
@@ -99,14 +100,19 @@ def _encrypted(place: Place, key: str, settings: dict[str, str]) -> Place:
         ) from None
     key = key or os.environ.get("LAYOUT_KEY", "")
     pragmas = [f"PRAGMA {name} = {literal(value)}" for name, value in settings.items()]
-    keying = [f"PRAGMA key = {literal(key)}"] if key else []
+    before_setup: list[str] = []
+    after_setup: list[str] = []
+    if key:
+        before_setup = [f"PRAGMA key = {literal(key)}", *pragmas]
+    else:  # `setup` gives the key
+        after_setup = pragmas
 
     def unlock(connection: Any, setup: Any) -> None:
         """A cipher's settings count only after the key, and before the first read."""
-        for sql in [*keying, *pragmas] if key else ():
+        for sql in before_setup:
             connection.run(sql)
         setup()
-        for sql in () if key else pragmas:
+        for sql in after_setup:
             connection.run(sql)
         if not connection.run("PRAGMA cipher_provider"):
             raise WrongStoreError(
@@ -141,6 +147,7 @@ def _seconds(text: str) -> float:
 
 
 def _decoded(path: str) -> str:
-    if "\0" in (path := unquote(path, errors="surrogateescape")):
+    path = unquote(path, errors="surrogateescape")
+    if "\0" in path:
         raise WrongStoreError("the path of a store cannot hold a NUL")
     return path
