@@ -1,7 +1,11 @@
 """Visiting stores in several processes, with the results in the order given.
 
-The standard pools do not serve here. When a worker dies, one hangs, and the other kills the rest in
-the middle of their stores, without saying which store was to blame.
+The standard pools cannot do this, because a step is the application's code, and may end its process.
+`multiprocessing.Pool` then waits for ever. `ProcessPoolExecutor` terminates the other workers in
+the middle of their stores, and fails them all alike. An executor for each worker would spare the
+others, but it notices no death while a process that the step forked lives on, and it gives no exit
+code. Nor, before Python 3.14, can it kill a worker at a second Ctrl-C. Those need the process and
+its pipe, which is all that an executor would have kept for us.
 """
 
 from __future__ import annotations
@@ -89,7 +93,8 @@ class _Worker:
         taken = []
         for file in self._files:
             file.seek(0)
-            taken.append(data := file.readall())
+            data = file.readall()
+            taken.append(data)
             if data:
                 file.truncate(0)
         return taken[0], taken[1]
@@ -190,7 +195,8 @@ class _Pool:
             try:
                 worker = _Worker(self._their_lifeline)
             except OSError as error:
-                self.error, self._end = self.error or _cannot_start(self._jobs, error), 0
+                self.error = self.error or _cannot_start(self._jobs, error)
+                self._end = 0
                 return bool(self._busy)
             worker.batch = batch
             self._workers.append(worker)
@@ -213,7 +219,8 @@ class _Pool:
         if replies is None:
             self._bury(worker)
             return
-        (stdout, stderr), start = worker.printed(), (0, 0)
+        stdout, stderr = worker.printed()
+        start = (0, 0)
         for number, (result, error, end) in zip(worker.batch, replies, strict=False):
             if number == worker.batch[-1]:  # a step's thread may have printed since
                 end = len(stdout), len(stderr)
@@ -244,14 +251,17 @@ class _Pool:
         else:
             store, code = self._stores[first], worker.process.exitcode or 0
             how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
-            how += f", {_UNKNOWN}" if self._writes else ""
+            if self._writes:
+                how += f", {_UNKNOWN}"
             error = unavailable(store.label, f"its worker process {how}. Run the command again.")
             self._done[first] = _Visit(self._lost(store, error), None, *printed)
             # Through a hard link, SQLite would miss the journal that undoes a half-done write.
             problem = f"it was not begun, as it is also {store.label}. Run the command again."
-            while first := self._next_name.get(first, 0):
-                other = self._stores[first]
-                self._done[first] = _Visit(self._lost(other, unavailable(other.label, problem)))
+            number = first
+            while number in self._next_name:
+                number = self._next_name[number]
+                other = self._stores[number]
+                self._done[number] = _Visit(self._lost(other, unavailable(other.label, problem)))
 
     def _reap(self, worker: _Worker) -> tuple[bytes, bytes]:
         """Wait for it to end. Returns the last that it printed."""
@@ -268,7 +278,8 @@ def _next_names(stores: Sequence[Target]) -> dict[int, int]:
     latest: dict[object, int] = {}
     following = {}
     for number, store in enumerate(stores):
-        if (identity := store.identity()) in latest:
+        identity = store.identity()
+        if identity in latest:
             following[latest[identity]] = number
         latest[identity] = number
     return following
@@ -302,7 +313,8 @@ def _on_signals(action: Callable[[], None]) -> Iterator[None]:
     with ExitStack() as stack:
         for number in signal.SIGINT, signal.SIGTERM:
             if is_main and signal.getsignal(number) is not signal.SIG_IGN:
-                stack.callback(signal.signal, number, signal.signal(number, lambda *_: action()))
+                before = signal.signal(number, lambda *_: action())
+                stack.callback(signal.signal, number, before)
         yield
 
 

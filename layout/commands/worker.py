@@ -38,7 +38,8 @@ class Reply(NamedTuple):
 def pickled(work: Work) -> bytes:
     """A layout may hold an application's functions and models, so each worker loads its own.
     The stores come first, so that --setup is imported before the layout, as in the command."""
-    pickler = pickle.Pickler(data := io.BytesIO())
+    data = io.BytesIO()
+    pickler = pickle.Pickler(data)
     pickler.dispatch_table = {
         Layout: lambda layout: (_load_again, (layout.reference or None, _facts(layout))),
         Progress: lambda _: (Progress, ()),  # which shows nothing, without a terminal
@@ -60,7 +61,8 @@ def _load_again(reference: str | None, facts: object) -> Layout:
 def _facts(layout: Layout) -> object:
     rules = str(layout), layout.engine, layout.tolerate, layout.compatible_from, layout.retired
     steps = {key: isinstance(step, str) and step for key, step in (layout.upgrades or {}).items()}
-    for engine in [layout.engine] if layout.engine else ENGINES:
+    engines = [layout.engine] if layout.engine else ENGINES
+    for engine in engines:
         with suppress(LayoutError):  # models may have types that only one engine knows
             return rules, steps, layout.written_for(engine, "").digest
     return rules, steps
