@@ -72,10 +72,11 @@ _HOMES = (
 
 def _find(name: str) -> object:
     """Import a name when it is first used: pytest and the command line load this at every start."""
-    for home in _HOMES if name in __all__ else ():
-        module = __import__(f"layout.{home}", fromlist=[name])
-        if hasattr(module, name):
-            return globals().setdefault(name, getattr(module, name))
+    if name in __all__:
+        for home in _HOMES:
+            module = __import__(f"layout.{home}", fromlist=[name])
+            if hasattr(module, name):
+                return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'layout' has no attribute {name!r}")
 
 

@@ -79,7 +79,8 @@ def diff(
     Exits 0 if there are no differences but tolerated ones, and otherwise 1.
     """
     if against is None:
-        visit = partial(_diff, layout := project.load(path), str(layout))
+        layout = project.load(path)
+        visit = partial(_diff, layout, str(layout))
     elif path is not None:
         raise click.UsageError("--against and --layout cannot be used together")
     else:
@@ -102,7 +103,9 @@ def _diff(standard: Layout | Standard, name: str, target: Target) -> Outcome:
         wording = OF_TWO_STORES
     label, store, count = target.label, target.address, len(blocking(found))
     outcome = f"{plural(count, 'difference') if count else 'no differences'} from {name}"
-    summary = printable(f"{label}: {outcome}{' but tolerated ones' if found and not count else ''}")
+    summary = printable(f"{label}: {outcome}")
+    if found and not count:
+        summary += " but tolerated ones"
     if not is_url(store) and not os.path.exists(store):
         summary += ": there is no such file"
     paragraphs = summary, describe(found, wording), "\n".join(not_checked(unchecked))

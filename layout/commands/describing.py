@@ -31,7 +31,9 @@ def show(path: str | None, style: str, options: Options) -> None:
     """
     layout = project.load(path)
     engine = engine_for(layout, shared.one_schema(options))
-    if is_outline := engine.is_server and not options.scratch:
+    is_outline = engine.is_server and not options.scratch
+    note = _OUTLINE if is_outline else ""
+    if is_outline:
         catalog = engine.script.program(layout.written_for(engine.name, ""), "").outline()
     else:
         with scratch(layout, options) as db:
@@ -39,9 +41,9 @@ def show(path: str | None, style: str, options: Options) -> None:
     if style == "json":
         say(json.dumps({**pictures.as_data(layout, catalog), "outline": is_outline}, indent=2))
     elif style == "text":
-        say(pictures.as_text(layout, catalog, _OUTLINE * is_outline))
+        say(pictures.as_text(layout, catalog, note))
     else:
-        say(pictures.as_diagram(catalog, _OUTLINE * is_outline))
+        say(pictures.as_diagram(catalog, note))
 
 
 @click.command()

@@ -24,7 +24,8 @@ def summed_up(reports: Sequence[Report]) -> Iterator[str]:
 
 
 def _summary(reports: list[Report]) -> str:
-    first, stores = reports[0], defaultdict[str, list[str]](list)
+    first = reports[0]
+    stores: defaultdict[str, list[str]] = defaultdict(list)
     for report in reports:
         for title in dict.fromkeys(title_of(d, OF_STORE) for d in blocking(report.differences)):
             stores[title].append(report.store)
@@ -47,8 +48,10 @@ def _summary(reports: list[Report]) -> str:
 
 def _lines(title: str, stores: list[str]) -> Iterator[str]:
     yield f"  {title}: {plural(len(stores), 'store')}"
-    more = len(stores) - _MOST_NAMED
-    yield f"    {printable(', '.join(stores[:_MOST_NAMED]))}{f' and {more:,} more' * (more > 0)}"
+    named = printable(", ".join(stores[:_MOST_NAMED]))
+    if len(stores) > _MOST_NAMED:
+        named += f" and {len(stores) - _MOST_NAMED:,} more"
+    yield f"    {named}"
 
 
 def _command() -> str:

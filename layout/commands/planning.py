@@ -96,8 +96,11 @@ def plan(
 
 
 def _open_points(draft: Draft) -> str:
-    counts = [f"{plural(draft.doubts, 'point')} to confirm"] * bool(draft.doubts)
-    counts += [plural(draft.hazards, "hazard")] * bool(draft.hazards)
+    counts = []
+    if draft.doubts:
+        counts.append(f"{plural(draft.doubts, 'point')} to confirm")
+    if draft.hazards:
+        counts.append(plural(draft.hazards, "hazard"))
     return f" It has {' and '.join(counts)}." if counts else ""
 
 

@@ -92,7 +92,8 @@ def targets(addresses: Sequence[str], options: Options) -> list[Target]:
 
 
 def _schemas_of(address: str, options: Options) -> list[Target]:
-    require_schemas(engines.at(address), pattern := options.schema or "")
+    pattern = options.schema or ""
+    require_schemas(engines.at(address), pattern)
     database = _Database(address, options)
     try:
         db = database.opened

@@ -110,19 +110,25 @@ def describe(
 
 
 def _sides(difference: Difference, wording: Wording) -> Iterator[str]:
+    if not difference.detail:
+        return
     expected, actual = difference.expected, difference.actual
-    has_bodies = difference.detail and difference.type in _HAVE_BODIES
+    has_bodies = difference.type in _HAVE_BODIES
     if has_bodies and expected and actual and (changes := changed_lines(expected, actual)):
         yield f"- {wording.expected}, + {wording.actual}"
         yield from map(printable, changes)
         return
-    sides = (wording.expected, expected), (wording.actual, actual)
-    for label, text in sides if difference.detail else ():
+    for label, text in (wording.expected, expected), (wording.actual, actual):
         if text or (text is not None and difference.kind == "changed"):
             yield f"{label:<8}  {printable(text) or '(nothing)'}"
 
 
 def title_of(difference: Difference, wording: Wording) -> str:
-    subject = ", ".join(filter(None, [f"{difference.type} {difference.name}", difference.detail]))
-    state = {"missing": wording.missing, "extra": wording.extra}.get(difference.kind)
-    return printable(" ".join(filter(None, [subject, state, "(tolerated)" * difference.tolerated])))
+    title = f"{difference.type} {difference.name}"
+    if difference.detail:
+        title += f", {difference.detail}"
+    if state := {"missing": wording.missing, "extra": wording.extra}.get(difference.kind):
+        title += f" {state}"
+    if difference.tolerated:
+        title += " (tolerated)"
+    return printable(title)

@@ -60,8 +60,10 @@ def existing_step(layout: Layout, version: int) -> Script | None:
 
 def _in_files(layout: Layout) -> list[StepSource]:
     folder = folder_of(layout)
+    if not (folder and folder.is_dir()):
+        return []
     steps = []
-    for file in files.listing(folder) if folder and folder.is_dir() else ():
+    for file in files.listing(folder):
         is_sql = file.name.lower().endswith(".sql")
         named = _FILE_NAME.fullmatch(file.name)
         if named and not (named[1] and int(named[1]) == 0):

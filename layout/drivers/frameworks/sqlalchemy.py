@@ -51,7 +51,7 @@ def adapt(connection: Any) -> Connection:
     return adapted
 
 
-def _of_engine(engine: Any, pooled: Any) -> Connection:
+def _of_engine(engine: Engine, pooled: Any) -> Connection:
     def reconnect() -> Any:
         fresh = engine.pool.recreate().connect()  # the engine's own pool may have none to spare
         fresh.detach()
@@ -69,7 +69,7 @@ def _has_begun(connection: Connection) -> bool:
         return False
 
 
-def connected(engine: Any, connect: Callable[[], T]) -> T:
+def connected(engine: Engine, connect: Callable[[], T]) -> T:
     try:
         return connect()
     except exc.MissingGreenlet:

@@ -50,7 +50,7 @@ class Adapter(MysqlConnection):
         """With `batches`, one query may hold several statements."""
         patience = arguments.get("connect_timeout", max(timeout, 1))
         fixed = {"charset": "utf8mb4", "collation": None, "autocommit": True}
-        flags = CLIENT.MULTI_STATEMENTS * batches
+        flags = CLIENT.MULTI_STATEMENTS if batches else 0
         given = {"connect_timeout": patience, **arguments, **fixed, "client_flag": flags}
         if (tls := given.pop("tls", None)) and tls.mode is not Mode.DISABLED:
             given["preferred" if tls.mode is Mode.PREFERRED else "ssl"] = tls.context()

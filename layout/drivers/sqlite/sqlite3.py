@@ -149,7 +149,9 @@ class Adapter(SqliteConnection):
 
     def limit(self, limits: Mapping[str, int]) -> None:
         """Lower SQLite's limits, by their names. A fork has no way to."""
-        for name, most in limits.items() if hasattr(self.raw, "setlimit") else ():
+        if not hasattr(self.raw, "setlimit"):
+            return
+        for name, most in limits.items():
             self.raw.setlimit(getattr(self.library, f"SQLITE_LIMIT_{name}"), most)
 
     def copy(self, source: str, target: str, timeout: float) -> None:

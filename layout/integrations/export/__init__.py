@@ -58,8 +58,10 @@ def _expectation(db: Store, layout: Layout) -> dict[str, Any]:
     texts, meanings = {item.identity: [item.sql] for item in catalog}, _meanings(catalog)
     if snapshot := layout.frozen_versions().get(layout.version):
         frozen = claim.select(db.expected.catalog(snapshot))
-        for item in frozen if _meanings(frozen) == meanings else ():
-            texts[item.identity] += {item.sql} - {*texts[item.identity]}
+        if _meanings(frozen) == meanings:
+            for item in frozen:
+                if item.sql not in texts[item.identity]:
+                    texts[item.identity].append(item.sql)
     objects = [
         {
             "type": item.type,

@@ -77,12 +77,14 @@ class Command(BaseCommand):  # type: ignore[misc]
         count = len(blocking(found))
         outcome = plural(count, "difference") if count else "no differences"
         summary = printable(f"{report.store}: {outcome} from the migrations")
+        if found and not count:
+            summary += " but tolerated ones"
         unchecked = [
             *report.unchecked,
             *(f"{name}, which no migration makes" for name in unmanaged),
         ]
         paragraphs = (
-            summary + " but tolerated ones" * bool(found and not count),
+            summary,
             describe(found, _WORDING),
             "\n".join(printable(f"  not checked: {item}") for item in unchecked),
         )
