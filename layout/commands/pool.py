@@ -1,6 +1,6 @@
 """Visiting stores in several processes, with the results in the order given.
 
-The standard pools cannot do this, because a step is the application's code, and may end its process.
+The standard pools cannot do this: a step is the application's code, and may end its process.
 `multiprocessing.Pool` then waits for ever. `ProcessPoolExecutor` terminates the other workers in
 the middle of their stores, and fails them all alike. An executor for each worker would spare the
 others, but it notices no death while a process that the step forked lives on, and it gives no exit
