@@ -116,7 +116,7 @@ def _diff(standard: Layout | Standard, name: str, target: Target) -> Outcome:
         text=lambda: "\n\n".join(filter(None, paragraphs)),
         fields=lambda: {
             "store": label,
-            "differences": [d._asdict() for d in found],
+            "differences": [d.documented() for d in found],
             "unchecked": unchecked,
         },
         differences=found,

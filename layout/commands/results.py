@@ -43,15 +43,16 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of_report(cls, report: Report) -> Outcome:
-        code, word, differences = (
+        return cls(
+            report.store,
             EXIT_CODES[report.verdict],
             str(report.verdict),
+            report.__str__,
+            partial(fields_of, report),
             report.differences,
+            notable=bool(report.unchecked),
+            drift=report if advice.DRY_RUN in report.advice else None,
         )
-        fields = partial(fields_of, report)
-        drift = report if advice.DRY_RUN in report.advice else None
-        notable = bool(report.unchecked)
-        return cls(report.store, code, word, report.__str__, fields, differences, notable, drift)
 
     @classmethod
     def of_receipt(cls, receipt: Receipt) -> Outcome:
@@ -90,10 +91,11 @@ class Outcome(NamedTuple):
 
 
 def fields_of(report: Report) -> dict[str, Any]:
-    header = report.header and report.header._asdict()
-    if header:
+    header = None
+    if report.header:
+        header = report.header._asdict()
         del header["details"]
-    differences = [difference._asdict() for difference in report.differences]
+    differences = [difference.documented() for difference in report.differences]
     return {"store": report.store, **report._asdict(), "header": header, "differences": differences}
 
 

@@ -2,12 +2,26 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from layout.model.catalog import Catalog, Clause, Column, Object
 from layout.model.report import Difference
 
-# A difference inside one object: its detail, both sides, and the kinds that would tolerate it.
-_Finding = tuple[str, str | None, str | None, set[str] | None]
+
+class _Finding(NamedTuple):
+    """A difference inside one object."""
+
+    detail: str
+    expected: str | None
+    actual: str | None
+    tolerances: set[str] | None = None  # those that together excuse it; None if none can
+    column: str | None = None
+
+    @property
+    def kind(self) -> str:
+        if self.expected is None:
+            return "extra"
+        return "missing" if self.actual is None else "changed"
 
 
 def compare(
@@ -22,11 +36,20 @@ def compare(
                 Difference("missing", item.type, item.name, expected=item.sql, location=location)
             )
             continue
-        for detail, wanted, got, kinds in _findings(item, other):
-            kind = "extra" if wanted is None else "missing" if got is None else "changed"
-            tolerated = kinds is not None and kinds.issubset(tolerate)
+        for finding in _findings(item, other):
             differences.append(
-                Difference(kind, item.type, item.name, detail, wanted, got, tolerated, location)
+                Difference(
+                    finding.kind,
+                    item.type,
+                    item.name,
+                    finding.detail,
+                    finding.expected,
+                    finding.actual,
+                    tolerated=finding.tolerances is not None
+                    and finding.tolerances.issubset(tolerate),
+                    location=location,
+                    column=finding.column,
+                )
             )
     return (*differences, *_extras(list(found.values()), expected, tolerate))
 
@@ -52,7 +75,7 @@ def _extras(extras: Catalog, expected: Catalog, tolerate: Collection[str]) -> It
 def _partitions(extras: Catalog, tables: set[str]) -> set[str]:
     """The keys of the extra partitions of these tables, and of theirs."""
     found = {item.key for item in extras if item.partition_of in tables}
-    return found and found | _partitions(extras, found)
+    return found | _partitions(extras, found) if found else set()
 
 
 def _findings(expected: Object, actual: Object) -> Iterator[_Finding]:
@@ -62,7 +85,7 @@ def _findings(expected: Object, actual: Object) -> Iterator[_Finding]:
         yield from _clauses(expected.clauses, actual.clauses)
     for part in expected.parts:
         if part not in actual.parts:
-            yield part, part, None, None
+            yield _Finding(part, part, None)
 
 
 def _columns(expected: Object, actual: Object) -> Iterator[_Finding]:
@@ -71,17 +94,25 @@ def _columns(expected: Object, actual: Object) -> Iterator[_Finding]:
     by_name = not (expected.positional or actual.positional)
     for key, column in wanted.items():
         if key not in got:
-            yield f"column {column.name}", column.text, None, None
+            yield _of_column(column.name, column.text, None, None)
         elif (kinds := column_changes(column, got[key])) != set():
-            yield f"column {column.name}", column.text, got[key].text, kinds
+            yield _of_column(column.name, column.text, got[key].text, kinds)
     for key, column in got.items():
         if key not in wanted:
             kinds = {"extra-column"} if column.harmless and by_name else None
-            yield f"column {column.name}", None, column.text, kinds
-    orders = [key for key in wanted if key in got], [key for key in got if key in wanted]
-    if orders[0] != orders[1]:
-        before, after = (", ".join(wanted[key].name for key in order) for order in orders)
-        yield "column order", before, after, {"column-order"} if by_name else None
+            yield _of_column(column.name, None, column.text, kinds)
+    wanted_order = [key for key in wanted if key in got]
+    got_order = [key for key in got if key in wanted]
+    if wanted_order != got_order:
+        before = ", ".join(wanted[key].name for key in wanted_order)
+        after = ", ".join(wanted[key].name for key in got_order)
+        yield _Finding("column order", before, after, {"column-order"} if by_name else None)
+
+
+def _of_column(
+    name: str, expected: str | None, actual: str | None, tolerances: set[str] | None
+) -> _Finding:
+    return _Finding(f"column {name}", expected, actual, tolerances, column=name)
 
 
 def column_changes(expected: Column, actual: Column) -> set[str] | None:
@@ -91,10 +122,10 @@ def column_changes(expected: Column, actual: Column) -> set[str] | None:
     kinds = set() if expected.type == actual.type else {"type-name"}
     if expected.clauses == actual.clauses:
         return kinds
-    for *_, needed in _clauses(expected.clauses, actual.clauses):
-        if needed is None:
+    for finding in _clauses(expected.clauses, actual.clauses):
+        if finding.tolerances is None:
             return None
-        kinds |= needed
+        kinds |= finding.tolerances
     return kinds
 
 
@@ -102,14 +133,14 @@ def _clauses(expected: Sequence[Clause], actual: Sequence[Clause]) -> Iterator[_
     _, expected, actual = pair(expected, actual, lambda c: (c.kind, c.meaning, c.name))
     renamed, expected, actual = pair(expected, actual, lambda c: (c.kind, c.meaning))
     for wanted, got in renamed:
-        yield f"name of {wanted.kind}", wanted.text, got.text, {"constraint-name"}
+        yield _Finding(f"name of {wanted.kind}", wanted.text, got.text, {"constraint-name"})
     changed, expected, actual = pair(expected, actual, lambda c: (c.kind, c.name, c.columns))
     for wanted, got in changed:
-        yield wanted.kind, wanted.text, got.text, None
+        yield _Finding(wanted.kind, wanted.text, got.text)
     for kind in dict.fromkeys(clause.kind for clause in (*expected, *actual)):
         sides = ([c.text for c in side if c.kind == kind] for side in (expected, actual))
         for wanted_text, got_text in zip_longest(*sides):
-            yield kind, wanted_text, got_text, None
+            yield _Finding(kind, wanted_text, got_text)
 
 
 def pair(

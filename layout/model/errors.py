@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from layout.model.text import printable
 
@@ -16,6 +16,15 @@ class LayoutError(Exception):
     def __init__(self, message: str, report: Report | None = None) -> None:
         super().__init__(message)
         self.report = report
+        self.location: str | None = None  # of the statement or the step that is to blame
+        self.problem = message  # without the location
+
+    @classmethod
+    def at(cls, location: str, problem: str) -> Self:
+        """The error of one statement or step."""
+        error = cls(f"{location}: {problem}")
+        error.location, error.problem = location, problem
+        return error
 
 
 class InvalidLayoutError(LayoutError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from layout.model.errors import (
     CorruptStoreError,
@@ -49,6 +49,17 @@ class Difference(NamedTuple):
     actual: str | None = None
     tolerated: bool = False
     location: str | None = None  # "file:line" of the layout's statement
+    column: str | None = None  # the name of the column, if it concerns one
+
+    def documented(self) -> dict[str, Any]:
+        """The fields that users are told of, and find in JSON."""
+        fields = self._asdict()
+        del fields["column"]
+        return fields
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.documented().items())
+        return f"Difference({fields})"
 
     def __str__(self) -> str:
         return describe([self], indent="")

@@ -210,15 +210,16 @@ def _decode(data: bytes, source: str) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InvalidLayoutError(
-            f"{source}:{line}: not valid {encoding.upper()} (byte 0x{data[error.start]:02x}). "
-            "Save the file as UTF-8."
+        raise InvalidLayoutError.at(
+            f"{source}:{line}",
+            f"not valid {encoding.upper()} (byte 0x{data[error.start]:02x}). "
+            "Save the file as UTF-8.",
         ) from None
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     if (at := text.find("\0")) >= 0:
         line = text.count("\n", 0, at) + 1
-        raise InvalidLayoutError(
-            f"{source}:{line}: a NUL character, as in UTF-16 without a byte-order mark. "
-            "Save the file as UTF-8."
+        raise InvalidLayoutError.at(
+            f"{source}:{line}",
+            "a NUL character, as in UTF-16 without a byte-order mark. Save the file as UTF-8.",
         )
     return text

@@ -178,7 +178,7 @@ def _has_code(code: str) -> bool:
 
 def _unclear(script: Script, marker: _Marker, problem: str) -> InvalidLayoutError:
     line = script.text.count("\n", 0, marker.start) + 1
-    return InvalidLayoutError(f"{script.source}:{line}: {problem}")
+    return InvalidLayoutError.at(f"{script.source}:{line}", problem)
 
 
 def _markers(text: str, code: str) -> Iterator[_Marker]:
