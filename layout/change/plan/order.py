@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from heapq import heapify, heappop, heappush
 
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Object
+from layout.model.ordering import in_dependency_order
 from layout.model.text import fold
 
 _NEVER_NEEDED = ("index", "trigger", "rule", "policy", "event")
@@ -33,19 +33,8 @@ class Needs:
 
     def in_order(self) -> list[Object]:
         """Each after what it needs. The given order settles the rest, and any circle."""
-        places = {item.identity: place for place, item in enumerate(self._objects)}
-        users = [[places[user.identity] for user in self.users_of(o)] for o in self._objects]
-        waits = dict.fromkeys(range(len(users)), 0)
-        for user in (user for each in users for user in each):
-            waits[user] += 1
-        ready, order = [place for place, count in waits.items() if not count], []
-        heapify(ready)
-        while waits:
-            place = heappop(ready) if ready else next(iter(waits))
-            del waits[place]
-            order.append(self._objects[place])
-            for user in filter(waits.__contains__, users[place]):
-                waits[user] -= 1
-                if not waits[user]:
-                    heappush(ready, user)
-        return order
+        objects = {item.identity: item for item in self._objects}
+        needs = [
+            (user.identity, item.identity) for item in self._objects for user in self.users_of(item)
+        ]
+        return [objects[identity] for identity in in_dependency_order(list(objects), needs)]

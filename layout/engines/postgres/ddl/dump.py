@@ -6,8 +6,6 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from graphlib import CycleError, TopologicalSorter
-from heapq import heappop, heappush
 
 from layout.engines.postgres import errors
 from layout.engines.postgres.catalog import definitions, normalise, privileges
@@ -20,6 +18,7 @@ from layout.engines.rows import insertion, unreadable
 from layout.model.catalog import Catalog, Object
 from layout.model.compare import compare
 from layout.model.errors import InvalidLayoutError, NoScratchError, WrongStoreError
+from layout.model.ordering import cycle_among, in_dependency_order
 from layout.model.ownership import Claim
 from layout.source import Layout
 from layout.sql.tokens import literal
@@ -179,17 +178,16 @@ class _Writer:
         while True:
             domains = [a for a in free if a in split and free[a].type == "domain"]
             keys = sorted(free, key=lambda a: bool(domains) and free[a].type in ("table", "view"))
-            try:
-                order = _in_order(
-                    keys, [n[:2] for n in needs if not (n.clause and n.later in split)]
-                )
+            binding = [n[:2] for n in needs if not (n.clause and n.later in split)]
+            cycle = cycle_among(keys, binding)
+            if not cycle:
                 break
-            except CycleError as error:
-                cycle = set(error.args[1])
-            if not (tables := {n.later for n in needs if n.clause and {*n[:2]} <= cycle} - split):
+            tables = {n.later for n in needs if n.clause and {n.later, n.earlier} <= cycle} - split
+            if not tables:
                 names = " and ".join(sorted(free[address].key for address in cycle))
                 raise _cannot(self._session, f"{names}, which each need the other to exist first")
             split |= tables
+        order = in_dependency_order(keys, binding)
         postponed: dict[str, list[Fact]] = defaultdict(list)  # by the object that they follow
         for address in filter(split.__contains__, order):
             earlier = [address, *(need.earlier for need in needs if need.later == address)]
@@ -309,20 +307,3 @@ def _less_implied(item: Object) -> list[Fact]:
 
 def _can_wait(fact: Fact) -> bool:
     return fact.kind in ("DEFAULT", "CHECK") and not definitions.must_wait(fact)
-
-
-def _in_order(keys: list[str], needs: list[tuple[str, str]]) -> list[str]:
-    """As near to the given order as the needs allow."""
-    place = {key: index for index, key in enumerate(keys)}
-    sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(keys, ()))
-    for later, earlier in needs:
-        sorter.add(later, earlier)
-    sorter.prepare()
-    order: list[str] = []
-    ready: list[int] = []
-    while sorter.is_active():
-        for key in sorter.get_ready():
-            heappush(ready, place[key])
-        order.append(keys[heappop(ready)])
-        sorter.done(order[-1])
-    return order
