@@ -16,6 +16,7 @@ import sqlglot
 from sqlglot import exp
 
 from layout.model.text import fold
+from layout.sql.alter import RenameTable, actions_of
 from layout.sql.dialects import POSTGRES, SQLITE, Dialect
 from layout.sql.head import DEFINES, WRITES, Head, head_of, name_after
 from layout.sql.tokens import Tokens, at, find, outermost, split
@@ -130,23 +131,36 @@ def by_tokens(tokens: Tokens, head: Head, dialect: Dialect) -> Iterator[Effect]:
         return
     if not head.kind:
         return
-    is_attached = head.kind in ("index", "trigger", "policy")
+    table = name_after(tokens, "ON") if head.kind in ("index", "trigger", "policy") else ""
     action = head.verb if head.verb in DEFINES else WRITE
-    first = Effect(action, head.kind, head.schema, head.key, is_attached * name_after(tokens, "ON"))
+    first = Effect(action, head.kind, head.schema, head.key, table)
     items = split([token for token in tokens if token.start >= head.name.start])
     if head.verb == RENAME:
         yield from (_named(first, item)._replace(new_key=item[-1].key) for item in items)
     elif head.verb == DROP or head.verb == "TRUNCATE":
         yield first
-        yield from (_named(first, item) for item in items[1:] if not first.table)
+        if not table:
+            yield from (_named(first, item) for item in items[1:])
     elif head.verb in ("UPDATE", "DELETE") and dialect.name == "mysql":
         keys = dict.fromkeys(token.key for item in items for token in item if token.key)
         yield from (first._replace(key=key) for key in keys)  # any name may be a joined table's
     else:
         yield first
-        for clause in (item[find(item, RENAME) :] for item in items if head.verb == ALTER):
-            if len(clause) in (2, 3):  # a column's or an index's has more words
-                yield first._replace(action=RENAME, new_key=clause[-1].key)
+        if head.verb == ALTER:
+            for key in _new_keys(tokens, head, dialect):
+                yield first._replace(action=RENAME, new_key=key)
+
+
+def _new_keys(tokens: Tokens, head: Head, dialect: Dialect) -> list[str]:
+    """The plain names that an ALTER gives to the object itself."""
+    if head.kind == "table":
+        actions = actions_of(tokens, head, dialect)
+        clauses = [action.tokens for action in actions if isinstance(action, RenameTable)]
+    else:
+        items = split([token for token in tokens if token.start >= head.name.start])
+        clauses = [item[find(item, RENAME) :] for item in items]
+    # RENAME [TO] name. It takes more tokens to rename a part, or to give a qualified name.
+    return [clause[-1].key for clause in clauses if len(clause) in (2, 3)]
 
 
 def _named(like: Effect, item: Tokens) -> Effect:

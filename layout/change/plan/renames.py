@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import InvalidLayoutError
-from layout.model.lineage import Lineage
+from layout.model.origins import Origins, Reshape
 from layout.model.text import fold, suggestion
-from layout.sql.alter import column_changes
+from layout.sql.alter import Action, column_changes
 from layout.sql.statement import Statement
 from layout.sql.tokens import STRING
 
@@ -42,36 +42,84 @@ def table_named(statement: Statement, key: str, known: Mapping[str, object]) -> 
 def made_by(statements: Sequence[Statement], old: Catalog, new: Catalog) -> Renames:
     """Those that last: a table that is renamed aside and dropped has not been renamed."""
     had, has = tables_of(old), tables_of(new)
-    tables, columns = Lineage(had), {name: Lineage(columns_of(had[name])) for name in had}
-    present = {name: {*columns_of(table)} for name, table in had.items()}
-    known = {**had, **has}
+    trail, known = _Trail(had), {**had, **has}
     for statement in statements:
-        is_relevant = statement.kind == "table" and statement.verb in ("ALTER", "RENAME", "DROP")
-        for effect in statement.effects if is_relevant else ():
+        if statement.kind != "table" or statement.verb not in ("ALTER", "RENAME", "DROP"):
+            continue
+        for effect in statement.effects:
             name = table_named(statement, effect.key, known)
             if effect.action == "DROP":
-                tables.drop(name)
+                trail.drop_table(name)
             elif effect.action == "RENAME":
-                heir = name.removesuffix(fold(effect.key)) + fold(effect.new_key)
-                tables.rename({} if tables.origin(heir) else {name: heir})
-            elif origin := tables.origin(name):
-                renamed, dropped = column_changes(statement.actions)
-                present[origin] -= {*dropped, *renamed} if dropped else set()
-                for each in dropped:
-                    columns[origin].drop(each)
-                taken = present[origin] - renamed.keys()  # a store may have been through it already
-                renamed = {a: b for a, b in renamed.items() if b not in taken}
-                columns[origin].rename(renamed)
-                present[origin] = present[origin] - renamed.keys() | {*renamed.values()}
-    found = Renames(_lasting(tables, has), defaultdict(dict))
-    for name, lineage in columns.items():
-        found.columns[name] = _lasting(lineage, columns_of(has.get(found.tables.get(name, name))))
+                prefix = name.removesuffix(fold(effect.key))
+                trail.rename_table(name, prefix + fold(effect.new_key))
+            else:
+                trail.alter_table(name, statement.actions)
+    found = Renames(trail.renamed_tables(has), defaultdict(dict))
+    for name in had:
+        heir = has.get(found.tables.get(name, name))
+        found.columns[name] = trail.renamed_columns(name, columns_of(heir))
     return found
 
 
-def _lasting(lineage: Lineage, existing: Sequence[str] | Mapping[str, object]) -> dict[str, str]:
-    pairs = lineage.renamed.items()
-    return {a: b for a, b in pairs if a != b and a not in lineage.dropped and b in existing}
+class _Trail:
+    """Where statements take a catalog's tables and columns. A rename to a name that is taken is
+    passed over, since a store may have been through it already."""
+
+    def __init__(self, tables: Mapping[str, Object]) -> None:
+        self._had = {name: columns_of(table) for name, table in tables.items()}
+        self._present = {name: set(columns) for name, columns in self._had.items()}
+        self._tables = Origins()
+        self._columns = Origins()  # in which each table keeps its first name, as in `Renames`
+
+    def _origin(self, table: str) -> str | None:
+        origin = self._tables.of_table(table)
+        return origin if origin in self._had else None
+
+    def drop_table(self, name: str) -> None:
+        if self._origin(name):
+            self._tables = self._tables.after(Reshape({name: None}))
+
+    def rename_table(self, name: str, new_name: str) -> None:
+        if self._origin(name) and not self._origin(new_name):
+            self._tables = self._tables.after(Reshape({name: new_name}))
+
+    def alter_table(self, name: str, actions: Sequence[Action]) -> None:
+        origin = self._origin(name)
+        if not origin:
+            return
+        renamed, dropped = column_changes(actions)
+        present = self._present[origin]
+        if dropped:
+            present.difference_update(dropped, renamed)
+            self._move_columns(origin, dict.fromkeys(dropped))
+        taken = present - renamed.keys()
+        renamed = {old: new for old, new in renamed.items() if new not in taken}
+        self._move_columns(origin, renamed)
+        present.difference_update(renamed)
+        present.update(renamed.values())
+
+    def _move_columns(self, table: str, moves: Mapping[str, str | None]) -> None:
+        own = {
+            old: new
+            for old, new in moves.items()
+            if self._columns.of_column(table, old) in self._had[table]
+        }
+        self._columns = self._columns.after(Reshape(columns={table: own}))
+
+    def renamed_tables(self, existing: Collection[str]) -> dict[str, str]:
+        """In the order in which they were first renamed, which a draft keeps."""
+        moved = [name for name in self._tables.tables if name in self._had]
+        return _lasting({name: self._tables.table_holding(name) for name in moved}, existing)
+
+    def renamed_columns(self, table: str, existing: Collection[str]) -> dict[str, str]:
+        moved = [name for name in self._columns.columns.get(table, ()) if name in self._had[table]]
+        holders = {name: self._columns.column_holding(table, name) for name in moved}
+        return _lasting(holders, existing)
+
+
+def _lasting(names: Mapping[str, str | None], existing: Collection[str]) -> dict[str, str]:
+    return {old: new for old, new in names.items() if new and new != old and new in existing}
 
 
 def add(renames: Renames, given: Sequence[str], old: Catalog, new: Catalog) -> None:
