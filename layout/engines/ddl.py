@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
+from layout.engines.base import Session
+from layout.engines.program import Program
 from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Catalog, Column, Object
 from layout.model.text import fold
@@ -36,6 +38,8 @@ class Doubt(NamedTuple):
     query: str = ""  # counts what a store would lose. Without one, verification finds out.
     is_loss: bool = True  # verification would stop at it, unless `allow_loss` has the name
     rename: tuple[str, str] | None = None  # the old and new names, where it looks like a rename
+    always_needs_consent: bool = False  # no query can show that a repair would lose nothing
+    shows_count: bool = False  # the query counts the rows or values with which the text ends
 
 
 class Change(NamedTuple):
@@ -69,11 +73,20 @@ class Ddl(ABC):
     usual_collation = ""  # the COLLATE clause that a column without one stands for
 
     def __init__(
-        self, session: Any, old: Catalog, new: Catalog, is_online: bool = False, program: Any = None
+        self,
+        session: Session[Any],
+        old: Catalog,
+        new: Catalog,
+        is_online: bool = False,
+        program: Program | None = None,
+        *,
+        is_repair: bool = False,
     ) -> None:
         """`is_online` asks for statements that let the application go on writing. The new
-        version's `program` is needed only for planning, and the session then holds the old."""
-        self.session, self.is_online, self.program = session, is_online, program
+        version's `program` is needed only for planning, and the session then holds the old. In a
+        repair the old catalog has what someone did to the store, and not an earlier version."""
+        self.session, self._program = session, program
+        self.is_online, self.is_repair = is_online, is_repair
         self.dialect: Dialect = session.engine.script.DIALECT
         self.old, self.new = (
             {item.identity: item for item in self.units(side)} for side in (old, new)
@@ -81,6 +94,11 @@ class Ddl(ABC):
         # The planner fills these in. An object that is made again is in both.
         self.going: set[tuple[str, str]] = set()
         self.awaited: set[tuple[str, str]] = set()  # not yet created by the changes so far
+
+    @property
+    def program(self) -> Program:
+        assert self._program is not None, "planning needs the new version's program"
+        return self._program
 
     @abstractmethod
     def create(self, item: Object) -> Iterable[Change]: ...
@@ -150,7 +168,7 @@ class Ddl(ABC):
         return table
 
     def counting(self, table: Object) -> str:
-        """A query for the number of its rows, which gives -1 if they cannot be counted."""
+        """A query for the number of its rows, or nothing if they cannot be counted."""
         return f"SELECT count(*) FROM {self.source(table)}"
 
     def may_convert(self, old: Column, new: Column) -> bool:
@@ -167,6 +185,6 @@ class Ddl(ABC):
         """A statement of the layout's that writes rows, as a step can run it."""
         return [statement.sql]
 
-    def finish(self, earlier: Any, created: Catalog) -> Iterable[Change]:
+    def finish(self, earlier: Program | None, created: Catalog) -> Iterable[Change]:
         """What no catalog shows. A repair has no `earlier` program."""
         return ()

@@ -38,15 +38,22 @@ class Alteration(NamedTuple):
         return cls(
             old,
             new,
-            [column for key, column in has.items() if key not in had],
-            [column for column in extra if column not in spared],
-            [(a, b) for a, b in twins if (k := column_changes(b, a)) is None or k - allowed],
-            spared,
-            order != [*has] and "column-order" not in allowed,
-            lost,
-            gained,
-            () if "constraint-name" in allowed else renamed,
+            added=[column for key, column in has.items() if key not in had],
+            dropped=[column for column in extra if column not in spared],
+            changed=[
+                (before, after) for before, after in twins if _differs(before, after, allowed)
+            ],
+            spared=spared,
+            is_reordered=order != list(has) and "column-order" not in allowed,
+            lost=lost,
+            gained=gained,
+            renamed=() if "constraint-name" in allowed else renamed,
         )
+
+
+def _differs(old: Column, new: Column, tolerated: set[str]) -> bool:
+    kinds = column_changes(new, old)
+    return kinds is None or not kinds <= tolerated
 
 
 def traits(column: Column) -> dict[str, Clause]:

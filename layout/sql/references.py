@@ -25,7 +25,8 @@ def tables_used(sql: str, dialect: Dialect, own_schema: str) -> list[Token]:
         is_qualified = at(tokens, index + 1).word == "."
         if is_qualified and tokens[index].key != own_schema:
             continue
-        name, after = (at(tokens, index + 2 * is_qualified + ahead) for ahead in (0, 1))
+        start = index + 2 if is_qualified else index
+        name, after = at(tokens, start), at(tokens, start + 1)
         is_call = may_be_call and after.word == "("
         if name.can_name and not (is_call or name.word in _NOT_TABLES or name.key in local):
             found.append(name)

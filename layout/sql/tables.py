@@ -137,7 +137,9 @@ def _keys(tree: Any, own: tuple[str, ...], text: str, dialect: Dialect) -> Itera
     for reference in tree.find_all(exp.Reference):
         parts = reference.find(exp.Table).args
         schema, parent = (key_of(parts.get(part), dialect) for part in ("db", "this"))
-        target = f"{schema * (dialect is POSTGRES)}\0{parent}"  # the outline finds its table
+        if dialect is not POSTGRES:
+            schema = ""
+        target = f"{schema}\0{parent}"  # the outline finds its table
         yield Clause("FOREIGN KEY", "", text, "", columns(tree.find(exp.ForeignKey)), target)
 
 

@@ -31,10 +31,8 @@ def demands(ddl: Ddl, old: Object, new: Object) -> Iterator[Demand]:
     change = Alteration.of(old, new)
     finder = _Finder(ddl, change)
     for column in filter(ddl.needs_value, change.added):
-        rule, query = (
-            f"NOT NULL of the new column {column.name}",
-            f"SELECT * FROM {ddl.source(old)}",
-        )
+        rule = f"NOT NULL of the new column {column.name}"
+        query = f"SELECT * FROM {ddl.source(old)}"
         yield Demand(new, [fold(column.name)], rule, query, lacks_value=True)
     computed = [c for c in change.added if is_generated(c)]
     computed += [b for a, b in change.changed if is_generated(b) and _formula(a) != _formula(b)]
@@ -51,10 +49,10 @@ def demands(ddl: Ddl, old: Object, new: Object) -> Iterator[Demand]:
     retyped |= {b.key for a, b in change.changed if ddl.may_convert(a, b)}
     retyped |= {column.key for column in computed}
     for clause in new.clauses:
-        is_tested_anew = clause.kind == "CHECK" and {*map(fold, retyped)} & ddl.mentions(
-            clause.text
-        )
-        is_tested_anew = is_tested_anew or (clause.kind in _KEYS and retyped & {*clause.columns})
+        if clause.kind == "CHECK":
+            is_tested_anew = not ddl.mentions(clause.text).isdisjoint(map(fold, retyped))
+        else:
+            is_tested_anew = clause.kind in _KEYS and not retyped.isdisjoint(clause.columns)
         if clause in change.gained or is_tested_anew:
             yield from finder.of_clause(clause)
     for item in ddl.new.values():
@@ -165,7 +163,9 @@ class _Finder:
             if len(names) == 1 and names[0] in self._collated:
                 terms[number] = f"{term} {self._collated[names[0]] or self._ddl.usual_collation}"
         counted = [f"({term}) IS NOT NULL" for term in terms if _has_distinct_nulls(tokens)]
-        where = " AND ".join([*counted, *[f"({condition})"] * bool(condition)]) or "1 = 1"
+        if condition:
+            counted.append(f"({condition})")
+        where = " AND ".join(counted) or "1 = 1"
         rows, key = self._rows(" ".join([*terms, condition]), "t"), ", ".join(terms)
         alike = (
             f"SELECT t.*, count(*) OVER (PARTITION BY {key}) AS _alike FROM {rows} WHERE {where}"

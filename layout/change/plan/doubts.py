@@ -25,22 +25,32 @@ def of_drops(ddl: Ddl, dropped: Catalog, created: Catalog) -> Iterator[Doubt]:
         if heir and table.identity not in ddl.new:
             rename = table.name, heir.local_name
         text = f"table {table.name} is dropped with its rows"
-        yield Doubt(text, ddl.keeper(table).name, ddl.counting(table), rename=rename)
+        yield _of_rows(ddl, table, text)._replace(rename=rename)
+
+
+def _of_rows(ddl: Ddl, table: Object, text: str) -> Doubt:
+    name = ddl.keeper(table).name
+    if query := ddl.counting(table):
+        return Doubt(text, name, query, shows_count=True)
+    return Doubt(text, name, always_needs_consent=True)
 
 
 def of(ddl: Ddl, change: Alteration) -> Iterator[Doubt]:
-    if not ddl.holds_rows(table := change.old):
+    table = change.old
+    if not ddl.holds_rows(table):
         return
-    if (keeper := ddl.keeper(table)).key != table.key:  # its columns are the keeper's
+    keeper = ddl.keeper(table)
+    if keeper.key != table.key:  # its columns are the keeper's
         if {*table.parents} - {*change.new.parents}:
             text = f"table {table.name} leaves {keeper.name} with its rows"
-            yield Doubt(text, keeper.name, ddl.counting(table))
+            yield _of_rows(ddl, table, text)
         return
     for column in (each for each in change.dropped if not is_generated(each)):
         name, heir = f"{table.name}.{column.name}", _heir(ddl, column, change)
         query = f"SELECT count({ddl.name(column.name)}) FROM {ddl.source(table)}"
         rename = (name, heir.name) if heir else None
-        yield Doubt(f"column {name} is dropped with its values", name, query, rename=rename)
+        text = f"column {name} is dropped with its values"
+        yield Doubt(text, name, query, rename=rename, shows_count=True)
     for old, new in change.changed:
         name = f"{table.name}.{old.name}"
         if is_generated(new) and not is_generated(old):
@@ -64,7 +74,8 @@ def _heir(ddl: Ddl, column: Column, change: Alteration) -> Column | None:
 
     def likeness(other: Column) -> float:
         is_in_place = change.new.columns.index(other) == place
-        return is_in_place / 2 + SequenceMatcher(None, column.key, other.key).ratio()
+        of_names = SequenceMatcher(None, column.key, other.key).ratio()
+        return of_names + 0.5 if is_in_place else of_names
 
     heirs = [each for each in change.added if not ddl.may_convert(column, each)]
     heir = max(heirs, key=likeness, default=None)

@@ -113,11 +113,12 @@ class _Step:
         where = self._blamed(tables, demand.columns, demand.label)
         # A rename rewrites the constraints that name it, and demands nothing of any row.
         moved = {*renamed, *self._renames.tables.values()} - {fold(demand.table.name)}
-        is_rename = {"RENAME"} <= where.words and not {"ADD", "SET", "MODIFY"} & where.words
+        is_rename = "RENAME" in where.words and where.words.isdisjoint({"ADD", "SET", "MODIFY"})
         if is_rename or (moved & self._ddl.mentions(demand.rule) and not self._says(demand)):
             return
-        is_one = len(demand.columns) == 1
-        name = ".".join([demand.table.name, *demand.columns[:is_one]])
+        name = demand.table.name
+        if len(demand.columns) == 1:
+            name += f".{demand.columns[0]}"
         if demand.lacks_value:
             why = "a build that does not know the column cannot insert a row"
             yield Hazard(Risk.BREAKS_OLD_BUILDS, name, why, where)
@@ -196,12 +197,15 @@ class _Step:
         verbs: Sequence[str] = ("ALTER", "CREATE", "DROP", "RENAME"),
     ) -> Statement:
         """The statement that most likely does it."""
-        labelled = self._mentioning(tables, [label]) if label else []
-        for found in labelled, self._mentioning(tables, columns), self._mentioning(tables, ()):
+        if label:
+            for statement in self._mentioning(tables, [label]):
+                if statement.verb in verbs:
+                    return statement
+        for found in self._mentioning(tables, columns), self._mentioning(tables, ()):
             defining = [each for each in found if each.verb in verbs]
             of_tables = [each for each in defining if each.kind == "table"]
-            if chosen := (defining if found is labelled else of_tables or defining):
-                return chosen[0] if found is labelled else chosen[-1]
+            if defining:
+                return (of_tables or defining)[-1]
         return self._step[0]
 
 

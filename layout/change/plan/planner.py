@@ -45,7 +45,10 @@ def plan(
     seed rows up to date too, and lets the application go on writing."""
     old, wanted = objects_in(db, layout), db.expected.catalog(layout)
     goal, program = _goal(old, wanted, differences), db.expected.program(layout)
-    ddl = db.engine.plan.Ddl(db.session, old, goal, past is not None, program)
+    is_repair = past is None
+    ddl = db.engine.plan.Ddl(
+        db.session, old, goal, is_online=not is_repair, program=program, is_repair=is_repair
+    )
     return _Planner(ddl, wanted, tolerate, past).plan()
 
 
@@ -91,11 +94,14 @@ class _Planner:
         self._altered: dict[tuple[str, str], Alteration] = {}
         self._going = ddl.going = {identity for identity in ddl.old if identity not in ddl.new}
         for identity, new in ddl.new.items():
-            if (old := ddl.old.get(identity, new)) != new:
-                if ddl.can_alter(change := Alteration.of(old, new, tolerate)):
-                    self._altered[identity] = change
-                else:
-                    self._going.add(identity)
+            old = ddl.old.get(identity, new)
+            if old == new:
+                continue
+            change = Alteration.of(old, new, tolerate)
+            if ddl.can_alter(change):
+                self._altered[identity] = change
+            else:
+                self._going.add(identity)
         self._take_dependents_along()
 
     def _take_dependents_along(self) -> None:
@@ -167,7 +173,8 @@ class _Planner:
                 placed.append((seeds.place_of(item) if each.stage is Stage.FILL else 0, each))
             ddl.awaited.discard(item.identity)
         placed += seeds.changes()
-        placed += [(0, c) for c in ddl.finish(self._past and self._past.program, created)]
+        earlier = self._past.program if self._past else None
+        placed += [(0, change) for change in ddl.finish(earlier, created)]
         changes = [each for _, each in sorted(placed, key=lambda it: (it[1].stage, it[0]))]
         dropped = [item for identity, item in ddl.old.items() if identity in self._going]
         found = [
@@ -176,6 +183,8 @@ class _Planner:
             *(doubt for each in changes for doubt in each.doubts),
             *seeds.doubts,
         ]
+        # A repair asks for consent where a doubt's query gives anything but 0.
+        found = [d._replace(query="SELECT -1") if d.always_needs_consent else d for d in found]
         return Plan(changes, list(dict.fromkeys(found)), list(self._missing(created)), ddl)
 
     def _in_order(self, objects: list[Object], seeds: Seeds) -> list[Object]:
@@ -184,7 +193,7 @@ class _Planner:
         for place, statement in enumerate(self._ddl.program.statements):
             places.setdefault(statement.location, place)
         on_one_line = sorted(
-            objects, key=lambda item: seeds.place_of(item) * (item.type == "trigger")
+            objects, key=lambda item: seeds.place_of(item) if item.type == "trigger" else 0
         )
         written = sorted(on_one_line, key=lambda item: places.get(item.location, len(places)))
         return Needs(self._ddl, written).in_order()
@@ -219,6 +228,8 @@ class _Planner:
         ddl = self._ddl
         yield from (o.name for o in created if ddl.holds_rows(o) and o.identity not in ddl.old)
         for change in self._altered.values():
-            for column in change.added if ddl.holds_rows(change.new) else ():
+            if not ddl.holds_rows(change.new):
+                continue
+            for column in change.added:
                 if not doubts.is_generated(column):
                     yield f"{change.new.name}.{column.name}"

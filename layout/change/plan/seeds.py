@@ -67,7 +67,8 @@ class Seeds:
         for place, statement in enumerate(self._statements):
             seeds, table = self._carrying(statement), self._table_of(statement)
             found += [(place, Change(Stage.FILL, sql)) for sql in seeds]
-            side_effects += self._of_triggers(table, place) if table and seeds else ()
+            if table and seeds:
+                side_effects += self._of_triggers(table, place)
         if side_effects and not self._is_step:
             return [(-1, change) for _, change in found]
         self.doubts += side_effects
@@ -93,7 +94,8 @@ class Seeds:
                 return [statement.sql]
             return []
         if table is None or names & self._passing or _names_a_former_column(statement, table):
-            self.doubts += [Doubt(f"{where} writes rows, and is left out")] * is_fresh
+            if is_fresh:
+                self.doubts.append(Doubt(f"{where} writes rows, and is left out"))
             return []
         if not is_new:
             return self._news(statement, table)
@@ -201,7 +203,8 @@ def _start_of_query(creation: Statement) -> int:
     tokens = creation.tokens
     if at(tokens, (index := find(tokens, "AS")) + 1).word in _QUERIES:
         return index + 1
-    return find(tokens, "SELECT") % len(tokens)
+    index = find(tokens, "SELECT")
+    return index if index < len(tokens) else 0
 
 
 def _lists_columns(insert: Statement) -> bool:

@@ -35,6 +35,10 @@ class Contents(NamedTuple):
         return list(dict.fromkeys(d.name for d in self.doubts if d.name and d.is_loss))
 
     @property
+    def is_online(self) -> bool:
+        return any(change.is_online for change in self.changes)
+
+    @property
     def is_sql(self) -> bool:
         """A comment cannot hold every name."""
         is_odd = any(
@@ -50,14 +54,15 @@ def written(contents: Contents, ddl: Ddl, *, accept: bool) -> str:
         return [f"{mark} {printable(line)}" for line in lines]
 
     renames = comments(*(_RENAME + each for each in contents.renames))
-    points = comments(*(f"Accepted: {_point(doubt)}" for doubt in contents.doubts if accept))
-    if not accept:
-        points += comments(*[_HOW_TO_CONFIRM] * bool(contents.doubts))
-        refusals = [printable(f"confirm: {_point(doubt)}") for doubt in contents.doubts]
-        points += (
-            f"-- refuse: {r}" if contents.is_sql else f"step.refuse({r!r})" for r in refusals
-        )
-        renames += comments(*[_HOW_TO_ACCEPT] * bool(contents.hazards))
+    if accept:
+        points = comments(*(f"Accepted: {_point(doubt)}" for doubt in contents.doubts))
+    else:
+        points = comments(_HOW_TO_CONFIRM) if contents.doubts else []
+        for doubt in contents.doubts:
+            why = printable(f"confirm: {_point(doubt)}")
+            points.append(f"-- refuse: {why}" if contents.is_sql else f"step.refuse({why!r})")
+        if contents.hazards:
+            renames += comments(_HOW_TO_ACCEPT)
     label = "hazard" if accept else "unaccepted hazard"
     labels = {
         number: comments(*(f"{label}: {each.kind} {each.name}" for each in found))
@@ -79,7 +84,7 @@ def _point(doubt: Doubt) -> str:
 def _sql(
     contents: Contents, ddl: Ddl, notes: list[str], points: list[str], labels: dict[int, list[str]]
 ) -> str:
-    online = ["-- transaction: none"] * any(change.is_online for change in contents.changes)
+    online = ["-- transaction: none"] if contents.is_online else []
     paragraphs = [
         [f"-- {contents.title}", *notes, *online],
         [*points, *map(allowing, contents.losses)],
@@ -91,9 +96,10 @@ def _sql(
 def _python(
     contents: Contents, ddl: Ddl, notes: list[str], points: list[str], labels: dict[int, list[str]]
 ) -> str:
-    online = ['transaction = "none"'] * any(change.is_online for change in contents.changes)
+    online = ['transaction = "none"'] if contents.is_online else []
     lines = [*points, *(f"step.allow_loss({_literal(name)})" for name in contents.losses)]
-    lines += [""] * bool(lines)
+    if lines:
+        lines.append("")
     for number, change in enumerate(contents.changes):
         columns = f", columns={dict(change.columns)!r}" if change.columns else ""
         verb = "rebuild" if change.rebuilds else "execute"

@@ -68,7 +68,7 @@ class AlterTable:
             *self._options(),
         ]
         partitioning, apart = self._partitioning()
-        statements = [self._statement(actions, partitioning)] * bool(actions or partitioning)
+        statements = [self._statement(actions, partitioning)] if actions or partitioning else []
         bare = [c for c in change.new.columns if NO_DEFAULT in traits(c) and self._is_written(c)]
         if bare:
             statements.append(
@@ -90,14 +90,18 @@ class AlterTable:
     def _statement(self, actions: list[str], rest: str = "") -> str:
         if len(actions) + bool(rest) == 1:
             return f"{self._head} {''.join(actions)}{rest}"
-        return self._head + ",".join(f"\n  {each}" for each in actions) + f"\n  {rest}" * bool(rest)
+        sql = self._head + ",".join(f"\n  {each}" for each in actions)
+        return f"{sql}\n  {rest}" if rest else sql
 
     def _settings(self) -> dict[str, str]:
         """Under which the server's rendering means what it meant."""
         table = self._change.new
-        needed = {SQL_MODE: creation.ANY_DATE + ",STRICT_ALL_TABLES"}
-        needed = needed if creation.has_odd_date(table.sql + self._change.old.sql) else {}
-        return needed | ({TIME_ZONE: "+00:00"} if tables.has_fixed_moment(table) else {})
+        needed = {}
+        if creation.has_odd_date(table.sql + self._change.old.sql):
+            needed[SQL_MODE] = creation.ANY_DATE + ",STRICT_ALL_TABLES"
+        if tables.has_fixed_moment(table):
+            needed[TIME_ZONE] = "+00:00"
+        return needed
 
     def _is_written(self, column: Column) -> bool:
         change = self._change
@@ -114,8 +118,12 @@ class AlterTable:
         still = {key for start, _, size in blocks for key in kept[start : start + size]}
         is_placed = change.is_reordered or bool(remade)
         for number, column in enumerate(change.new.columns):
-            place = f" AFTER {quote(change.new.columns[number - 1].name)}" if number else " FIRST"
-            place *= is_placed and column.key not in still
+            if not is_placed or column.key in still:
+                place = ""
+            elif number == 0:
+                place = " FIRST"
+            else:
+                place = f" AFTER {quote(change.new.columns[number - 1].name)}"
             definition = self._has[column.key]
             if column.key not in kept:
                 yield f"ADD COLUMN {definition}{place}"
@@ -153,7 +161,8 @@ class AlterTable:
         if _VERSIONING in old.sql and _VERSIONING not in new.sql:
             rows = f"SELECT count(*) FROM {quote(old.name)}"
             history = f"SELECT ({rows} FOR SYSTEM_TIME ALL) - ({rows})"
-            yield Doubt(f"table {old.name} loses the history of its rows", old.name, history)
+            text = f"table {old.name} loses the history of its rows"
+            yield Doubt(text, old.name, history, shows_count=True)
 
     def _partitioning(self) -> tuple[str, list[str]]:
         """What ends the one statement, and what cannot share it."""
@@ -163,7 +172,9 @@ class AlterTable:
         )
         if old.endswith(")") and new.startswith(f"{old[:-1]}, PARTITION "):
             return "", [f"{self._head} ADD PARTITION ({new[len(old) + 1 :]}"]
-        return new or "REMOVE PARTITIONING" * bool(old), []
+        if old and not new:
+            return "REMOVE PARTITIONING", []
+        return new, []
 
 
 def _definitions(table: Object) -> dict[str, str]:

@@ -94,12 +94,13 @@ def _others(session: MysqlSession, objects: Catalog, is_whole: bool) -> Iterator
     present = settings.defaults(session)
     # The whole store's script may be loaded into a new database, which has the server's default.
     usual = present[COLLATION]
-    current = (
-        usual if not is_whole or usual == session.value("SELECT @@GLOBAL.collation_server") else ""
-    )
+    current = usual
+    if is_whole and usual != session.value("SELECT @@GLOBAL.collation_server"):
+        current = ""
     for needed, group in groupby(objects, lambda item: _needed(item, present)):
-        if (collation := needed.get(COLLATION, current)) != current:
-            yield f"ALTER DATABASE COLLATE {(current := collation)}"
+        if needed.get(COLLATION, current) != current:
+            current = needed[COLLATION]
+            yield f"ALTER DATABASE COLLATE {current}"
         own = {name: value for name, value in needed.items() if name != COLLATION}
         yield from creation.under(own, [_creating(session, item) for item in group])
     if current not in ("", usual):

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Ddl, Hazard, Risk
+from layout.engines.ddl import Hazard, Risk
 from layout.engines.mysql.ddl import widening
 from layout.model.alteration import traits
 from layout.model.catalog import Object
 from layout.sql.alter import Action, RedefineColumn
 from layout.sql.head import name_after
 from layout.sql.statement import Statement
+
+if TYPE_CHECKING:
+    from layout.engines.mysql.ddl.plan import Ddl
 
 _COPY = Risk.REWRITES_TABLE, Risk.BLOCKS_WRITES
 _REBUILD, _LOCK = _COPY[:1], _COPY[1:]
@@ -41,8 +45,10 @@ def among(ddl: Ddl, step: Sequence[Statement]) -> Iterator[Hazard]:
         for action in statement.actions:
             kinds, why = _of(action, old, new)
             yield from (Hazard(kind, old.name, why, statement) for kind in kinds)
+        if statement.verb != "ALTER":
+            continue
         words = " ".join(token.word for token in statement.tokens)
-        for form, kind, why in _OF_PARTITIONS if statement.verb == "ALTER" else ():
+        for form, kind, why in _OF_PARTITIONS:
             if re.search(form, words):
                 yield Hazard(kind, old.name, why, statement)
 

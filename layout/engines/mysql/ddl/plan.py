@@ -13,7 +13,7 @@ from layout.engines.mysql.catalog.inspect import modes_of
 from layout.engines.mysql.ddl import creation, hazards, widening
 from layout.engines.mysql.ddl.alter import INDEX, AlterTable
 from layout.engines.mysql.scratch import script
-from layout.engines.mysql.session import quote
+from layout.engines.mysql.session import MysqlSession, quote
 from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Catalog, Clause, Column, Object
 from layout.model.errors import UnplannableError, UpgradeError
@@ -24,17 +24,21 @@ _STAGES = {"trigger": Stage.FILL, "event": Stage.FINISH}
 
 
 class Ddl(ddl.Ddl):
+    session: MysqlSession
+
     def __init__(
         self,
-        session: object,
+        session: MysqlSession,
         old: Catalog,
         new: Catalog,
         is_online: bool = False,
         program: script.MysqlProgram | None = None,
+        *,
+        is_repair: bool = False,
     ) -> None:
         self._store = old
         self._altered: set[str] = set()  # the keys of the tables that the changes so far have done
-        super().__init__(session, old, new, is_online, program)
+        super().__init__(session, old, new, is_online, program, is_repair=is_repair)
 
     def units(self, catalog: Catalog) -> Catalog:
         """A table's indexes are among its clauses, since one ALTER TABLE changes them all. What
@@ -42,7 +46,7 @@ class Ddl(ddl.Ddl):
         indexes = defaultdict(list)
         for index in (item for item in catalog if item.type == "index"):
             kind, _, parts = index.clauses[0].text.partition("(")
-            name = index.key.removeprefix(f"{index.table}.") * ("(" not in index.key)
+            name = "" if "(" in index.key else index.key.removeprefix(f"{index.table}.")
             text = f"{kind}INDEX {quote(index.name)} ({parts}"
             indexes[index.table].append(Clause(INDEX, index.clauses[0].meaning, text, name))
         found = [item for item in catalog if item.type == "table"]
@@ -112,7 +116,7 @@ class Ddl(ddl.Ddl):
             return ""
         words = own[0].words | {token.word for token in self.dialect.tokens(item.sql)}
         is_moved = any("RENAME" in each.words for each in statements)
-        return "" if is_moved or words & {"FOLLOWS", "PRECEDES"} else str(own[0].sql)
+        return "" if is_moved or words & {"FOLLOWS", "PRECEDES"} else own[0].sql
 
     def _as_written(self, item: Object) -> str:
         """A table's own statement, if that says it all. Unlike the server's rendering, it leaves
@@ -145,10 +149,10 @@ class Ddl(ddl.Ddl):
                 yield Change(Stage.DETACH, f"ALTER TABLE {name} DROP FOREIGN KEY {label}")
         if item.type == "sequence":
             used = f"SELECT count(*) FROM {name} WHERE next_not_cached_value <> start_value"
-            doubts = [
-                Doubt(f"sequence {item.name} is dropped with its counter", item.name, used, False)
-            ]
-        condition = " IF EXISTS" * (item.type == "package body")  # it goes with its package
+            text = f"sequence {item.name} is dropped with its counter"
+            doubts = [Doubt(text, item.name, used, is_loss=False)]
+        # A package's body goes with the package.
+        condition = " IF EXISTS" if item.type == "package body" else ""
         yield Change(Stage.DROP, f"DROP {item.type.upper()}{condition} {name}", doubts)
 
     def can_alter(self, change: Alteration) -> bool:
@@ -161,11 +165,8 @@ class Ddl(ddl.Ddl):
             self._altered.add(new.key)
             return changes
         if new.type == "sequence":
-            return [
-                Change(
-                    Stage.BUILD, "ALTER" + new.sql.removeprefix("CREATE").partition(" ENGINE=")[0]
-                )
-            ]
+            definition = new.sql.removeprefix("CREATE").partition(" ENGINE=")[0]
+            return [Change(Stage.BUILD, f"ALTER{definition}")]
         view = new._replace(sql=new.sql.replace("CREATE", "CREATE OR REPLACE", 1))
         return self.create(view)
 

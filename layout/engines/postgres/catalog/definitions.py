@@ -148,7 +148,9 @@ def creation(facts: Sequence[Fact]) -> str:
     body = ",".join(f"\n    {line}" for line in [*lines, *constraints])
     last = ("INHERITS", "PARTITION BY", "SERVER")
     tail = "".join(f" {said[kind]}" for kind in last if kind in said)
-    return f"{head}{' AS' * (said['form'] == 'TYPE')} ({body}\n){tail}"
+    if said["form"] == "TYPE":
+        head += " AS"
+    return f"{head} ({body}\n){tail}"
 
 
 def alterations(facts: Sequence[Fact]) -> Iterator[str]:
@@ -174,11 +176,17 @@ def alterations(facts: Sequence[Fact]) -> Iterator[str]:
             yield f"ALTER TABLE {fact.in_sql(fact.table)} {fact.text} {subject}"
 
 
+def privileges_among(facts: Iterable[Fact]) -> list[Fact]:
+    """In the order in which to run them. An object that has been given away takes no GRANT."""
+    found = (fact for fact in facts if fact.is_privilege)
+    return sorted(found, key=lambda fact: fact.kind == "owner")
+
+
 def addition(fact: Fact, verb: str = "SET") -> str:
     """Add a constraint to an object that exists, or a clause to one of its columns."""
     kind, name = fact.type.upper(), fact.in_sql(fact.name)
     if fact.column:
-        only = "ONLY " * (fact.type == "table")
+        only = "ONLY " if fact.type == "table" else ""
         return f"ALTER {kind} {only}{name} ALTER COLUMN {sql_name(fact.column)} {verb} {fact.text}"
     return f"ALTER {kind} {name} ADD {constraint(fact)}"
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import counters, lookups
 from layout.engines.postgres.ddl.lookups import bare, in_sql, said
@@ -13,6 +14,9 @@ from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Column, Object
 from layout.model.text import fold
 from layout.sql.tokens import literal
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 _TYPE = re.compile(r"([^(]*?)(?:\((\d+)(?:,(-?\d+))?\)(.*))?")
 _LADDERS = (
@@ -108,7 +112,8 @@ def changes(ddl: Ddl, change: Alteration) -> Iterator[Change]:
 
 def _only(ddl: Ddl, table: Object) -> str:
     """For a change that each of its children makes for itself, or not."""
-    return f"ALTER TABLE {'ONLY ' * any(lookups.children(ddl.new, table))}{in_sql(table)}"
+    only = "ONLY " if any(lookups.children(ddl.new, table)) else ""
+    return f"ALTER TABLE {only}{in_sql(table)}"
 
 
 def _changed(ddl: Ddl, table: Object, old: Column, new: Column) -> Iterator[Change]:
@@ -160,13 +165,12 @@ def _using(old: Column, new: Column, is_remade: bool) -> str:
     same_shape = old.type.endswith("]") == new.type.endswith("]")
     if same_shape and (after in _TEXTS or (is_alike and not is_remade)):
         return ""
-    name, is_direct = (
-        sql_name(new.name),
-        before in _TEXTS or {before, after} == {"boolean", "integer"},
-    )
+    name = sql_name(new.name)
     if new.type.endswith("]") and not same_shape:
         return f"USING CASE WHEN {name} IS NOT NULL THEN ARRAY[{name}]::{after}[] END"
-    return f"USING {name}{'::text' * (not is_direct)}::{_parts(new.type)[0]}"
+    is_direct = before in _TEXTS or {before, after} == {"boolean", "integer"}
+    value = name if is_direct else f"{name}::text"
+    return f"USING {value}::{_parts(new.type)[0]}"
 
 
 def _required(ddl: Ddl, table: Object, column: Column) -> Iterator[Change]:
@@ -190,7 +194,9 @@ def _identity(ddl: Ddl, table: Object, old: Column, new: Column) -> Iterator[Cha
         options = [after.partition(" AS ")[0], *_OPTION.findall(after)]
         options.append("CYCLE" if "CYCLE" in after else "NO CYCLE")
         doubts = counters.restart(ddl, before, after, f"{table.name}.{new.name}", sequence)
-        settings = " ".join(f"SET {option}" for option in options) + " RESTART" * bool(doubts)
+        settings = " ".join(f"SET {option}" for option in options)
+        if doubts:
+            settings += " RESTART"
         yield Change(Stage.BUILD, f"{head} {settings}", doubts)
         return
     sequences = (ddl.old[each] for each in ddl.going if each[0] == "sequence")

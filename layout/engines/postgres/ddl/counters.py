@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl.lookups import bare, in_sql, said
-from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.statement import spelled
-from layout.engines.program import added
+from layout.engines.program import Program, added
 from layout.model.alteration import traits
 from layout.model.catalog import Catalog, Column, Object
 from layout.sql.statement import Statement
 from layout.sql.tokens import STRING, literal
 
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
+
 _BOUNDS = re.compile(r"START WITH (\S+) INCREMENT BY \S+ MINVALUE (\S+) MAXVALUE (\S+)")
 _COUNTER = "SELECT pg_catalog.pg_sequence_last_value(pg_catalog.to_regclass({}))"
 
 
-def settings(ddl: Ddl, earlier: PostgresProgram | None, created: Catalog) -> Iterator[Change]:
+def settings(ddl: Ddl, earlier: Program | None, created: Catalog) -> Iterator[Change]:
     """The statements that set a counter, after the seed rows. One that is in use is set only by a
     statement that is new in this version."""
     fresh = {*added(earlier.statements, ddl.program.statements)} if earlier else set()

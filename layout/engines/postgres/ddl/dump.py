@@ -66,7 +66,9 @@ def dump(session: PostgresSession, objects: Catalog, filled: Catalog) -> str:
     writer, omitted = _Writer(session, objects), _mappings(session, objects)
     if problems := [problem for item in objects for problem in writer.problems(item)]:
         raise _cannot(session, "; ".join(problems))
-    statements = ["SET check_function_bodies = off"] * any(o.type in _ROUTINES for o in objects)
+    statements = []
+    if any(item.type in _ROUTINES for item in objects):
+        statements.append("SET check_function_bodies = off")
     statements += writer.creations()
     later = writer.alterations()
     keys = [sql for sql in later if " FOREIGN KEY (" in sql]  # these may need a unique index
@@ -76,8 +78,7 @@ def dump(session: PostgresSession, objects: Catalog, filled: Catalog) -> str:
             omitted.append(unreadable(table.name))
         statements += rows or ()
     statements += [*writer.refreshes(), *writer.attachments(), *keys]
-    grants = (fact for fact in definitions.facts_of(objects) if fact.is_privilege)
-    statements += (fact.text for fact in sorted(grants, key=lambda fact: fact.kind == "owner"))
+    statements += (f.text for f in definitions.privileges_among(definitions.facts_of(objects)))
     notes = [f"-- Left out: {' '.join(item.split())}" for item in omitted]
     text = "\n\n".join([*notes, *(f"{sql};" for sql in statements)]) + "\n"
     if session.options.scratch and writer.is_whole:
@@ -285,9 +286,12 @@ def _rows(session: PostgresSession, table: Object) -> list[str] | None:
         session.configure(_PORTABLE_VALUES)
         columns = session.run(_COLUMNS, [name])
         literals = {quote(column): f"quote_nullable({quote(column)})" for column, *_ in columns}
-        clause = "OVERRIDING SYSTEM VALUE" * any(is_identity for _, is_identity, _ in columns)
+        has_identity = any(is_identity for _, is_identity, _ in columns)
+        clause = "OVERRIDING SYSTEM VALUE" if has_identity else ""
         statements = insertion(session, name, name, literals, clause)
-        for column in [column for column, _, sequence in columns if sequence and statements]:
+        if not statements:
+            return []
+        for column in [column for column, _, sequence in columns if sequence]:
             sequence = f"pg_get_serial_sequence({literal(name)}, {literal(column)})"
             last = f"greatest(max({quote(column)}), 1)"
             statements.append(f"SELECT setval({sequence}, {last}) FROM {name}")

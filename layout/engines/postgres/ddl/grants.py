@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Doubt, Stage
-from layout.engines.postgres.catalog.definitions import OF_PRIVILEGES
+from layout.engines.ddl import Change, Doubt, Stage
+from layout.engines.postgres.catalog.definitions import OF_PRIVILEGES, privileges_among
 from layout.engines.postgres.ddl.lookups import bare
-from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.statement import is_about_privileges, is_about_roles, spelled
-from layout.engines.program import added
+from layout.engines.program import Program, added
 from layout.model.alteration import Alteration
 from layout.model.catalog import Catalog, Object
 from layout.model.text import fold
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 KINDS = tuple(OF_PRIVILEGES.values())
 
@@ -36,8 +39,7 @@ def undoing(grant: str) -> str:
 
 def of_new(ddl: Ddl, item: Object) -> Iterator[Change]:
     """Those that are compared. Whoever runs the step owns what it creates."""
-    facts = sorted((f for f in item.facts if f.is_privilege), key=lambda f: f.kind == "owner")
-    for fact in facts:
+    for fact in privileges_among(item.facts):
         if fact.kind != "owner" or fact.label not in ("CURRENT_ROLE", _runner(ddl)):
             yield Change(Stage.FINISH, fact.text)
 
@@ -50,14 +52,15 @@ def altered(ddl: Ddl, change: Alteration) -> Iterator[Change]:
     for clause in (each for each in change.lost if each.kind == "privileges"):
         # What someone has set in a store goes only with consent, unless it opened it to everyone.
         is_open = clause.text.endswith(" TO PUBLIC")
-        doubt = Doubt(f"this is undone: {clause.text}", change.old.name, "SELECT -1")
-        yield Change(
-            Stage.FINISH, undoing(clause.text), [] if is_open or ddl.is_online else [doubt]
-        )
+        doubts = []
+        if ddl.is_repair and not is_open:
+            text = f"this is undone: {clause.text}"
+            doubts.append(Doubt(text, change.old.name, always_needs_consent=True))
+        yield Change(Stage.FINISH, undoing(clause.text), doubts)
     yield from (Change(Stage.FINISH, each.text) for each in change.gained if each.kind in KINDS)
 
 
-def uncompared(ddl: Ddl, earlier: PostgresProgram | None, created: Catalog) -> Iterator[Change]:
+def uncompared(ddl: Ddl, earlier: Program | None, created: Catalog) -> Iterator[Change]:
     """The statements that are new, and those that concern an object which is."""
     program, names = ddl.program, {fold(bare(item)) for item in created}
     new = {*added(earlier.statements, program.statements)} if earlier else set()
@@ -66,7 +69,7 @@ def uncompared(ddl: Ddl, earlier: PostgresProgram | None, created: Catalog) -> I
     for statement in program.statements:
         words = spelled(statement)
         subject = ddl.mentions(words.partition(" on ")[2] or words)
-        is_compared = ("owners" if " owner to " in words else "grants") in program.also
+        is_compared = ("owners" if " owner to " in words else "grants") in ddl.also_compare
         is_grant = is_about_privileges(statement) and statement.verb not in ("SET", "RESET")
         is_unseen = _SETTING.match(words) or (is_grant and not is_compared)
         if is_unseen and (statement in new or names & subject):

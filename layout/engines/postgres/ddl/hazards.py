@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Ddl, Hazard, Risk
+from layout.engines.ddl import Hazard, Risk
 from layout.engines.postgres.ddl import columns, counters, indexes, lookups, types
 from layout.engines.postgres.statement import is_concurrent, spelled, spelling
 from layout.model.catalog import Object
@@ -13,6 +14,9 @@ from layout.model.text import fold
 from layout.sql.alter import Action, AddColumn, AlterColumn
 from layout.sql.statement import Statement
 from layout.sql.tokens import Tokens, at, find
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 _IS_VOLATILE = "SELECT bool_or(provolatile = 'v') FROM pg_catalog.pg_proc WHERE proname = %s"
 _SCANS = (

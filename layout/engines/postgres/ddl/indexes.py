@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Stage
+from layout.engines.ddl import Change, Stage
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import lookups
 from layout.engines.postgres.ddl.lookups import bare, in_sql, is_in_use, is_partitioned, said
@@ -15,6 +16,9 @@ from layout.model.text import fold
 from layout.sql.head import name_after
 from layout.sql.statement import Statement
 from layout.sql.tokens import Tokens, at, find
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 
 def create(ddl: Ddl, item: Object) -> Iterator[Change]:
@@ -54,8 +58,10 @@ def _as_written(ddl: Ddl, index: Object) -> Statement | None:
 def _share(ddl: Ddl, index: Object, partition: Object) -> Statement | None:
     """The statement of a partition's index that has become part of its parent's, and so is no
     object of its own."""
+    if not lookups.keeps_its_names(ddl):
+        return None
     shape = _shape(ddl.dialect.tokens(index.sql))
-    for each in ddl.program.statements if lookups.keeps_its_names(ddl) else ():
+    for each in ddl.program.statements:
         is_on_it = each.verb == "CREATE" and name_after(each.tokens, "ON") == bare(partition)
         if each.kind == "index" and each.head.key and is_on_it and _shape(each.tokens) == shape:
             return None if any(_is_named(item, each) for item in ddl.new.values()) else each

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Ddl
 from layout.engines.postgres.statement import is_about_privileges, path_set_by
 from layout.model.catalog import Object
 from layout.model.text import fold
 from layout.sql.statement import Statement
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 Objects = dict[tuple[str, str], Object]
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import grants
@@ -13,6 +14,9 @@ from layout.engines.postgres.ddl.lookups import bare, in_sql, origin, said
 from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Object
 from layout.model.errors import UnplannableError
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 _ON_TABLES = ("trigger", "rule", "policy")
 _STAGES = {
@@ -28,7 +32,9 @@ def create(ddl: Ddl, item: Object) -> Iterator[Change]:
     stage, sql = _STAGES.get(item.type, Stage.BUILD), definitions.creation(item.facts)
     if item.type == "extension" or "presence" in said(item):
         written = origin(ddl, item)  # only that has its schema, or anything but its name
-        if not (sql := written.sql if written else sql):
+        if written:
+            sql = written.sql
+        if not sql:
             raise UnplannableError(f"no one statement creates {item.type} {item.name}.")
     for each in filter(None, [sql, *definitions.alterations(item.facts)]):
         yield Change(stage, each)
@@ -64,15 +70,15 @@ def drop(ddl: Ddl, item: Object) -> Iterator[Change]:
 
 def _of_repair(ddl: Ddl, item: Object, how: str) -> list[Doubt]:
     """One that is made again under its name would pass the proof, whatever it was before."""
-    is_drift = not ddl.is_online and ddl.new.get(item.identity) != item
+    is_drift = ddl.is_repair and ddl.new.get(item.identity) != item
     if is_drift and item.type == "policy":
         text = f"policy {bare(item)} on {item.table} is {how}"
-        return [Doubt(text, f"{item.table}.{bare(item)}", "SELECT -1")]
+        return [Doubt(text, f"{item.table}.{bare(item)}", always_needs_consent=True)]
     if is_drift and said(item).get("form") == "MATERIALIZED VIEW":
         is_filled = "SELECT relispopulated FROM pg_catalog.pg_class WHERE oid = %s::regclass"
         if ddl.session.value(is_filled, [in_sql(item)]):
             text = f"materialized view {item.name} is {how} with its rows"
-            return [Doubt(text, item.name, ddl.counting(item))]
+            return [Doubt(text, item.name, ddl.counting(item), shows_count=True)]
     return []
 
 
@@ -108,7 +114,8 @@ def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
         yield Change(stage, _POLICY.sub(r"ALTER \1\3", sql), _of_repair(ddl, old, "changed"))
     elif new.type == "publication":
         options = sql.partition(" WITH (")[2].removesuffix(")")
-        options += ", publish_via_partition_root = false" * ("via_partition" not in options)
+        if "via_partition" not in options:
+            options += ", publish_via_partition_root = false"
         yield Change(stage, f"ALTER PUBLICATION {sql_name(bare(new))} SET ({options})")
     elif sql != definitions.creation(old.facts):
         yield Change(stage, sql.replace("CREATE", "CREATE OR REPLACE", 1))

@@ -24,6 +24,7 @@ from layout.engines.postgres.ddl import (
 from layout.engines.postgres.ddl.lookups import said
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.session import PostgresSession
+from layout.engines.program import Program
 from layout.model.alteration import Alteration
 from layout.model.catalog import Catalog, Column, Object
 from layout.model.text import fold
@@ -44,6 +45,7 @@ _IN_LIST = re.compile(
 
 
 class Ddl(ddl.Ddl):
+    session: PostgresSession
     places_columns = False
     usual_collation = 'COLLATE "default"'
 
@@ -54,16 +56,21 @@ class Ddl(ddl.Ddl):
         new: Catalog,
         is_online: bool = False,
         program: PostgresProgram | None = None,
+        *,
+        is_repair: bool = False,
     ) -> None:
         self._store = old
-        super().__init__(session, old, new, is_online, program)
+        self.also_compare = program.also if program else ()
+        super().__init__(session, old, new, is_online, program, is_repair=is_repair)
         self._renames = list(objects.renamed(self)) if program else []
 
     def units(self, catalog: Catalog) -> Catalog:
-        also = self.program.also if self.program else ()
+        also = self.also_compare
         kept = privileges.kept(privileges.resolved(catalog, self._store) if also else catalog, also)
         detailed = [o if o.clauses else normalise.detailed(self.session, [o])[0] for o in kept]
-        return sorted(detailed, key=lambda item: item.type in _LATE and 1 + _LATE.index(item.type))
+        return sorted(
+            detailed, key=lambda item: _LATE.index(item.type) if item.type in _LATE else -1
+        )
 
     def name(self, name: str) -> str:
         return definitions.sql_name(name)
@@ -114,9 +121,9 @@ class Ddl(ddl.Ddl):
         is_attached = to.key in (dependent.table, *dependent.parents) and to.type == "table"
         if not (is_attached or (dependent.identity, to.identity) in self._needs):
             return False
-        if dependent.type == "sequence" or not columns:
-            return dependent.type != "sequence"
-        return tables.is_in_the_way(self, dependent, to, columns)
+        if dependent.type == "sequence":
+            return False
+        return not columns or tables.is_in_the_way(self, dependent, to, columns)
 
     def create(self, item: Object) -> Iterator[Change]:
         yield from _as_one_writes(self, item, _WRITERS.get(item.type, objects).create(self, item))
@@ -143,7 +150,7 @@ class Ddl(ddl.Ddl):
     def seed(self, statement: Statement) -> list[str]:
         return tables.copied(statement) if statement.verb == "COPY" else [statement.sql]
 
-    def finish(self, earlier: PostgresProgram | None, created: Catalog) -> Iterator[Change]:
+    def finish(self, earlier: Program | None, created: Catalog) -> Iterator[Change]:
         yield from (Change(Stage.DETACH, sql) for sql in self._renames)
         routines = (o for o in self.new.values() if o.type in ("function", "procedure"))
         if any(item in created or self.old.get(item.identity) != item for item in routines):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import Fact, sql_name
 from layout.engines.postgres.ddl import columns, lookups
@@ -16,6 +17,9 @@ from layout.model.errors import UnplannableError
 from layout.model.text import fold
 from layout.sql.statement import Statement
 from layout.sql.tokens import find, literal
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 KEYS = ("PRIMARY KEY", "UNIQUE")
 
@@ -119,16 +123,17 @@ def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
             Stage.DETACH, sql if "partition bound" in old else f"{head} NO INHERIT {parent}"
         )
     for kind in (each for each in _UNDOING if each in lost):
-        doubt = Doubt(
-            f"the {kind} of {change.old.name} is turned off", change.old.name, "SELECT -1"
-        )
-        is_drift = kind.endswith("row security") and not ddl.is_online
-        yield Change(Stage.DETACH, f"{head} {_UNDOING[kind]}", [doubt] * is_drift)
+        doubts = []
+        if ddl.is_repair and kind.endswith("row security"):
+            text = f"the {kind} of {change.old.name} is turned off"
+            doubts.append(Doubt(text, change.old.name, always_needs_consent=True))
+        yield Change(Stage.DETACH, f"{head} {_UNDOING[kind]}", doubts)
     constraints = _Constraints(ddl, change)
     yield from constraints.drops()
     yield from columns.changes(ddl, change)
     if old["form"] != new["form"]:
-        yield Change(Stage.BUILD, f"{head} SET {'UN' * ('UNLOGGED' in new['form'])}LOGGED")
+        persistence = "UNLOGGED" if "UNLOGGED" in new["form"] else "LOGGED"
+        yield Change(Stage.BUILD, f"{head} SET {persistence}")
     yield from constraints.additions()
     for parent in _parents(change.new, change.gained, is_moved and "partition bound" in new):
         sql = f"ALTER TABLE {parent} ATTACH PARTITION {in_sql(change.new)} "
@@ -146,9 +151,10 @@ def _parents(table: Object, among: Sequence[Clause], every: bool) -> list[str]:
 
 def _less_inherited(ddl: Ddl, change: Alteration) -> Alteration:
     """Without what the server passes down from a parent that it keeps."""
-    is_moved = any(clause.kind == "partition bound" for clause in change.lost)
+    if any(clause.kind == "partition bound" for clause in change.lost):
+        return change
     left = {clause.target for clause in change.lost if clause.kind == "parent"}
-    for key in () if is_moved else {*change.old.parents} & {*change.new.parents} - left:
+    for key in {*change.old.parents} & {*change.new.parents} - left:
         old, new = (lookups.table(side, key) for side in (ddl.old, ddl.new))
         if not (old and new):
             continue
@@ -186,10 +192,12 @@ def _passed_down(own: Column, before: Column | None, after: Column, *, is_new: b
     theirs, mine = traits(after), traits(own)
     kept = {kind: clause for kind, clause in theirs.items() if kind != "IDENTITY"}
     was_required = before is not None and "NOT NULL" in traits(before)
-    for kind in () if is_new else ("DEFAULT", "NOT NULL", "IDENTITY"):
-        if kind != "NOT NULL" or (kind in theirs) == was_required:
-            kept.pop(kind, None)
-            kept |= {kind: mine[kind]} if kind in mine else {}
+    if not is_new:
+        for kind in ("DEFAULT", "NOT NULL", "IDENTITY"):
+            if kind != "NOT NULL" or (kind in theirs) == was_required:
+                kept.pop(kind, None)
+                if kind in mine:
+                    kept[kind] = mine[kind]
     return after._replace(clauses=tuple(kept.values()))
 
 
@@ -268,13 +276,14 @@ class _Constraints:
         taken = {f.label for f in self._change.old.facts if f not in self._lost}
         for before, after in self._change.renamed:
             old, new = _fact_of(self._change.old, before), _fact_of(self._change.new, after)
-            taken = taken - {old.label} | {new.label} if old and new else taken
+            if old and new:
+                taken.discard(old.label)
+                taken.add(new.label)
         taken |= {old.label for old in self._swaps.values()}
         for fact in self._gained:
             label = fact.label
-            while (
-                label in taken and fact not in self._swaps
-            ):  # the server numbers the names that it makes up
+            # The server numbers the names that it makes up.
+            while label in taken and fact not in self._swaps:
                 label = lookups.suffixed(label, "1")
             taken.add(label)
             yield from self._addition(fact._replace(label=label), self._swaps.get(fact))
@@ -316,4 +325,4 @@ def copied(copy: Statement) -> list[str]:
     rows = [", ".join(map(value, line.removesuffix("\r").split("\t"))) for line in lines]
     target = copy.sql[copy.tokens[1].start : copy.tokens[start].start]
     values = ",\n    ".join(f"({row})" for row in rows)
-    return [f"INSERT INTO {target}OVERRIDING SYSTEM VALUE VALUES\n    {values}"] * bool(rows)
+    return [f"INSERT INTO {target}OVERRIDING SYSTEM VALUE VALUES\n    {values}"] if rows else []

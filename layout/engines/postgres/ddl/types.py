@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import counters, lookups
@@ -14,6 +15,9 @@ from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Column, Object
 from layout.model.text import fold
 from layout.sql.tokens import STRING, literal
+
+if TYPE_CHECKING:
+    from layout.engines.postgres.ddl.plan import Ddl
 
 _DOMAIN = re.compile(r"(.*?)(?: (DEFAULT .*?))?( NOT NULL)?", re.DOTALL)
 
@@ -64,7 +68,9 @@ def _drop_sequence(ddl: Ddl, item: Object) -> Iterator[Change]:
     if table and (table.identity in ddl.going or not stays or "IDENTITY" in traits(stays[0])):
         return  # its column takes it along, or takes its counter over
     used = f"SELECT count(*) FROM {in_sql(item)} WHERE is_called"
-    doubt = Doubt(f"sequence {item.name} is dropped with its counter", item.name, used, False)
+    doubt = Doubt(
+        f"sequence {item.name} is dropped with its counter", item.name, used, is_loss=False
+    )
     yield Change(Stage.DROP, f"DROP SEQUENCE {in_sql(item)}", [doubt])
 
 
@@ -146,9 +152,12 @@ def _sequence(ddl: Ddl, change: Alteration) -> Iterator[Change]:
     head = f"ALTER SEQUENCE {name}"
     if old["definition"] != new["definition"]:
         options = new["definition"].removeprefix(f"CREATE SEQUENCE {name} ")
-        options += " NO CYCLE" * (old["definition"].endswith("CYCLE") and "CYCLE" not in options)
+        if old["definition"].endswith("CYCLE") and "CYCLE" not in options:
+            options += " NO CYCLE"
         doubts = counters.restart(ddl, old["definition"], options, change.new.name, literal(name))
-        yield Change(Stage.BUILD, f"{head} {options}{' RESTART' * bool(doubts)}", doubts)
+        if doubts:
+            options += " RESTART"
+        yield Change(Stage.BUILD, f"{head} {options}", doubts)
     if old.get("persistence") != new.get("persistence"):
         yield Change(Stage.BUILD, new.get("persistence") or f"{head} SET LOGGED")
     if old.get("OWNED BY") != new.get("OWNED BY"):

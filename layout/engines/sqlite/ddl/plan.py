@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from layout.engines import ddl
 from layout.engines.base import Options
 from layout.engines.ddl import Change, Doubt, Hazard, Risk, Stage
+from layout.engines.program import Program
 from layout.engines.sqlite.catalog.grammar import Scope
 from layout.engines.sqlite.catalog.grammar.meaning import CLOCKS
 from layout.engines.sqlite.catalog.standins import StandIns
@@ -48,7 +49,7 @@ class Ddl(ddl.Ddl):
     def counting(self, table: Object) -> str:
         virtual = _virtual(table)
         is_contentless = virtual and virtual.options.get("content") == ""
-        return "SELECT -1" if is_contentless else super().counting(table)
+        return "" if is_contentless else super().counting(table)
 
     def may_convert(self, old: Column, new: Column) -> bool:
         before, after = (column.storage.split()[0] for column in (old, new))
@@ -91,12 +92,14 @@ class Ddl(ddl.Ddl):
     def _refill(self, old: VirtualTable, new: VirtualTable, sql: str) -> list[Change]:
         """A virtual table cannot be altered, so its rows wait in a temporary one."""
         name, shared = self.name(new.name), _shared(old, new)
-        columns = ", ".join(["rowid"] * (new.module in FULL_TEXT) + [*map(self.name, shared)])
+        rowid = ["rowid"] if new.module in FULL_TEXT else []
+        columns = ", ".join([*rowid, *map(self.name, shared)])
         doubts = [
             Doubt(
                 f"column {old.name}.{column} is dropped with its values",
                 f"{old.name}.{column}",
                 f"SELECT count({self.name(column)}) FROM {name}",
+                shows_count=True,
             )
             for column in old.columns
             if column not in shared and not _content(old)
@@ -117,7 +120,8 @@ class Ddl(ddl.Ddl):
         for statement in self.program.statements:
             if (statement.verb, statement.head.key) == ("INSERT", name):
                 columns = [fold(each[0].value) for each in split(inside(statement.tokens)) if each]
-                yield from [statement.sql] * (columns == [name, "rank"])
+                if columns == [name, "rank"]:
+                    yield statement.sql
 
     def _additions(self, change: Alteration) -> list[Change]:
         """ADD COLUMN statements, if trying them out gives just the new table."""
@@ -170,7 +174,7 @@ class Ddl(ddl.Ddl):
         text += ", and whatever has stored one then finds another row or none"
         yield Doubt(text, new.name, moved, is_loss=False)
 
-    def finish(self, earlier: SqliteProgram | None, created: Catalog) -> Iterator[Change]:
+    def finish(self, earlier: Program | None, created: Catalog) -> Iterator[Change]:
         fresh = {item.key for item in created if item.type in ("table", "view")}
         views = [item for item in self.new.values() if item.type == "view"]
         while more := {v.key for v in views if fresh & self.mentions(v.sql)} - fresh:
@@ -180,8 +184,14 @@ class Ddl(ddl.Ddl):
             if _content(table) and (is_stale or fresh & {fold(table.name), fold(_content(table))}):
                 name = self.name(table.name)
                 yield Change(Stage.FINISH, f"INSERT INTO {name} ({name}) VALUES ('rebuild')")
+        if earlier:
+            yield from self._new_marks(earlier)
+
+    def _new_marks(self, earlier: Program) -> Iterator[Change]:
+        assert isinstance(earlier, SqliteProgram)
+        assert isinstance(self.program, SqliteProgram)
         for name, value in self.program.settings.items():
-            if earlier and name in MARKS and value != earlier.settings.get(name):
+            if name in MARKS and value != earlier.settings.get(name):
                 yield Change(Stage.FINISH, f"PRAGMA {name} = {value}")
 
     def _has_missed_writes(self, table: VirtualTable, created: Catalog) -> bool:
