@@ -112,7 +112,7 @@ class Foresight:
         except UpgradeError:
             pass  # it may need what an earlier statement makes
         finally:
-            self._db.roll_back()
+            self._db.writer.roll_back()
 
     def _note(self, statement: Statement, impact: Impact) -> None:
         tables, key = self._attempt.tables, self._editor.edits.key

@@ -183,7 +183,7 @@ class EachCommits(Policy):
                 header = self._record.unfinished(self._observers)
                 if header and header != self._written:
                     self._online.as_upgrader(self._db.session)
-                    self._db.record(header)
+                    self._db.writer.record(header)
             self._written = header
             self._attempt.tables.committed()
         except BaseException:
@@ -286,7 +286,7 @@ class DdlCommits(Policy):
         if has_run:
             self._announcements.tidy(self._db.session, pending.evidence)
         self._record.resolve(bool(has_run))
-        self._db.note_change()  # the header that was found must not come back
+        self._db.writer.note_change()  # the header that was found must not come back
         return bool(has_run)
 
     def is_done(self, statement: Statement) -> bool:
@@ -335,7 +335,7 @@ class DdlCommits(Policy):
         except BaseException:
             self._after_failure(evidence, before)
             raise
-        self._db.note_change()
+        self._db.writer.note_change()
         announcements.tidy(session, evidence)
         self._observers.before_commit()
         self._save()
@@ -349,7 +349,7 @@ class DdlCommits(Policy):
                 self._save()
                 self._announcements.tidy(session, evidence)
                 return
-        self._db.note_change()
+        self._db.writer.note_change()
 
     @contextmanager
     def group(self) -> Iterator[None]:
@@ -362,7 +362,7 @@ class DdlCommits(Policy):
         self._save()
 
     def abandon(self, statement: Statement | None) -> None:
-        self._db.roll_back()
+        self._db.writer.roll_back()
         self._has_rows = False
         if self._saved is not None:
             self._observers.restore(self._saved)
@@ -371,7 +371,9 @@ class DdlCommits(Policy):
                 self._save()
 
     def _save(self) -> None:
-        self._db.checkpoint(self._record.unfinished(self._observers), has_rows=self._has_rows)
+        self._db.writer.checkpoint(
+            self._record.unfinished(self._observers), has_rows=self._has_rows
+        )
         self._has_rows, self._saved = False, self._observers.state()
         self._savepoints.clear()
 

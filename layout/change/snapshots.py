@@ -31,7 +31,7 @@ from layout.source import Layout, engine_of, files, frozen
 from layout.source.manifest import EXTRAS
 from layout.source.steps import find_steps
 from layout.source.writing import replacing
-from layout.store import Store, renderings, scratch
+from layout.store import Store, rendering_files, scratch
 
 
 class Problem(NamedTuple):
@@ -180,27 +180,29 @@ class Archive:
         with self._renderings() as (db, wanted):
             for file, layouts in wanted.items():
                 lacking = [
-                    each for each in layouts if isinstance(db.expected.thawed(each, file), str)
+                    each
+                    for each in layouts
+                    if isinstance(db.expected.renderings.thawed(each, file), str)
                 ]
                 try:
-                    made = list(map(db.expected.to_freeze, lacking))
+                    made = list(map(db.expected.renderings.to_freeze, lacking))
                 except InvalidLayoutError:
                     continue  # an old version need not run on today's server. It gets a warning.
                 if made:
                     digests = {db.expected.program(each).digest for each in layouts}
                     kept = [entry for entry in _entries(file) if entry[0] in digests]
-                    with replacing(Path(str(file)), renderings.text_of([*kept, *made])):
+                    with replacing(Path(str(file)), rendering_files.text_of([*kept, *made])):
                         written.append(Path(str(file)))
             if wanted:
                 written += self._keep_digested(db)
         return written
 
     def _keep_digested(self, db: Store) -> list[Path]:
-        file = Path(str(renderings.digested_file(self._folder, self._layout)))
-        wanted = db.expected.to_keep_beside_snapshots(self._layout)
-        if wanted == renderings.digested_in(file):
+        file = Path(str(rendering_files.digested_file(self._folder, self._layout)))
+        wanted = db.expected.statements.to_keep_beside_snapshots(self._layout)
+        if wanted == rendering_files.digested_in(file):
             return []
-        with replacing(file, renderings.digested_text(wanted)):
+        with replacing(file, rendering_files.digested_text(wanted)):
             return [file]
 
     def unrendered(self) -> list[str]:
@@ -222,7 +224,7 @@ class Archive:
                 ]
                 if lacking:
                     is_stale = file.is_file() and lacking[0] is layouts[0]
-                    gaps.append((str(db.expected.thawed(lacking[0], file)), is_stale))
+                    gaps.append((str(db.expected.renderings.thawed(lacking[0], file)), is_stale))
         return gaps
 
     @contextmanager
@@ -234,7 +236,7 @@ class Archive:
             yield (
                 db,
                 {
-                    renderings.file_for(self._folder, each): [
+                    rendering_files.file_for(self._folder, each): [
                         each,
                         *[layout] * (each.version == layout.version),
                     ]
@@ -261,7 +263,7 @@ class Archive:
             with scratch(layout, self._options) as db:
                 theirs = db.expected.catalog(snapshot)
                 ours = db.expected.catalog(layout.replace(also_compare=()))
-                compared = db.expected.whole_claim(snapshot, db.expected.claim(snapshot)).select
+                compared = db.expected.claims.whole(snapshot, db.expected.claim(snapshot)).select
             differences = blocking(compare(compared(theirs), compared(ours), EXTRAS))
             if differences or snapshot.record_format != layout.record_format:
                 why = "these differences" if differences else "its record format"
@@ -307,7 +309,7 @@ def _how_to_declare(loss: Hazard, is_sql: bool) -> Iterator[str]:
 
 def _entries(file: files.Place) -> list[tuple[str, Any]]:
     with suppress(ValueError):
-        return renderings.entries_in(file)
+        return rendering_files.entries_in(file)
     return []
 
 

@@ -92,6 +92,18 @@ class Session(ABC, Generic[C]):
         """The store's own schema as the statements know it, where a database has several."""
         return ""
 
+    def dedicate_to(self, layout: Layout | None) -> None:
+        """Before it is opened."""
+        self.layout = layout
+
+    def widen(self, span: Iterable[str]) -> None:
+        """From now on, read these too."""
+        self.span = self.span.union(span)
+
+    def attach(self, journal: Journal) -> None:
+        """Once the lock is held."""
+        self.journal = journal
+
     def keyed(self, item: Object) -> Object:
         """An object that only a script names, with the keys by which this store matches it."""
         return item

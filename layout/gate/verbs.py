@@ -11,6 +11,7 @@ from layout.gate.verdicts import Assessment, as_version, judge, refusal
 from layout.model.errors import InvalidLayoutError, UnfitStoreError
 from layout.model.header import FORMAT, INITIALISING, READY, Header
 from layout.model.log import tell
+from layout.model.ownership import is_pattern
 from layout.model.report import Difference, Report, Verdict, blocking, describe
 from layout.model.text import plural
 from layout.source import Layout
@@ -80,11 +81,17 @@ def require_layout(
         db.expected.validate(layout)
         with readable(db):
             db.cover(layout)
-            if known := db.expected.recall(layout):
-                return known._replace(store=db.label)  # files with the same text are alike
+            if (known := db.expected.comparer.known_compatible(layout)) is not None:
+                return Report(
+                    Verdict.COMPATIBLE,
+                    differences=known.differences,
+                    store=db.label,
+                    summary=str(layout),
+                    unchecked=known.unchecked,
+                )
             inventory, unchecked = db.inventory(layout), db.unchecked(layout)
         report = _on_objects(db, layout, inventory, unchecked).require_compatible()
-        db.expected.note_report(layout, report)
+        db.expected.comparer.note_compatible(layout, report)
         return report
 
 
@@ -150,12 +157,35 @@ def _adopt(db: Store, layout: Layout, version: int | None) -> Report:
 
 
 def ensure(db: Store, layout: Layout) -> Report:
-    db.vet(layout)
+    _vet(db, layout)
     report = judge(db, layout)
     if awaits_initialisation(db, report, layout):
-        db.prepare(layout)
+        prepare(db, layout)
         report = db.exclusively(lambda: _initialise_if_first(db, layout))
     return report.require_compatible()
+
+
+def _vet(db: Store, layout: Layout) -> None:
+    """Before anything is sent to a host, refuse statements that it would not run."""
+    if "batch" in db.engine.abilities:
+        db.expected.validate(layout)
+        db.engine.batch.vet(db.expected.program(layout))
+
+
+def prepare(db: Store, layout: Layout) -> None:
+    """Find out what would stop an initialisation, and do what must precede its transaction."""
+    known = db.expected.validate(layout)
+    # The caller's connection, or a host, may well have what the scratch area lacked.
+    has_more = db.session.is_borrowed or "batch" in db.engine.abilities
+    if known and (flaw := known.flaw or (None if has_more else known.lacks)):
+        raise InvalidLayoutError(flaw)
+    if is_pattern(schema := db.session.options.schema or ""):
+        raise InvalidLayoutError(
+            f'no schema is created for "{schema}": only --schema takes a pattern, and only '
+            "for schemas that exist"
+        )
+    if "files" in db.engine.abilities:
+        db.engine.files.create(db.session, db.expected.program(layout))
 
 
 def _initialise_if_first(db: Store, layout: Layout) -> Report:
@@ -171,9 +201,9 @@ def awaits_initialisation(db: Store, report: Report, layout: Layout) -> bool:
 
 
 def initialise(db: Store, layout: Layout) -> Report:
-    db.claim(new_header(layout, INITIALISING, building=db.digest(layout)))
+    db.writer.claim(new_header(layout, INITIALISING, building=db.digest(layout)))
     with refusing(db):
-        db.build(layout)
+        _build(db, layout)
     report = stamp(db, layout)
     if report.verdict is not Verdict.COMPATIBLE:
         problem = f"{layout.source}: a store built from these statements is refused"
@@ -183,10 +213,22 @@ def initialise(db: Store, layout: Layout) -> Report:
     return report._replace(created=True)
 
 
+def _build(db: Store, layout: Layout) -> None:
+    made = db.engine.build.build(db.session, db.expected.program(layout))
+    if made is not None:
+        db.expected.note_built(layout, made)
+    if db.writer.journal and db.writer.journal.is_resumed:
+        db.expected.renderings.confirm(
+            layout
+        )  # anyone could have changed it since the interruption
+
+
 def stamp(db: Store, layout: Layout) -> Report:
     """Write the header, then read everything back and judge it. Needs the write lock."""
+    from layout.store.sealing import seal  # the usual open writes nothing
+
     with refusing(db):
-        db.seal(layout, new_header(layout, READY))
+        seal(db, layout, new_header(layout, READY))
     return judge(db, layout)
 
 
@@ -209,9 +251,10 @@ def _on_objects(
 ) -> Report:
     from layout.model.bookkeeping import less_tools_tables  # the usual open has no use for it
 
-    found = db.expected.differences(layout, inventory, db.expected.claim(layout), layout.tolerate)
-    found = less_tools_tables(found, inventory.objects)
-    unchecked = tuple(dict.fromkeys([*unchecked, *db.not_compared(layout)]))
+    claim = db.expected.claim(layout)
+    compared = db.expected.comparer.compare(layout, inventory, claim, layout.tolerate)
+    found = less_tools_tables(compared.differences, inventory.objects)
+    unchecked = tuple(dict.fromkeys([*unchecked, *compared.unchecked]))
     if not (count := len(blocking(found))):
         report = Report(Verdict.COMPATIBLE, store=db.label, summary=str(layout))
     elif any(not item.schema or item.type == "table" for item in inventory.objects):

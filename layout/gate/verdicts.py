@@ -18,6 +18,7 @@ from layout.source import Layout
 from layout.source.manifest import EXTRAS
 from layout.store import Store
 from layout.store.marker import Marker, QueryError
+from layout.store.marker import read as read_marker
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
@@ -95,11 +96,11 @@ def take_survey(store: Store, layout: Layout) -> Survey:
     with store.reading():
         neighbours = store.headers()
         header = neighbours.pop(layout.name, None)
-        inventory = store.to_compare(layout, header) if header else store.inventory(layout)
+        inventory, not_compared = _to_compare(store, layout, header)
         is_bare = not (header or neighbours or (inventory and inventory.objects))
-        foreign_mark = store.foreign_mark(layout) if is_bare else None
+        foreign_mark = _foreign_mark(store, layout) if is_bare else None
         try:
-            marker, marker_error = store.marker(layout), None
+            marker, marker_error = _marker(store, layout), None
         except QueryError as error:
             marker, marker_error = None, error
         except UnfitStoreError as unfit:
@@ -114,8 +115,51 @@ def take_survey(store: Store, layout: Layout) -> Survey:
             marker_error,
             [name for name in layout.retired if store.holds(name)],
             foreign_mark,
-            store.unchecked(layout),
+            (*store.unchecked(layout), *not_compared),
         )
+
+
+def _to_compare(
+    store: Store, layout: Layout, header: Header | None
+) -> tuple[Inventory | None, tuple[str, ...]]:
+    """As little as will show every difference from the layout, and so None if there is proof of no
+    difference at all. If that proof is an earlier comparison, also what it did not check."""
+    if header is None:
+        return store.inventory(layout), ()
+    is_sealed = store.is_sealed(layout)
+    if not is_sealed:
+        store.cover(layout)
+    fingerprint, evidence = store.reader.latest.fingerprint, store.reader.evidence(layout)
+    if is_sealed and evidence.fingerprint == fingerprint:
+        return None, ()
+    if header.layout_version != layout.version:
+        return store.inventory(layout), ()
+    if (known := store.expected.comparer.known_match(layout, fingerprint)) is not None:
+        return None, known.unchecked
+    if is_sealed and (touched := evidence.touched()):
+        rendering, objects = touched
+        return Inventory(objects, fingerprint, store.session.span, against=rendering), ()
+    claim = store.claim_of(header, layout.ignore)
+    if is_sealed and evidence.confirms(store.inventory().objects, claim):
+        store.expected.comparer.note_match(layout, fingerprint)
+        return None, ()
+    return store.inventory(layout), ()
+
+
+def _marker(store: Store, layout: Layout) -> Marker | None:
+    """May raise QueryError."""
+    if layout.version_query is None:
+        return None
+    if not store.is_sealed(layout):
+        store.expected.statements.summary(layout)  # it refuses a query that does more than read
+    return read_marker(store.session, layout.version_query)
+
+
+def _foreign_mark(store: Store, layout: Layout) -> str | None:
+    """What shows that a store with no objects is another application's, in words."""
+    if "files" not in store.engine.abilities:
+        return None
+    return store.engine.files.foreign_mark(store.session, store.expected.program(layout))
 
 
 class Assessment:
@@ -125,6 +169,7 @@ class Assessment:
         self.store = store
         self.layout = layout
         self.survey: Survey = take_survey(store, layout)
+        self._not_compared: tuple[str, ...] = ()  # in the last comparison with this layout
         if self.survey.inventory is not None:
             store.expected.validate(layout)
 
@@ -151,7 +196,10 @@ class Assessment:
             )
         tolerate = layout.tolerate.union(also)
         claim = self.claim(layout)
-        return self.store.expected.differences(layout, inventory, claim, tolerate)
+        found = self.store.expected.comparer.compare(layout, inventory, claim, tolerate)
+        if layout == self.layout:
+            self._not_compared = found.unchecked
+        return found.differences
 
     def drift_from(self, version: int) -> tuple[Difference, ...]:
         """The differences from an earlier version's snapshot, if there is one. What the store
@@ -168,7 +216,9 @@ class Assessment:
         own = expected.program(snapshots[version]).own_schemas(self.store.session.home)
         either = (*objects, *expected.rendering(snapshots[version]).objects)
         shared = {(o.type, o.name) for o in either if o.schema and o.schema not in own}
-        for each in later if any((d.type, d.name) in shared for d in found) else ():
+        if not any((d.type, d.name) in shared for d in found):
+            return found
+        for each in later:
             matching = shared - {(d.type, d.name) for d in self.differences(each)}
             found = tuple(d for d in found if (d.type, d.name) not in matching)
         return found
@@ -282,7 +332,9 @@ class Assessment:
         found = survey.inventory.objects if survey.inventory else ()
         # Default privileges are how a host prepares an empty schema.
         inventory = [o for o in found if not o.schema and o.type != "default privileges"]
-        has_run = any(o.schema for o in found) and self.store.expected.is_traced(layout, found)
+        has_run = any(o.schema for o in found) and self.store.expected.claims.is_traced(
+            layout, found
+        )
         if survey.retired or has_run or (inventory and self._owns_any(inventory)):
             marker = survey.marker or Marker(layout.version, None)
             return self._mismatch(*marker) or self._unversioned(inventory)
@@ -333,8 +385,7 @@ class Assessment:
             return ()
 
     def _unchecked(self) -> tuple[str, ...]:
-        compared = self.store.not_compared(self.layout)
-        return tuple(dict.fromkeys([*self.survey.unchecked, *compared]))
+        return tuple(dict.fromkeys([*self.survey.unchecked, *self._not_compared]))
 
     def _accept(self, summary: str, differences: tuple[Difference, ...]) -> Report:
         return Report(

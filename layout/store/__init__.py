@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from layout import drivers, engines
-from layout.drivers.connection import AWAITED
 from layout.engines import Engine
 from layout.engines.base import Inventory, Options, Session
 from layout.model.errors import (
@@ -19,22 +18,20 @@ from layout.model.errors import (
     WrongStoreError,
 )
 from layout.model.header import Header, names_in
-from layout.model.ownership import Claim, is_pattern
+from layout.model.ownership import Claim
 from layout.source import Layout
-from layout.store import headers, marker
+from layout.store import marker
 from layout.store.errors import diagnosed
-from layout.store.marker import Marker
-from layout.store.seen import Seen
+from layout.store.reading import Reader, Reading
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
     from layout.store.dangling import Dangling
     from layout.store.expected import Expected
-    from layout.store.journal import Journal
+    from layout.store.writer import Writer
 
 _T = TypeVar("_T")
 _ATTEMPTS = 20
-_REPAIR = "repair"  # among a header's details
 _ADDRESS = (str, bytes, os.PathLike)
 _LONGEST_TIMEOUT = 2_000_000  # engines count milliseconds in 32 bits
 
@@ -114,16 +111,6 @@ def checked(options: Options) -> Options:
     return options if timeout < _LONGEST_TIMEOUT else options._replace(timeout=_LONGEST_TIMEOUT)
 
 
-def _carried_over(found: Header, version: int) -> dict[str, Any]:
-    """The details that outlast a new seal."""
-    from layout.model import progress  # an initialisation has no header to take them from
-
-    details = {_REPAIR: found.details[_REPAIR]} if _REPAIR in found.details else {}
-    if lasting := [each for each in progress.lasting_in(found) if each.version > version]:
-        details[progress.LASTING] = progress.as_json(lasting)
-    return details
-
-
 def persistently(
     transaction: Callable[[], AbstractContextManager[object]], work: Callable[[], _T]
 ) -> _T:
@@ -144,14 +131,13 @@ class Store:
     """Entering it opens the session. Leaving it turns the driver's errors into ours."""
 
     def __init__(self, session: Session[Any], layout: Layout | None = None) -> None:
-        session.layout = layout
+        session.dedicate_to(layout)
         self._opening = diagnosed(session)
         self.engine: Engine = session.engine
-        self._journal: Journal | None = None
 
     def __enter__(self) -> Store:
         self.session: Session[Any] = self._opening.__enter__()
-        self.label, self._seen = self.session.label, Seen(self.session)
+        self.label, self.reader = self.session.label, Reader(self.session)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
@@ -161,39 +147,51 @@ class Store:
     def expected(self) -> Expected:
         from layout.store.expected import Expected  # the usual open has proof, and expects nothing
 
-        return Expected(self.session, self._seen)
+        return Expected(self.session, self.reader)
+
+    @cached_property
+    def writer(self) -> Writer:
+        from layout.store.writer import Writer  # the usual open writes nothing
+
+        return Writer(self.session)
 
     # Reading. The verbs call these inside `reading`.
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[Reading]:
         """One consistent view. This and the reads inside it may raise UnfitStoreError."""
         with self.session.reading():
-            self._seen.refresh()
-            yield
+            yield self.read()
+
+    def read(self, span: frozenset[str] = frozenset()) -> Reading:
+        """Look again. From now on, readings also cover this span."""
+        return self.reader.read(span)
 
     def headers(self) -> dict[str, Header]:
-        if self._seen.unfit:
-            raise self._seen.unfit
-        return dict(self._seen.headers)
+        reading = self.reader.latest
+        if reading.unfit:
+            raise reading.unfit
+        return dict(reading.headers)
 
     def inventory(self, layout: Layout | None = None) -> Inventory:
         if layout is None:
-            return self._seen.inventory()
+            return self.reader.inventory()
         self.cover(layout)
-        return self.expected.less_hosts(layout, self._seen.inventory())
+        return self.expected.claims.less_hosts(layout, self.reader.inventory())
 
     def cover(self, layout: Layout) -> None:
         """From now on, also read the other schemas that the layout names."""
         if "schemas" in self.engine.abilities:
-            self._seen.cover(self.expected.span(layout))
+            span = self.expected.claims.span(layout)
+            if not span <= self.session.span:
+                self.read(span)
 
     def contents(self) -> Catalog:
         """All that the store consists of, for a verb that has no layout to go by."""
         if "schemas" not in self.engine.abilities:
             return self.inventory().objects
         claim, span = Claim(None), frozenset[str]()
-        for header in self._seen.headers.values():
+        for header in self.reader.latest.headers.values():
             theirs = Claim.of_header(header)
             claim = Claim(
                 None, outside=claim.outside | theirs.outside, schemas=claim.schemas | theirs.schemas
@@ -204,30 +202,9 @@ class Store:
     def claim_of(self, header: Header, ignore: tuple[str, ...] = ()) -> Claim:
         return Claim.of_header(header, ignore, self.session.home)
 
-    def to_compare(self, layout: Layout, header: Header) -> Inventory | None:
-        """As little as will show every difference from the layout, and so None if there is proof
-        of no difference at all."""
-        if not (is_sealed := self.is_sealed(layout)):
-            self.cover(layout)
-        fingerprint, evidence = self._seen.fingerprint, self._seen.evidence(layout)
-        if is_sealed and evidence.fingerprint == fingerprint:
-            return None
-        if header.layout_version != layout.version:
-            return self.inventory(layout)
-        if self.expected.is_known_match(layout, fingerprint):
-            return None
-        if is_sealed and (touched := evidence.touched()):
-            rendering, objects = touched
-            return Inventory(objects, fingerprint, self.session.span, against=rendering)
-        claim = self.claim_of(header, layout.ignore)
-        if is_sealed and evidence.confirms(self.inventory().objects, claim):
-            self.expected.note_match(layout, fingerprint)
-            return None
-        return self.inventory(layout)
-
     def is_sealed(self, layout: Layout) -> bool:
         """Whether the header was written for this layout, after a comparison as strict as ours."""
-        header = self._seen.headers.get(layout.name)
+        header = self.reader.latest.headers.get(layout.name)
         if header is None or header.details.get("layout") != self.digest(layout):
             return False
         revision = header.details.get("comparison", 1)
@@ -236,33 +213,15 @@ class Store:
     def digest(self, layout: Layout) -> str:
         return layout.written_for(self.engine.name, self.session.version).digest
 
-    def marker(self, layout: Layout) -> Marker | None:
-        """May raise marker.QueryError."""
-        if layout.version_query is None:
-            return None
-        if not self.is_sealed(layout):
-            self.expected.digested(layout)  # it refuses a query that does more than read
-        return marker.read(self.session, layout.version_query)
-
     def holds(self, name: str) -> bool:
         return marker.holds(self.session, name)
-
-    def foreign_mark(self, layout: Layout) -> str | None:
-        """What shows that a store with no objects is another application's, in words."""
-        if "files" not in self.engine.abilities:
-            return None
-        return self.engine.files.foreign_mark(self.session, self.expected.program(layout))
 
     def unchecked(self, layout: Layout) -> tuple[str, ...]:
         if not self.engine.is_server:  # all that a file holds is in sight, and is compared
             return ()
-        header = self._seen.headers.get(layout.name) if self.is_sealed(layout) else None
-        hidden = self._seen.evidence(layout).unchecked(layout.ignore)
+        header = self.reader.latest.headers.get(layout.name) if self.is_sealed(layout) else None
+        hidden = self.reader.evidence(layout).unchecked(layout.ignore)
         return (*hidden, *names_in(header, "unchecked"))
-
-    def not_compared(self, layout: Layout) -> tuple[str, ...]:
-        """What the last comparison had to leave out. The usual open has made none."""
-        return self.expected.unchecked.get(layout, ()) if "expected" in vars(self) else ()
 
     def hidden(self) -> tuple[str, ...]:
         """What this role cannot see, for a verb that has no layout."""
@@ -279,7 +238,7 @@ class Store:
     def dump(self, objects: Catalog, filled: Catalog) -> str:
         return self.engine.dump.dump(self.session, objects, filled)
 
-    # Writing. The verbs call all that follows `exclusively` inside it.
+    # Writing. See also `writer`.
 
     @property
     def is_changeable(self) -> bool:
@@ -289,124 +248,10 @@ class Store:
     def require_changeable(self, verb: str) -> None:
         engines.require_changeable(self.engine, verb)
 
-    def vet(self, layout: Layout) -> None:
-        """Before anything is sent to a host, refuse statements that it would not run."""
-        if "batch" in self.engine.abilities:
-            self.expected.validate(layout)
-            self.engine.batch.vet(self.expected.program(layout))
-
-    def prepare(self, layout: Layout) -> None:
-        """Find out what would stop an initialisation, and do what must precede its transaction."""
-        known = self.expected.validate(layout)
-        # The caller's connection, or a host, may well have what the scratch area lacked.
-        has_more = self.session.is_borrowed or "batch" in self.engine.abilities
-        if known and (flaw := known.flaw or (None if has_more else known.lacks)):
-            raise InvalidLayoutError(flaw)
-        if is_pattern(schema := self.session.options.schema or ""):
-            raise InvalidLayoutError(
-                f'no schema is created for "{schema}": only --schema takes a pattern, and only '
-                "for schemas that exist"
-            )
-        if "files" in self.engine.abilities:
-            self.engine.files.create(self.session, self.expected.program(layout))
-
     def exclusively(self, work: Callable[[], _T], *, keep: bool = True) -> _T:
         """Do work under the write lock, in a transaction that an error or keep=False rolls back.
         The work must look at the store first, for it may be started again."""
-        return persistently(lambda: self._locked(keep), work)
-
-    @contextmanager
-    def _locked(self, keep: bool) -> Iterator[None]:
-        self.require_free_hand()
-        with self.engine.lock.exclusive(self.session, keep) as commits:
-            if commits is None:
-                yield
-                if call := AWAITED.get():
-                    call.check()  # a cancelled call commits nothing
-                self.session.connection.was_written = keep
-                return
-            from layout.store.journal import Journal  # a usual open has no use for hashlib
-
-            try:
-                with Journal(self.session, commits) as self._journal:
-                    self.session.journal = self._journal
-                    yield
-            finally:
-                self._journal = None
-
-    def require_free_hand(self) -> None:
-        if self.engine.transactional_ddl:
-            return
-        if self.session.in_callers_transaction:
-            raise InvalidLayoutError(
-                "the connection has a transaction open, which DDL would commit. "
-                "Commit or roll back first, or pass a URL."
-            )
-
-    def claim(self, header: Header) -> None:
-        """Where DDL commits at once, store the header of an initialisation for good."""
-        if self._journal:
-            self._journal.claim(header)
-
-    def checkpoint(self, header: Header | None, *, has_rows: bool = False) -> None:
-        """Where DDL commits at once, commit a step's work together with this unfinished header."""
-        if self._journal:
-            self._journal.checkpoint(header, has_rows)
-
-    def note_change(self) -> None:
-        """Something has committed, so a failure must not put back the header that was found."""
-        if self._journal:
-            self._journal.has_changed_store = True
-
-    def roll_back(self) -> None:
-        """To the last checkpoint."""
-        if self._journal:
-            self._journal.roll_back()
-
-    def record(self, header: Header) -> None:
-        """Write the header as it is, in the open transaction."""
-        headers.create(self.session)
-        headers.write(self.session, header)
-
-    @contextmanager
-    def repairing(self, header: Header) -> Iterator[None]:
-        """Around a repair's statements. Writers that trust an unchanged header must look again,
-        even if the repair is cut short or ends with the very header that the store had."""
-
-        def marked() -> Header:
-            return header._replace(details={**header.details, _REPAIR: os.urandom(8).hex()})
-
-        with self._journal.repairing(marked()) if self._journal else nullcontext():
-            yield
-        # A writer on another node may have seen the first mark, while the objects still fitted.
-        headers.write(self.session, marked())
-
-    def build(self, layout: Layout) -> None:
-        made = self.engine.build.build(self.session, self.expected.program(layout))
-        if made is not None:
-            self.expected.note_built(layout, made)
-        if self._journal and self._journal.is_resumed:
-            self.expected.confirm(layout)  # anyone could have changed it since the interruption
-
-    def seal(self, layout: Layout, header: Header) -> None:
-        """Write the header, with all that lets later checks take a short cut."""
-        is_batched = "batch" in self.engine.abilities
-        if self._journal:
-            self._journal.begin(header)
-        elif not is_batched:
-            headers.create(self.session)  # a fingerprint may cover it
-        with self.reading():
-            inventory = self.inventory(layout)
-        details = {
-            "layout": self.digest(layout),
-            "comparison": self.engine.evidence.Evidence.revision,
-            "engine_version": self.session.version,
-            **self.expected.sealing(layout, inventory),
-        }
-        if found := self._seen.headers.get(layout.name):
-            details |= _carried_over(found, header.layout_version)
-        write = self.engine.batch.commit if is_batched else headers.write
-        write(self.session, header._replace(details=details))
+        return persistently(lambda: self.writer.locked(keep), work)
 
     def require_backups(self) -> None:
         if "backup" not in self.engine.abilities:

@@ -1,119 +1,174 @@
-"""What is kept beside the snapshots of a server's layout. These are stored formats.
+"""What an engine makes of a layout's statements.
 
-vN.rendering.json has what a server made of that version's statements. Its data is the engine's own.
-    {"format": 1, "checksum": "...", "renderings": [{"statements": [digest, ...], "data": {...}}]}
-
-digested.json spares today's statements from being read in order to find their rendering.
-    {"format": 1, "checksum": "...", "digested": {"engine digest-of-the-layout": {...}}}
-
-The checksum is a digest of the last key's value.
+The sources are asked in this order: memory, the store's header, a frozen file, a scratch run.
 """
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from layout.model.header import digest
-from layout.source import Layout, files, frozen
+from layout.engines.base import Session
+from layout.engines.program import Rendering
+from layout.model.errors import InvalidLayoutError, NoScratchError, UnfitStoreError
+from layout.model.memo import remember
+from layout.model.ownership import Claim, label
+from layout.source import Layout
+from layout.store import marker, rendering_files
+from layout.store.errors import diagnosed
+from layout.store.memo import MOST_REMEMBERED, memo_of, place_of
 
 if TYPE_CHECKING:
-    from layout.engines.base import Evidence
-    from layout.engines.program import Rendering
-
-_FORMAT = 1
-_DAMAGED = "it is damaged"
-_RENEW = "`layout snapshot --scratch URL` writes it."
+    from layout.engines import Engine
+    from layout.source.files import Place
+    from layout.store.reading import Reader
+    from layout.store.statements import Statements
 
 
-def file_for(snapshots: files.Place, layout: Layout) -> files.Place:
-    return frozen.folder_for(snapshots, layout.name).joinpath(f"v{layout.version}.rendering.json")
+class Renderings:
+    def __init__(self, session: Session[Any], reader: Reader, statements: Statements) -> None:
+        self._session, self._reader, self._statements = session, reader, statements
+        self._engine: Engine = session.engine
+        self._place = place_of(session)
+        self._known: dict[Layout | str, Rendering] = {}
+        self._unfit: dict[Layout, str] = {}  # why each one's frozen rendering cannot serve
+
+    def of(self, layout: Layout) -> Rendering:
+        """May raise NoScratchError, as may all that rests on it."""
+        try:
+            return self.without_running(layout) or self._from_scratch(layout)
+        except NoScratchError as error:
+            if layout not in self._unfit:
+                raise
+            raise NoScratchError(f"{error}\n{self._unfit[layout]}") from None
+
+    def without_running(self, layout: Layout) -> Rendering | None:
+        if known := self._known.get(self._key(layout)):
+            return known
+        if not self._engine.is_server:
+            return None
+        known = self._from_header(layout)
+        if known is None or known.is_partial:
+            known = self._from_file(layout) or known
+        if known:
+            known = self._known[self._key(layout)] = self._proven(layout, known)
+        return known
+
+    def _from_header(self, layout: Layout) -> Rendering | None:
+        evidence, digest = (
+            self._reader.evidence(layout),
+            self._statements.summary(layout).statements,
+        )
+        entries = (entry for entry in evidence.entries if entry.get("statements") == digest)
+        return next(filter(None, map(evidence.rendering, entries)), None)
+
+    def _from_file(self, layout: Layout) -> Rendering | None:
+        if not (snapshots := self._statements.snapshots):
+            return None
+        found = self.thawed(layout, rendering_files.file_for(snapshots, layout))
+        if isinstance(found, str):
+            self._unfit[layout] = found
+            return None
+        return found
+
+    def _from_scratch(self, layout: Layout) -> Rendering:
+        session, scratch, program = (
+            self._session,
+            self._engine.scratch,
+            self._statements.program(layout),
+        )
+        made = memo_of(session, layout).renderings
+        key = self._place, scratch.surroundings(session)
+        if (rendering := made.get(key)) is None:
+            with diagnosed(scratch.area(session.options, session)) as area:
+                rendering = scratch.run(area, program)
+                rendering = rendering._replace(flaw=_flaw(area, layout, rendering))
+            remember(made, key, rendering, MOST_REMEMBERED)
+        self._known[self._key(layout)] = rendering
+        return rendering
+
+    def _key(self, layout: Layout) -> Layout | str:
+        """A snapshot is loaded anew each time, and running it on a server takes long."""
+        return self._statements.written(layout).digest if self._engine.is_server else layout
+
+    def confirm(self, layout: Layout) -> bool:
+        """Run the statements after all, if there is somewhere to run them."""
+        with suppress(NoScratchError):
+            return bool(self._from_scratch(layout))
+        return False
+
+    def complete(self, layout: Layout) -> None:
+        """Before a change that will be verified in full, see as much as the verification will."""
+        if self.of(layout).is_partial:
+            self.confirm(layout)
+
+    def note_built(self, layout: Layout, made: Rendering) -> None:
+        """What the statements have just made in the store stands for a scratch run."""
+        if not (made.objects or made.unchecked):
+            raise self._statements.program(layout).invalid("the layout has no objects")
+        known = self._known.get(self._key(layout))
+        if known is None or known.is_frozen:
+            self._known[self._key(layout)] = self._proven(layout, made)
+
+    def _proven(self, layout: Layout, rendering: Rendering) -> Rendering:
+        """With the objects that it took as found in the form that the statements give them, if a
+        frozen rendering or a scratch server can tell."""
+        if not self._assumed(layout, rendering):
+            return rendering
+        proof = self._from_file(layout)
+        if proof is None and self._session.options.scratch:
+            with suppress(InvalidLayoutError):  # the statements may need what only the host has
+                proof = self._from_scratch(layout)
+        if proof is None:
+            return rendering
+        is_assumed = Claim((), outside=frozenset(rendering.assumed)).owns
+        objects = [item for item in rendering.objects if not is_assumed(item)]
+        objects += filter(is_assumed, proof.objects)
+        return rendering._replace(
+            objects=objects, assumed=(), is_frozen=proof.is_frozen, span=rendering.span | proof.span
+        )
+
+    def _assumed(self, layout: Layout, rendering: Rendering) -> list[str]:
+        """The objects that were taken as found, unless they are ignored."""
+        if not rendering.assumed:
+            return []
+        assumed = frozenset(rendering.assumed)
+        claim = Claim((), ignore=layout.ignore, outside=assumed, home=self._session.home)
+        return sorted(assumed.intersection(map(label, claim.select(rendering.objects))))
+
+    def not_checked(self, layout: Layout, rendering: Rendering) -> tuple[str, ...]:
+        why = "it was there already, and is compared with how it was then"
+        return *rendering.unchecked, *(f"{o}: {why}" for o in self._assumed(layout, rendering))
+
+    def thawed(self, layout: Layout, file: Place) -> Rendering | str:
+        return rendering_files.read(
+            file, self._statements.summary(layout).statements, self._reader.evidence(layout)
+        )
+
+    def to_freeze(self, layout: Layout) -> tuple[str, dict[str, Any]]:
+        """In a scratch area: the statements' digest, and the data of their rendering."""
+        program = self._statements.program(layout)
+        return program.digest, self._reader.evidence(layout).to_frozen(program, self.of(layout))
 
 
-def text_of(made: Iterable[tuple[str, dict[str, Any]]]) -> str:
-    """From the digest of each set of statements, with the data of its rendering."""
-    digests: dict[str, set[str]] = {}
-    for statements, data in made:
-        digests.setdefault(json.dumps(data), set()).add(statements)
-    entries = [{"statements": sorted(each), "data": json.loads(d)} for d, each in digests.items()]
-    return _text("renderings", entries)
+def _flaw(area: Session[Any], layout: Layout, rendering: Rendering) -> str | None:
+    """Hold the manifest against the store that the statements have made in a scratch area."""
 
+    def invalid(problem: str) -> InvalidLayoutError:
+        return InvalidLayoutError(f"{layout.source}: {problem}")
 
-def entries_in(file: files.Place) -> list[tuple[str, Any]]:
-    """What `text_of` took. Raises ValueError, with the reason, for a bad file."""
+    if not (rendering.objects or rendering.unchecked):
+        raise invalid("the layout has no objects")
+    for name in layout.retired:
+        if marker.holds(area, name):
+            raise invalid(f"{name} is retired, but the statements create it")
     try:
-        entries = _value_in(file, "renderings")
-        return [(key, entry["data"]) for entry in entries for key in entry["statements"]]
-    except (LookupError, TypeError):
-        raise ValueError(_DAMAGED) from None
-
-
-def read(file: files.Place, statements: str, evidence: Evidence) -> Rendering | str:
-    """The rendering for this digest, or in sentences why there is none that the store can trust."""
-    if not file.is_file():
-        return f"{file} is missing, so a store needs a scratch area to be compared. {_RENEW}"
-    problem = "it is of other statements"
-    try:
-        for data in (data for key, data in entries_in(file) if key == statements):
-            if not isinstance(found := evidence.from_frozen(data), str):
-                return found._replace(is_frozen=True)
-            problem = found
-    except (ValueError, LookupError, TypeError) as error:
-        problem = str(error)
-    return f"{file} is stale, and cannot be used: {problem}. {_RENEW}"
-
-
-def digested_file(snapshots: files.Place, layout: Layout) -> files.Place:
-    return frozen.folder_for(snapshots, layout.name).joinpath("digested.json")
-
-
-def digested_text(digested: Mapping[str, Any]) -> str:
-    return _text("digested", dict(digested))
-
-
-def digested_in(file: files.Place) -> Mapping[str, Any]:
-    """What `digested_text` took. A file that is missing or bad only costs time."""
-    with suppress(ValueError):
-        if isinstance(found := _value_in(file, "digested"), dict):
-            return found
-    return {}
-
-
-def _text(key: str, value: object) -> str:
-    return _laid_out({"format": _FORMAT, "checksum": _checksum(value), key: value}, "") + "\n"
-
-
-def _value_in(file: files.Place, key: str) -> Any:
-    try:
-        with file.open("rb") as stream:
-            whole = json.load(stream)
-        if whole["format"] != _FORMAT:
-            problem = "its format needs a newer release of ensure-layout"
-        elif whole["checksum"] == _checksum(whole[key]):
-            return whole[key]
-        else:
-            problem = "it has been edited since it was written"
-    except OSError as error:
-        problem = f"it cannot be read ({error.strerror})"
-    except (ValueError, LookupError, TypeError, RecursionError):
-        problem = _DAMAGED
-    raise ValueError(problem)
-
-
-def _checksum(value: object) -> str:
-    return digest([json.dumps(value, sort_keys=True).encode()])
-
-
-def _laid_out(value: object, indent: str) -> str:
-    """JSON with a line for each row, so that a change to it can be reviewed."""
-    inner = f"{indent} "
-    if isinstance(value, dict) and value:
-        items = [f"{json.dumps(key)}: {_laid_out(each, inner)}" for key, each in value.items()]
-    elif isinstance(value, list) and value and not isinstance(value[0], str):
-        items = [_laid_out(each, inner) for each in value]
-    else:
-        return json.dumps(value)
-    first, last = "{}" if isinstance(value, dict) else "[]"
-    return f"{first}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{last}"
+        found = marker.read(area, layout.version_query) if layout.version_query else None
+    except marker.QueryError as error:
+        raise invalid(str(error)) from None
+    except UnfitStoreError as error:
+        raise invalid(f"after the statements, {error}") from None
+    if found and not found.agrees(layout.version, layout.record_format):
+        wanted = marker.Marker(layout.version, layout.record_format)
+        return f"{layout.source}: after the statements, version_query says {found}, not {wanted}"
+    return rendering.flaw

@@ -94,7 +94,7 @@ def rename(db: Store, goal: Layout, header: Header, progress: Progress, sql: Ite
     executor = Executor(db, goal, [], header=header, progress=progress)
     groups = [[Statement(each, executor.editor.dialect, "repair", 0)] for each in sql]
     executor.run([Loaded(header.layout_version, "repair", Directives(), groups)])
-    db.record(with_progress(header, executor.record.progress))
+    db.writer.record(with_progress(header, executor.record.progress))
 
 
 def declared_since(db: Store, layout: Layout, ddl: Ddl, versions: range) -> list[Lasting]:
@@ -121,6 +121,6 @@ def still_lasting(
 def remember(db: Store, header: Header, lasting: Sequence[Lasting]) -> None:
     details = {key: value for key, value in header.details.items() if key != LASTING}
     if lasting != lasting_in(header):
-        db.record(
+        db.writer.record(
             header._replace(details=details | ({LASTING: as_json(lasting)} if lasting else {}))
         )

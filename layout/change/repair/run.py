@@ -114,7 +114,7 @@ class Repair:
             if self._is_final and found.changes:
                 step = self._step(found)
                 Rehearsal(db, self._goal, [step]).run(lambda: self._is_overtaken(found))
-                db.require_free_hand()
+                db.writer.require_free_hand()
                 with readable(db):
                     Foresight(db, self._goal, only_reads=True).look([step])
             if self._is_final and self._dry_run:
@@ -192,7 +192,7 @@ class Repair:
             trespass.require_compatible()
         if assessment.survey.retired:
             report.require_compatible()
-        db.expected.complete(goal)
+        db.expected.renderings.complete(goal)
         is_same = header is not None and header.layout_version == goal.version
         found = self._drift(assessment)
         if not found and is_same and header and header.state == READY:
@@ -295,7 +295,7 @@ class Repair:
         executor = Executor(db, goal, observers, show=show)
         if self._is_final:
             executor.editor.edits.require_privileges(step.statements)
-        with db.repairing(with_progress(header, progress)) if header else nullcontext():
+        with db.writer.repairing(with_progress(header, progress)) if header else nullcontext():
             self._has_begun = True
             self._tidy(unfinished)
             executor.run([step])
@@ -318,15 +318,15 @@ class Repair:
         self._report = judge(db, self._layout)
         header, progress, renames = self._report.header, self._backing_out(), self._renames_back()
         if header and progress and renames:
-            db.checkpoint(with_progress(header, progress))
+            db.writer.checkpoint(with_progress(header, progress))
             self._tidy(progress_in(header))
             backing.rename(db, self._goal, header, progress, renames)
-            db.checkpoint(None)
+            db.writer.checkpoint(None)
             self._renames = [f"{sql};" for sql in renames]
 
     def _tidy(self, unfinished: Progress | None) -> None:
         if unfinished and unfinished.pending and self._is_final:
-            self._db.note_change()
+            self._db.writer.note_change()
             self._db.engine.announcements.tidy(self._db.session, unfinished.pending.evidence)
 
     def _remember(

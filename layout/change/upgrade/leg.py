@@ -100,7 +100,7 @@ class Leg:
         record.open(self._next)
         unfinished = record.unfinished(Observers([self._audit, self._tally]))
         assert unfinished is not None
-        db.record(unfinished)
+        db.writer.record(unfinished)
         return None
 
     def _look_ahead(self) -> None:
@@ -161,6 +161,6 @@ class Leg:
                 with suppress(LayoutError, db.session.Error):  # otherwise the next upgrade goes on
                     persistently(
                         lambda: db.engine.online.transaction(db.session, {}),
-                        lambda: db.record(resting),
+                        lambda: db.writer.record(resting),
                     )
             raise

@@ -84,7 +84,7 @@ def _check_against_snapshot(
     if record_format not in (None, snapshot.record_format):
         summary = f'its records are "{record_format}"; {snapshot} has "{snapshot.record_format}"'
         _refuse(refusal(assessment.store, "record-format", summary)._replace(header=header))
-    assessment.store.expected.complete(as_version(assessment.layout, snapshot))
+    assessment.store.expected.renderings.complete(as_version(assessment.layout, snapshot))
     differences = assessment.drift_from(start)
     if count := len(blocking(differences)):
         if report.reason == "retired":

@@ -14,7 +14,7 @@ from layout.change.upgrade.failure import failure
 from layout.change.upgrade.leg import Leg, is_online
 from layout.change.upgrade.resuming import left_of, reopened, require_safe
 from layout.change.upgrade.route import Route, find_route
-from layout.gate.verbs import awaits_initialisation, initialise, readable, stamp
+from layout.gate.verbs import awaits_initialisation, initialise, prepare, readable, stamp
 from layout.gate.verdicts import Assessment, has_stale_promise, judge
 from layout.model.errors import (
     InconclusiveError,
@@ -60,7 +60,7 @@ class Upgrade:
                 "initialised", db.label, None, layout.version, dry_run=True, statements=statements
             )
         else:
-            db.prepare(layout)
+            prepare(db, layout)
         try:
             receipt = self._take_on(report, route)
         except InconclusiveError:
@@ -97,7 +97,7 @@ class Upgrade:
         for step in steps:
             for refusal in step.directives.refusals:
                 raise UpgradeError(f"{step.name}: {refusal}")
-        db.require_free_hand()
+        db.writer.require_free_hand()
         db.expected.rendering(self._layout)  # without it, the result could not be verified
         online = next((step for step in steps if is_online(db, step)), None)
         if online and db.session.in_callers_transaction and not self._dry_run:

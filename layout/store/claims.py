@@ -1,0 +1,75 @@
+"""Which of a store's objects are a layout's."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from layout.engines.base import Inventory, Session
+from layout.engines.program import Rendering
+from layout.model.catalog import Catalog
+from layout.model.ownership import Claim
+from layout.source import Layout
+
+if TYPE_CHECKING:
+    from layout.store.reading import Reader
+    from layout.store.renderings import Renderings
+    from layout.store.statements import Statements
+
+
+# Wrangler makes this in any database that it looks at. Unlike a host's other tables, it is dumped.
+_OF_WRANGLER = ("table", "d1_migrations")
+_MAY_OUTLIVE_A_VERSION = ("extension ", "schema ")  # others may have come to use these
+
+
+class Claims:
+    def __init__(
+        self, session: Session[Any], reader: Reader, statements: Statements, renderings: Renderings
+    ) -> None:
+        self._session, self._reader = session, reader
+        self._statements, self._renderings = statements, renderings
+
+    def declared(self, layout: Layout) -> Catalog:
+        """The objects that the statements create, of which only the names are needed."""
+        if known := self._renderings.without_running(layout):
+            return known.objects
+        if (names := self._statements.program(layout).names) is not None:
+            return [self._session.keyed(item) for item in names]
+        return self._renderings.of(layout).objects
+
+    def at_home(self, layout: Layout) -> Claim:
+        """The claim on the store's own schema, which seldom takes running the statements."""
+        by_pattern = Claim(layout.owns, ignore=layout.ignore, home=self._session.home)
+        return by_pattern.including(self.declared(layout)) if layout.owns else by_pattern
+
+    def whole(self, layout: Layout, claim: Claim, made: Rendering | None = None) -> Claim:
+        """With what is claimed elsewhere. That includes what the header claims, unless it is a
+        later version's: if these statements do not create it, it is extra."""
+        schemas = frozenset(self._statements.summary(layout).schemas)
+        objects = (made or self._renderings.of(layout)).objects
+        claim = claim.including([item for item in objects if item.schema])
+        header = self._reader.latest.headers.get(layout.name)
+        if header and header.layout_version <= layout.version:
+            earlier = Claim.of_header(header).outside
+            if header.layout_version < layout.version:
+                earlier = frozenset(e for e in earlier if not e.startswith(_MAY_OUTLIVE_A_VERSION))
+            claim = claim._replace(outside=claim.outside | earlier)
+        return claim._replace(schemas=schemas, also=layout.also_compare)
+
+    def span(self, layout: Layout) -> frozenset[str]:
+        home = self._session.home
+        return Claim(layout.owns, home=home).named_schemas.union(
+            self._statements.summary(layout).span
+        )
+
+    def less_hosts(self, layout: Layout, inventory: Inventory) -> Inventory:
+        """Without wrangler's table, unless the layout declares it."""
+        others = [item for item in inventory.objects if item.identity != _OF_WRANGLER]
+        if len(others) == len(inventory.objects) or self._session.engine.is_server:
+            return inventory
+        is_declared = any(item.identity == _OF_WRANGLER for item in self.declared(layout))
+        return inventory if is_declared else inventory._replace(objects=others)
+
+    def is_traced(self, layout: Layout, objects: Catalog) -> bool:
+        """Whether objects outside the store's own schema show that the statements have run."""
+        traces = self._statements.program(layout).traces(self._session.home)
+        return any((o.schema, o.local_name) in traces for o in objects)

@@ -1,0 +1,121 @@
+"""Comparing a store's objects with a rendering, and remembering the outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from layout.engines.base import Inventory, Session
+from layout.engines.program import Rendering, located
+from layout.model.compare import compare
+from layout.model.memo import remember
+from layout.model.ownership import Claim
+from layout.model.report import Difference, Report
+from layout.source import Layout
+from layout.store.memo import MOST_REMEMBERED, memo_of, place_of
+
+if TYPE_CHECKING:
+    from layout.engines import Engine
+    from layout.store.claims import Claims
+    from layout.store.reading import Reader
+    from layout.store.renderings import Renderings
+    from layout.store.statements import Statements
+
+
+_MOST_COMPARISONS = 3 * MOST_REMEMBERED  # a store may be remembered under three keys
+
+
+class Comparison(NamedTuple):
+    differences: tuple[Difference, ...] = ()
+    unchecked: tuple[str, ...] = ()  # what had to be left out, in words
+
+
+class Comparer:
+    def __init__(
+        self,
+        session: Session[Any],
+        reader: Reader,
+        statements: Statements,
+        renderings: Renderings,
+        claims: Claims,
+    ) -> None:
+        self._session, self._reader = session, reader
+        self._statements, self._renderings, self._claims = statements, renderings, claims
+        self._engine: Engine = session.engine
+        self._place = place_of(session)
+
+    def compare(
+        self, layout: Layout, inventory: Inventory, claim: Claim, tolerate: Collection[str]
+    ) -> Comparison:
+        """Compare what the claim selects."""
+        rendering = inventory.against or self._renderings.of(layout)
+        era = memo_of(self._session, layout).era
+        key = "claimed", era, inventory.fingerprint, claim, frozenset(tolerate)
+        # On a server, what is expected depends on the store's own header.
+        found = None if self._engine.is_server else self._recall(layout, key)
+        if found is None:
+            inventory = self._reader.widened(inventory, rendering.span)
+            found = self._compared(layout, inventory, claim, tolerate)
+            if self._is_in_doubt(found, rendering) and self._renderings.confirm(layout):
+                inventory = self._reader.widened(inventory, self._renderings.of(layout).span)
+                found = self._compared(layout, inventory, claim, tolerate)
+            if not self._engine.is_server:
+                self._note(layout, key, found)
+        if not found.differences:
+            self.note_match(layout, inventory.fingerprint, found.unchecked)
+        return found
+
+    def _is_in_doubt(self, found: Comparison, rendering: Rendering) -> bool:
+        """Whether a scratch run could change the outcome."""
+        # Another release of the server may spell the same objects anew.
+        is_foreign = rendering.is_frozen or rendering.server not in ("", self._session.version)
+        if found.differences and is_foreign:
+            return True
+        return bool(rendering.is_partial and found.unchecked and self._session.options.scratch)
+
+    def _compared(
+        self, layout: Layout, inventory: Inventory, claim: Claim, tolerate: Collection[str]
+    ) -> Comparison:
+        """With the rendering that is known now."""
+        rendering = inventory.against or self._renderings.of(layout)
+        whole = self._claims.whole(layout, claim, rendering)
+        objects, unchecked = inventory.objects, self._renderings.not_checked(layout, rendering)
+        if rendering.is_partial:
+            objects, beyond = self._reader.evidence(layout).narrowed(
+                self._statements.program(layout), whole.select(objects)
+            )
+            unchecked = tuple(beyond)
+        expected, actual = self._engine.normalise.comparable(
+            self._session, rendering.objects, objects, whole, bool(tolerate)
+        )
+        alike, origins = set(actual), partial(self._statements.origins, layout)
+        expected = [item if item in alike else located(item, origins) for item in expected]
+        return Comparison(compare(expected, actual, tolerate), unchecked)
+
+    def known_match(self, layout: Layout, fingerprint: str) -> Comparison | None:
+        """If a store with this fingerprint was found to have no difference at all."""
+        return self._recall(layout, ("match", self._place, fingerprint))
+
+    def note_match(self, layout: Layout, fingerprint: str, unchecked: tuple[str, ...] = ()) -> None:
+        self._note(layout, ("match", self._place, fingerprint), Comparison((), unchecked))
+
+    def known_compatible(self, layout: Layout) -> Comparison | None:
+        """Inside a reading: what was noted of the objects alone, unless the store has changed."""
+        return self._recall(layout, self._state(layout))
+
+    def note_compatible(self, layout: Layout, report: Report) -> None:
+        self._note(layout, self._state(layout), Comparison(report.differences, report.unchecked))
+
+    def _state(self, layout: Layout) -> Hashable:
+        """Once the span has grown, the same fingerprint may cover too little."""
+        reading, era = self._reader.latest, memo_of(self._session, layout).era
+        header = reading.headers.get(layout.name)
+        sealed_for = header and str(header.details.get("layout"))
+        return "compatible", era, self._place, reading.fingerprint, self._session.span, sealed_for
+
+    def _recall(self, layout: Layout, key: Hashable) -> Comparison | None:
+        return memo_of(self._session, layout).comparisons.get(key)
+
+    def _note(self, layout: Layout, key: Hashable, found: Comparison) -> None:
+        remember(memo_of(self._session, layout).comparisons, key, found, _MOST_COMPARISONS)

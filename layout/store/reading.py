@@ -1,0 +1,101 @@
+"""What one consistent look at a store finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from layout.drivers.connection import Row
+from layout.engines.base import Evidence, Inventory, Session
+from layout.model.errors import UnfitStoreError, unavailable
+from layout.model.header import Header, from_row
+from layout.source import Layout
+from layout.store import headers
+
+if TYPE_CHECKING:
+    from layout.engines import Engine
+
+_ATTEMPTS = 20
+_RESTLESS = "it kept changing while it was read"
+
+
+class Reading(NamedTuple):
+    """A store's headers and its fingerprint, as they were at one moment."""
+
+    headers: Mapping[str, Header]
+    unfit: UnfitStoreError | None = None  # about the header, which a diff does not mind
+    fingerprint: str = ""
+
+    @property
+    def states(self) -> list[tuple[str, int, str]]:
+        return [(each.name, each.layout_version, each.state) for each in self.headers.values()]
+
+    def details(self, layout: Layout) -> Mapping[str, Any]:
+        header = self.headers.get(layout.name)
+        return header.details if header else {}
+
+
+class Reader:
+    """Takes a session's readings. It reads the objects only when asked, since that takes long."""
+
+    def __init__(self, session: Session[Any]) -> None:
+        self._session = session
+        self._engine: Engine = session.engine
+        self.latest = Reading({})
+        self._inventory: Inventory | None = None
+
+    def read(self, span: frozenset[str] = frozenset()) -> Reading:
+        """Inside the session's view. This span is covered from now on, as is the header's."""
+        session, engine = self._session, self._engine
+        # Without transactional DDL each row is read twice, and it may be megabytes long.
+        parse = from_row if engine.transactional_ddl else cache(from_row)
+        found, unfit = self._headers(parse)
+        if engine.is_server and session.layout and (header := found.get(session.layout.name)):
+            span |= engine.evidence.Evidence(session, header.details).span
+        session.widen(span)
+        for _ in range(_ATTEMPTS):
+            reading = Reading(found, unfit, engine.evidence.fingerprint(session))
+            if engine.transactional_ddl:
+                break
+            self._inventory = None  # it was read with the fingerprint, at no cost
+            # Whoever changes the objects changes the header's state before, and again after.
+            before = reading.states
+            found, unfit = self._headers(parse)
+            reading = Reading(found, unfit, reading.fingerprint)
+            if reading.states == before:
+                break
+        else:
+            raise unavailable(session.label, _RESTLESS)
+        self.latest = reading
+        return reading
+
+    def _headers(
+        self, parse: Callable[[Row], Header]
+    ) -> tuple[Mapping[str, Header], UnfitStoreError | None]:
+        try:
+            return MappingProxyType(headers.read(self._session, parse)), None
+        except UnfitStoreError as unfit:
+            return {}, unfit
+
+    def inventory(self) -> Inventory:
+        """Inside the view of the latest reading."""
+        fingerprint = self.latest.fingerprint
+        if self._inventory is None or self._inventory.fingerprint != fingerprint:
+            objects = self._engine.inspect.objects(self._session)
+            self._inventory = Inventory(objects, fingerprint, self._session.span)
+        return self._inventory
+
+    def widened(self, inventory: Inventory, span: frozenset[str]) -> Inventory:
+        """After a reading: the same inventory, unless it has to be read again to cover the span."""
+        if span <= inventory.span:
+            return inventory
+        before = self.latest.states
+        with self._session.reading():
+            if self.read(span).states != before:
+                raise unavailable(self._session.label, _RESTLESS)
+            return self.inventory()
+
+    def evidence(self, layout: Layout) -> Evidence:
+        return self._engine.evidence.Evidence(self._session, self.latest.details(layout))
