@@ -218,9 +218,8 @@ def _build(db: Store, layout: Layout) -> None:
     if made is not None:
         db.expected.note_built(layout, made)
     if db.writer.journal and db.writer.journal.is_resumed:
-        db.expected.renderings.confirm(
-            layout
-        )  # anyone could have changed it since the interruption
+        # Anyone could have changed it since the interruption.
+        db.expected.renderings.confirm(layout)
 
 
 def stamp(db: Store, layout: Layout) -> Report:

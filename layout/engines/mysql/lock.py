@@ -70,10 +70,10 @@ def exclusive(session: MysqlSession, keep: bool) -> Iterator[Commits]:
             # Wait for the write transactions that began before the lock was taken.
             session.rows_unless([errors.NO_SUCH_TABLE], f"SELECT 1 FROM {TABLE} FOR UPDATE")
             with session.writing():
-                session.commits = Commits(session, lease.renew if lease else None)
-                yield session.commits
+                commits = Commits(session, lease.renew if lease else None)
+                with session.committing_through(commits):
+                    yield commits
         finally:
-            session.commits = None
             with suppress(session.Error):
                 if lease:
                     lease.release()

@@ -20,6 +20,8 @@ from layout.model.urls import redacted, without_secrets
 from layout.sql.tokens import enclose
 
 if TYPE_CHECKING:
+    from layout.engines.mysql.catalog.inspect import View
+    from layout.engines.mysql.commits import Commits
     from layout.store.journal import Journal
 
 # Spelled out, or `completion_type` would decide.
@@ -84,7 +86,7 @@ class MysqlSession(Session[MysqlConnection]):
     create_header = ("CREATE TABLE IF NOT EXISTS {}" + _HEADER,)
 
     journal: Journal
-    view: Any  # what `inspect` last read
+    view: View  # what `inspect` last read
     commits: Any = None  # while the lock is held: see `lock`
     # Only in a scratch area, where events are made disabled: what their statements said.
     held_events: dict[str, Any] | None = None
@@ -144,6 +146,18 @@ class MysqlSession(Session[MysqlConnection]):
     @property
     def is_mariadb(self) -> bool:
         return "MariaDB" in self.version
+
+    def keep_view(self, view: View) -> None:
+        self.view = view
+
+    @contextmanager
+    def committing_through(self, commits: Commits) -> Iterator[None]:
+        """For as long as the lock is held."""
+        self.commits = commits
+        try:
+            yield
+        finally:
+            self.commits = None
 
     def has_uncommitted_rows(self) -> bool:
         """Of an upgrade's or of the header."""

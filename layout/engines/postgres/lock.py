@@ -62,14 +62,14 @@ def writing(session: PostgresSession, keep: bool) -> Iterator[float]:
     A step's SET is undone before the commit, after which a pooler may pass the server on."""
     from layout.engines.postgres.waits import retrying  # a write transaction has no use for it
 
-    before, is_nested = session.settings(), session.connection.in_transaction
+    before, is_nested = session.settings.current(), session.connection.in_transaction
     ours = {"search_path": search_path(*session.path), "standard_conforming_strings": "on"}
     with retrying(session) as limit, session.transaction(keep=keep):
         session.configure(ours)
-        since = before if is_nested else session.settings()
+        since = before if is_nested else session.settings.current()
         yield limit
         if session.connection.state != "failed":
-            session.put_back(before, since, local=is_nested)
+            session.settings.put_back(before, since, local=is_nested)
             session.configure({} if is_nested else ours)  # for the triggers that the commit fires
 
 
@@ -103,7 +103,7 @@ class Transaction(base.Transaction):
                 rows = self.connection.run_all(marking, locking, _STAMP.format(table))
             if rows:
                 _, schema, isolation, self._began = rows[0]
-                session.path = [self._schema or schema]
+                session.place([self._schema or schema])
                 self._move_in()
                 if session.in_callers_transaction and isolation != "read committed":
                     session.require_current_snapshot()

@@ -36,22 +36,22 @@ def contents(session: PostgresSession, claim: Claim, span: frozenset[str]) -> Ca
     """What a store is when there is no layout to say. In `public` that is the whole database, less
     the schemas of other stores. Elsewhere it is the schema, and what its headers claim. Whatever
     those need comes too."""
-    session.span |= span | {DATABASE}
+    session.widen(span | {DATABASE})
     if session.home == "public":
         others = {name for name, is_a_store in session.run(_SCHEMAS) if not is_a_store}
         claim = claim._replace(schemas=claim.schemas | (others - {"public"}) | {DATABASE})
     installed = [name for (name,) in session.run(_INSTALLED, [session.schema])]
     claim = claim._replace(outside=claim.outside.union(installed))
-    session.span |= claim.schemas
+    session.widen(claim.schemas)
     while True:
-        session.span |= schemas_of_children(session)
+        session.widen(schemas_of_children(session))
         graph, span = Graph(session), session.span
         taken = _with_needs(graph, claim)
         for address in taken - graph.known:
             found = session.run(_SCHEMA_OF, address.split(":"))
-            session.span |= {name for (name,) in found} - {session.schema}
+            session.widen({name for (name,) in found} - {session.schema})
         if not taken:
-            session.span |= {PRIVILEGES}  # default privileges may be all that there is
+            session.widen({PRIVILEGES})  # default privileges may be all that there is
         if session.span == span:
             return [item for item in graph.objects if graph.addresses[item.identity] in taken]
 

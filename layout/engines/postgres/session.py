@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -82,9 +83,7 @@ SELECT EXISTS (
 
 def connect(target: str | PostgresConnection, options: Options) -> PostgresSession:
     session = Dialled(target, options) if isinstance(target, str) else Borrowed(target, options)
-    session.is_store = True
-    if options.schema:
-        session.label += f" (schema {options.schema})"
+    session.mark_as_store()
     return session
 
 
@@ -128,9 +127,17 @@ class PostgresSession(Session[PostgresConnection]):
         super().__init__(ENGINE, driver, label, options)
         self.path: list[str] = []  # the search path; the store is its first schema
         self.made: Made = {}
-        self._custom: dict[str, str] = {}  # settings, each as it was before any statement set it
         self._depth = 0  # of the transactions that are open
-        self._unsettled: set[str] = set()  # a local value may hide one that outlasts the commit
+
+    def mark_as_store(self) -> None:
+        """Before it is opened."""
+        self.is_store = True
+        if self.options.schema:
+            self.label += f" (schema {self.options.schema})"
+
+    def place(self, path: Sequence[str], usual_schema: str = "") -> None:
+        """For a caller that knows what `locate` would have to ask."""
+        self.path, self.usual_schema = list(path), usual_schema
 
     def locate(self) -> None:
         """The server passes over a schema that is missing or that the role may not use, and would
@@ -164,7 +171,7 @@ class PostgresSession(Session[PostgresConnection]):
 
     @property
     def home(self) -> str:
-        """The schema as the statements know it, which a guest's stands in for."""
+        """The schema as the statements know it, which a side schema stands in for."""
         return self.schema
 
     def scope(self, span: frozenset[str]) -> dict[str, str]:
@@ -187,38 +194,20 @@ class PostgresSession(Session[PostgresConnection]):
     def major(self) -> int:
         return int(re.findall(r"\d+", self.version)[0])
 
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings(self)
+
     def configure(self, settings: Mapping[str, str], *, local: bool = True) -> None:
         if settings:
             calls = ", ".join([f"pg_catalog.set_config(%s, %s, {local})"] * len(settings))
             self.run(f"SELECT {calls}", [part for pair in settings.items() for part in pair])
 
-    def note(self, statement: Statement) -> None:
-        """If a lock is not granted from now on, it is for this statement."""
-        self.last_statement, self.last_began = statement, time.monotonic()
-
-    def settings(self) -> dict[str, str]:
-        return {**dict(self.run(_SETTINGS)), **self._values_of(self._custom)}
-
-    def follow_settings(self, names: Iterable[str]) -> None:
-        """The server lists no custom setting, such as app.tenant. From now on, these count too."""
-        self._custom |= self._values_of([name for name in names if name not in self._custom])
-
-    def _values_of(self, names: Iterable[str]) -> dict[str, str]:
-        query = "SELECT coalesce(pg_catalog.current_setting(%s, true), '')"
-        return {name: self.value(query, [name]) for name in names}
-
-    def put_back(self, wanted: Mapping[str, str], since: Mapping[str, str], *, local: bool) -> None:
-        """Give each setting that has changed since then its wanted value."""
-        now, wanted, since = self.settings(), {**self._custom, **wanted}, {**self._custom, **since}
-        self._unsettled |= {name for name, value in since.items() if now.get(name, value) != value}
-        self.configure({k: v for k, v in wanted.items() if k in self._unsettled}, local=local)
-
-    @contextmanager
-    def keeping_settings(self) -> Iterator[None]:
-        """In a transaction, around other people's SQL. After an error, the rollback does it."""
-        before = self.settings()
-        yield
-        self.put_back(before, before, local=True)
+    def note(self, statement: Statement | None) -> None:
+        """If a lock is not granted from now on, it is for this statement, or for none."""
+        self.last_statement = statement
+        if statement is not None:
+            self.last_began = time.monotonic()
 
     @contextmanager
     def in_first_schema(self) -> Iterator[None]:
@@ -238,7 +227,8 @@ class PostgresSession(Session[PostgresConnection]):
             # At a stricter level, one who waited for a lock would not see what its holder did.
             begin, commit, undo = "BEGIN ISOLATION LEVEL READ COMMITTED", "COMMIT", ["ROLLBACK"]
         # Inside one of our own, the limit that has been chosen there holds.
-        self.connection.run_all(begin, *[patience(self.options.timeout)] * (not self._depth))
+        limit = [] if self._depth else [patience(self.options.timeout)]
+        self.connection.run_all(begin, *limit)
         self._depth += 1
         try:
             yield
@@ -310,6 +300,41 @@ class PostgresSession(Session[PostgresConnection]):
                 self.label,
                 "its header changed after this transaction took its snapshot. Begin another.",
             )
+
+
+class Settings:
+    """Puts back those of a session's settings that other people's SQL has changed."""
+
+    def __init__(self, session: PostgresSession) -> None:
+        self._session = session
+        self._custom: dict[str, str] = {}  # each as it was before any statement set it
+        self._unsettled: set[str] = set()  # a local value may hide one that outlasts the commit
+
+    def current(self) -> dict[str, str]:
+        return {**dict(self._session.run(_SETTINGS)), **self._values_of(self._custom)}
+
+    def follow(self, names: Iterable[str]) -> None:
+        """The server lists no custom setting, such as app.tenant. From now on, these count too."""
+        self._custom |= self._values_of([name for name in names if name not in self._custom])
+
+    def _values_of(self, names: Iterable[str]) -> dict[str, str]:
+        query = "SELECT coalesce(pg_catalog.current_setting(%s, true), '')"
+        return {name: self._session.value(query, [name]) for name in names}
+
+    def put_back(self, wanted: Mapping[str, str], since: Mapping[str, str], *, local: bool) -> None:
+        """Give each setting that has changed since then its wanted value."""
+        now, wanted, since = self.current(), {**self._custom, **wanted}, {**self._custom, **since}
+        self._unsettled |= {name for name, value in since.items() if now.get(name, value) != value}
+        self._session.configure(
+            {k: v for k, v in wanted.items() if k in self._unsettled}, local=local
+        )
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """In a transaction, around other people's SQL. After an error, the rollback does it."""
+        before = self.current()
+        yield
+        self.put_back(before, before, local=True)
 
 
 class Borrowed(PostgresSession):

@@ -49,7 +49,8 @@ _waits: WeakKeyDictionary[PostgresSession, _Waits] = WeakKeyDictionary()
 def retrying(session: PostgresSession) -> Iterator[float]:
     """Around a transaction. Gives the longest that one wait in it may take."""
     waits, timeout, began = _waits.pop(session, _Waits()), session.options.timeout, time.monotonic()
-    limit, session.last_statement = min(waits.limit, timeout), None
+    limit = min(waits.limit, timeout)
+    session.note(None)
     try:
         yield limit
     except session.Error as error:
@@ -88,5 +89,5 @@ def blocker_of(session: PostgresSession) -> tuple[str, float]:
             )
             doing = f", {state} for {age:.1f} s: {' '.join(query.split())}" if age else ""
             gives_way = pid and not role  # autovacuum, once the server has looked for a deadlock
-            return f": {table} is held by {who}{doing}", (patience + _SHORT) * bool(gives_way)
+            return f": {table} is held by {who}{doing}", patience + _SHORT if gives_way else 0
     return "", 0

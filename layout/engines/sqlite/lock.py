@@ -153,10 +153,10 @@ class Transaction(base.Transaction):
 
     @property
     def session(self) -> Borrowed:
-        session = Borrowed(self.connection, Options(0))
-        if watched := (known := _watches.get(id(self.connection.raw))) and known():
-            session.label = watched.file or opening.MEMORY
-        return session
+        known = _watches.get(id(self.connection.raw))
+        if watched := known and known():
+            return Borrowed(self.connection, Options(0), watched.file or opening.MEMORY)
+        return Borrowed(self.connection, Options(0))
 
     def begin(self) -> object:
         connection = self.connection

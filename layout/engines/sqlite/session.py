@@ -295,8 +295,10 @@ class File(SqliteSession):
 class Borrowed(SqliteSession):
     is_borrowed = True
 
-    def __init__(self, connection: SqliteConnection, options: Options) -> None:
-        super().__init__(type(connection), "the connection", options)
+    def __init__(
+        self, connection: SqliteConnection, options: Options, label: str = "the connection"
+    ) -> None:
+        super().__init__(type(connection), label, options)
         self.connection, self._file, self._owes_begin = connection, "", False
 
     @contextmanager

@@ -70,9 +70,11 @@ class View(NamedTuple):
 def look(session: MysqlSession) -> View:
     release = tuple(map(int, re.findall(r"\d+", session.version)[:2]))
     has_libraries = not session.is_mariadb and release >= (9, 2)
-    shown, (granted, *more) = _everything(session, "SHOW GRANTS", *[_LIBRARIES] * has_libraries)
+    queries = ["SHOW GRANTS", _LIBRARIES] if has_libraries else ["SHOW GRANTS"]
+    shown, (granted, *more) = _everything(session, *queries)
     libraries = sorted(name for rows in more for (name,) in rows)
-    session.view = view = View(shown, grants.hidden_types(session, granted), libraries)
+    view = View(shown, grants.hidden_types(session, granted), libraries)
+    session.keep_view(view)
     return view
 
 

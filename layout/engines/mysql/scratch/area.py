@@ -54,27 +54,23 @@ def area(options: Options, beside: MysqlSession | None) -> MysqlSession:
 
 
 def run(session: MysqlSession, program: MysqlProgram) -> Rendering:
-    before = session.past if isinstance(session, _Area) else history.Past()
+    assert isinstance(session, _Area)
+    before = session.past
     present = collation_of(session) if before.collations else ""
     variants: dict[str, Catalog] = {}
     for collation in sorted(before.collations):
         with suppress(InvalidLayoutError), session.unless([errors.NO_SUCH_COLLATION]):
-            _start_again(session, collation)
+            session.start_again(collation)
             variants[collation] = _run(session, program).objects
-        _start_again(session, present)
+        session.start_again(present)
     try:
         made = _run(session, program)
     except InvalidLayoutError:
         if not variants:
             raise
-        _start_again(session, min(variants))  # a key may be too long in a wider character set
+        session.start_again(min(variants))  # a key may be too long in a wider character set
         made = _run(session, program)
     return made._replace(objects=history.with_variants(made.objects, variants, before))
-
-
-def _start_again(session: MysqlSession, collation: str) -> None:
-    drop(session, inspect.read(session), collation)
-    session.held_events = {}
 
 
 def _run(session: MysqlSession, program: MysqlProgram) -> Rendering:
@@ -129,8 +125,30 @@ class _Area(Dialled):
                     "MySQL and MariaDB make different tables of the same statements"
                 )
             with _refusals(self):
-                _move_in(self, store)
+                self._move_in(store)
             yield self
+
+    def _move_in(self, store: MysqlSession | None) -> None:
+        named = self.database if self.options.scratch else ""
+        collation = collation_of(store) if store else collation_of(self) if named else None
+        default = f"COLLATE {quote(collation)}" if collation else ""
+        name = PREFIX + os.urandom(8).hex()
+        try:
+            self.run(f"CREATE DATABASE {name} {default}")
+        except self.Error as error:
+            if not named or self.code_of(error) not in errors.DENIED:
+                raise
+            _occupy(self, store)
+            self.is_only_database = True
+            self.run(f"ALTER DATABASE {default}")
+        else:
+            self.closing.callback(_drop_database, self, name)
+            self.run(f"USE {name}")
+            self.database = name
+
+    def start_again(self, collation: str) -> None:
+        drop(self, inspect.read(self), collation)
+        self.held_events = {}
 
 
 class _Shared(_Area):
@@ -175,25 +193,6 @@ def drop(session: MysqlSession, objects: Catalog, collation: str) -> None:
                 session.run(f"DROP {item.type.upper()} IF EXISTS {quote(item.name)}")
     if collation_of(session) != collation:
         session.run(f"ALTER DATABASE COLLATE {quote(collation)}")
-
-
-def _move_in(session: _Area, store: MysqlSession | None) -> None:
-    named = session.database if session.options.scratch else ""
-    collation = collation_of(store) if store else collation_of(session) if named else None
-    default = f"COLLATE {quote(collation)}" if collation else ""
-    name = PREFIX + os.urandom(8).hex()
-    try:
-        session.run(f"CREATE DATABASE {name} {default}")
-    except session.Error as error:
-        if not named or session.code_of(error) not in errors.DENIED:
-            raise
-        _occupy(session, store)
-        session.is_only_database = True
-        session.run(f"ALTER DATABASE {default}")
-    else:
-        session.closing.callback(_drop_database, session, name)
-        session.run(f"USE {name}")
-        session.database = name
 
 
 def _drop_database(session: _Area, name: str) -> None:

@@ -104,7 +104,7 @@ def schemas_of_children(session: PostgresSession) -> set[str]:
 
 def objects(session: PostgresSession, skipped: Collection[str] = ()) -> Catalog:
     """Less the `skipped` tables and views, and what is attached to those."""
-    session.span |= schemas_of_children(session)
+    session.widen(schemas_of_children(session))
     found = objects_of(read_facts(session, skipped), session.made)
     # A standby replays an initialisation without taking its advisory lock.
     if not session.had_header and session.select_header(["name"]):

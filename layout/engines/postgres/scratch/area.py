@@ -11,7 +11,7 @@ from layout.engines.base import Options
 from layout.engines.postgres import errors
 from layout.engines.postgres.scratch import build, databases
 from layout.engines.postgres.scratch.script import PostgresProgram
-from layout.engines.postgres.scratch.side_schema import Guest
+from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import Dialled, PostgresSession, quote, search_path
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog
@@ -79,7 +79,7 @@ def area(options: Options, beside: PostgresSession | None) -> PostgresSession:
             "only a PostgreSQL server can read these statements. "
             "Name one with --scratch URL (scratch= in Python)."
         )
-    return Guest(beside, beside.home)
+    return SideSchema(beside, beside.home)
 
 
 def run(session: PostgresSession, program: PostgresProgram) -> Rendering:
@@ -141,7 +141,7 @@ class _OnServer(Dialled):
                 stack.enter_context(session.transaction(keep=False))
                 _furnish(session, around)
             else:
-                session = stack.enter_context(Guest(self, around.path[0]).opened())
+                session = stack.enter_context(SideSchema(self, around.path[0]).opened())
                 session.configure(dict(around.settings))
             yield session
 
@@ -160,7 +160,7 @@ class _OnServer(Dialled):
 
 def _furnish(session: PostgresSession, around: Surroundings) -> None:
     session.take_lock("pg_advisory_xact_lock", "pg_scratch")  # others may use the same database
-    session.path, session.usual_schema = list(around.path), around.usual_schema
+    session.place(around.path, around.usual_schema)
     build.provide(session, [*around.path, *(schema for _, schema in around.extensions)])
     session.configure({**dict(around.settings), "standard_conforming_strings": "on"})
     session.configure({"search_path": search_path(*around.path)})

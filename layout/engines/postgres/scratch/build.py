@@ -17,7 +17,7 @@ from layout.engines.postgres.catalog.inspect import query_in, read_facts, schema
 from layout.engines.postgres.scratch.declarations import IF_MISSING
 from layout.engines.postgres.scratch.execution import run_all
 from layout.engines.postgres.scratch.script import PostgresProgram
-from layout.engines.postgres.scratch.side_schema import Guest
+from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import XID8, PostgresSession, quote
 from layout.engines.postgres.statement import is_about_privileges, spelled
 from layout.engines.program import Rendering
@@ -55,7 +55,7 @@ def build(session: PostgresSession, program: PostgresProgram) -> Rendering:
     _require_schema(session, program)
     _wait_for_others(session, program)
     relations = set(session.run(_RELATIONS))
-    session.span |= {schema for schema, _ in _subjects(session, program, "ALTER", "DROP")}
+    session.widen({schema for schema, _ in _subjects(session, program, "ALTER", "DROP")})
     before, after = run(session, program)
     now = {item.identity: item for item in after}
     harmed = [label(item) for item in before if _is_harmed(item, now.get(item.identity))]
@@ -73,13 +73,13 @@ def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Ca
     """Returns the objects before and after. If code among the statements turns out to reach a
     schema that they do not name, they are run again with that one in sight."""
     _require_home(session, program)
-    session.span |= program.span(session.home)
-    if not session.is_store and not isinstance(session, Guest):
+    session.widen(program.span(session.home))
+    if not session.is_store and not isinstance(session, SideSchema):
         provide(session, program.span(session.home) - program.schemas)  # as the store's host would
     while True:
         before, earlier = objects_of(read_facts(session)), set(session.run(query_in("written")))
         with suppress(_TakeBackError), session.transaction(keep=True):
-            with session.keeping_settings():
+            with session.settings.keeping():
                 run_all(session, _less_needless(program, before) if session.is_store else program)
             seen = {*session.span, session.schema}
             written = set(session.run(query_in("written"))) - earlier
@@ -87,7 +87,7 @@ def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Ca
             unseen |= schemas_of_children(session) - seen
             if not unseen:
                 return before, objects_of(read_facts(session))
-            session.span |= unseen
+            session.widen(unseen)
             raise _TakeBackError
 
 
@@ -213,7 +213,8 @@ def _essence(item: Object) -> object:
 def _wait_for_others(session: PostgresSession, program: PostgresProgram) -> None:
     """Stores that share a schema or an extension take turns, for as long as there is anything to
     create. Two who did so at once would both find it missing."""
-    session.span |= (span := program.span(session.home))
+    span = program.span(session.home)
+    session.widen(span)
     if not (shared := sorted(span - {PRIVILEGES})):
         return
     with suppress(_TakeBackError), session.transaction(keep=True):

@@ -10,7 +10,7 @@ from layout.engines.postgres import errors
 from layout.engines.postgres import statement as statements
 from layout.engines.postgres.catalog.definitions import PRIVILEGES
 from layout.engines.postgres.scratch.script import PostgresProgram
-from layout.engines.postgres.scratch.side_schema import Guest
+from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import PostgresSession, quote, search_path
 from layout.engines.postgres.statement import spelled
 from layout.model.log import logger
@@ -30,7 +30,7 @@ _NO_ROLE = (errors.NO_OBJECT, errors.INVALID_PARAMETER)
 
 
 def run_all(session: PostgresSession, program: PostgresProgram) -> None:
-    if isinstance(session, Guest):
+    if isinstance(session, SideSchema):
         session.admit(program)
     session.configure({"search_path": search_path(*session.path)})
     seeded = None
@@ -52,10 +52,13 @@ def run_all(session: PostgresSession, program: PostgresProgram) -> None:
 
 
 def _run(session: PostgresSession, program: PostgresProgram, statement: Statement) -> None:
-    is_guest, created = isinstance(session, Guest), statement.verb == "CREATE" and statement.kind
+    is_side_schema, created = (
+        isinstance(session, SideSchema),
+        statement.verb == "CREATE" and statement.kind,
+    )
     if (path := statements.path_set_by(statement)) is not None:
         path = [name for name in path if name != "pg_catalog"]
-        if not is_guest:
+        if not is_side_schema:
             session.configure({"search_path": search_path(*(path or session.path))})
     elif statements.is_about_schema(statement, session.home):
         return
@@ -87,7 +90,7 @@ def _send(session: PostgresSession, statement: Statement) -> None:
         else:
             session.connection.copy_in(sql, statement.rows)
 
-    if isinstance(session, Guest):
+    if isinstance(session, SideSchema):
         session.dispatch(statement, send)
     else:
         send(statement.sql)

@@ -62,7 +62,7 @@ _LOOKS_AROUND = re.compile(
 )
 
 
-class Guest(PostgresSession):
+class SideSchema(PostgresSession):
     """A session on its host's connection, whose schema is new and stands in for `home`."""
 
     def __init__(self, host: PostgresSession, home: str) -> None:
@@ -125,7 +125,7 @@ class Guest(PostgresSession):
 
     def dispatch(self, statement: Statement, send: Callable[[str], object]) -> None:
         """Extensions may share the store's schema, which then has to be on the search path. Each
-        statement first shows, without it, that the objects it acts on are the guest's."""
+        statement first shows, without it, that the objects it acts on are this schema's."""
         sql = self.translated(statement.sql)
         if (statement.verb, statement.kind) == ("CREATE", "extension"):
             target = rf'(?i)(\bschema\s+)"?{re.escape(self.home)}"?(?!\w)'

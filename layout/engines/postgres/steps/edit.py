@@ -106,11 +106,11 @@ class Edits(edits.Edits):
     def scope(self, is_online: bool) -> Iterator[None]:
         self._is_online = is_online
         self._was_online |= is_online
-        self.session.follow_settings(
+        self.session.settings.follow(
             name for (name,) in self.session.run(_SET_BY_ROUTINES, [_CUSTOM])
         )
         try:
-            with self.session.keeping_settings():
+            with self.session.settings.keeping():
                 yield
         finally:
             self.settings = {}
@@ -124,9 +124,9 @@ class Edits(edits.Edits):
         if not (self._is_online and may_set):
             yield
             return
-        before = self.session.settings()
+        before = self.session.settings.current()
         yield
-        changed = self.session.settings().items() - before.items()
+        changed = self.session.settings.current().items() - before.items()
         self.settings = {**self.settings, **dict(changed)}
 
     def admitted(self, statement: Statement) -> Statement:
@@ -197,7 +197,7 @@ class Edits(edits.Edits):
         if "set_config" in statement.sql.lower():
             values = parameters.values() if isinstance(parameters, Mapping) else parameters
             names += (v for v in values if isinstance(v, str) and re.fullmatch(r"\w+(\.\w+)+", v))
-        session.follow_settings(name.replace('"', "") for name in names)
+        session.settings.follow(name.replace('"', "") for name in names)
         session.note(statement)
         return session.translated(statement.sql)
 

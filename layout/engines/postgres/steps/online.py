@@ -183,7 +183,7 @@ def _indexes(session: PostgresSession, name: str | None) -> list[Row]:
 def _send(session: PostgresSession, sql: str, settings: Mapping[str, str]) -> None:
     """Its waits hold up no reader or writer, so each may take the whole timeout."""
     limit = {"lock_timeout": patience(session.options.timeout).rpartition(" ")[2]}
-    before = session.settings()
+    before = session.settings.current()
     wanted = {} if session.connection.is_pooled else {**limit, **settings}
     session.configure(wanted, local=False)
     try:

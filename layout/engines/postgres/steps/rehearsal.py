@@ -5,7 +5,7 @@ from __future__ import annotations
 from layout.engines.postgres import errors, schemas
 from layout.engines.postgres.ddl import dump
 from layout.engines.postgres.scratch import build, script
-from layout.engines.postgres.scratch.side_schema import Guest
+from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import PostgresSession
 from layout.model.errors import InvalidLayoutError, NoScratchError
 from layout.model.ownership import Claim
@@ -32,5 +32,8 @@ def is_inconclusive(session: PostgresSession, error: BaseException) -> bool:
     if not isinstance(error, session.Error):
         return False
     code = session.code_of(error) or ""
-    lacks_library = isinstance(session, Guest) and code in (errors.NO_OBJECT, errors.NO_FUNCTION)
+    lacks_library = isinstance(session, SideSchema) and code in (
+        errors.NO_OBJECT,
+        errors.NO_FUNCTION,
+    )
     return lacks_library or code.startswith(_OF_ROWS)
