@@ -232,17 +232,12 @@ class Archive:
         """The layouts that each file should serve. Today's statements may have been respelled."""
         layout = self._layout
         with scratch(layout, self._options) as db:
-            versions = self.frozen.values() if db.engine.is_server else ()
-            yield (
-                db,
-                {
-                    rendering_files.file_for(self._folder, each): [
-                        each,
-                        *[layout] * (each.version == layout.version),
-                    ]
-                    for each in versions
-                },
-            )
+            wanted = {}
+            if db.engine.is_server:
+                for each in self.frozen.values():
+                    file = rendering_files.file_for(self._folder, each)
+                    wanted[file] = [each, layout] if each.version == layout.version else [each]
+            yield db, wanted
 
     def _changes(self, db: Store, snapshot: Layout) -> tuple[Difference, ...]:
         # Which privileges are compared is a rule of today's, as `tolerate` is.

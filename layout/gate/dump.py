@@ -64,7 +64,9 @@ def save(dumped: Dump, folder: Path) -> list[Path]:
         # Beside migrations in subfolders, a schema.sql would make a folder that does not load.
         taken += (str(e) for e in entries if e.is_dir() and files.may_be_migrations(e.name))
     if taken:
-        way_out = "Name a new folder" + ", or pass --refresh" * (folder / FILE_NAME).is_file()
+        way_out = "Name a new folder"
+        if (folder / FILE_NAME).is_file():
+            way_out += ", or pass --refresh"
         raise InvalidLayoutError(f"{taken[0]} exists, and nothing was written. {way_out}.")
     try:
         folder.mkdir(parents=True, exist_ok=True)

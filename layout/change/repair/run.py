@@ -69,7 +69,7 @@ class Repair:
 
     def run(self, backup: str | None, show: Callable[[str], object] | None) -> Receipt:
         db = self._db
-        self._require_sound()
+        _require_sound(db)
         if backup is not None:
             db.require_backups()
         self._report = judge(db, self._layout)
@@ -155,18 +155,6 @@ class Repair:
         if not self._dry_run:
             db.exclusively(forget)
         return receipt._replace(action="repaired")
-
-    def _require_sound(self) -> None:
-        """A server looks after its own pages. A row without its parent is no damage."""
-        db = self._db
-        try:
-            with db.reading():
-                faults = [] if db.engine.is_server else db.damage()
-        except UnfitStoreError as unfit:
-            refusal(db, unfit.reason, str(unfit)).require_compatible()
-        if faults := [fault for fault in faults if not fault.startswith("foreign key")]:
-            summary = f"the integrity check found {plural(len(faults), 'problem')}: {faults[0]}"
-            refusal(db, "damaged", summary).require_compatible()
 
     def _consider(self) -> Plan | None:
         """None if there is nothing to do. Raises the refusal, if there is one."""
@@ -419,11 +407,25 @@ class _Planned(Statement):
         return " ".join(self.sql.split())[:160]
 
 
+def _require_sound(db: Store) -> None:
+    """A server looks after its own pages. A row without its parent is no damage."""
+    try:
+        with db.reading():
+            faults = [] if db.engine.is_server else db.damage()
+    except UnfitStoreError as unfit:
+        refusal(db, unfit.reason, str(unfit)).require_compatible()
+    if faults := [fault for fault in faults if not fault.startswith("foreign key")]:
+        summary = f"the integrity check found {plural(len(faults), 'problem')}: {faults[0]}"
+        refusal(db, "damaged", summary).require_compatible()
+
+
 def _stays(change: Lasting) -> str:
     return f"{change.name} stays as step {change.version} changed it: a repair puts no values back"
 
 
 def _script(found: Plan) -> Iterator[str]:
     for change in found.changes:
-        note = "-- Rebuilt with its rows, indexes and triggers, to this definition:\n"
-        yield note * change.rebuilds + found.ddl.terminated(change.sql)
+        sql = found.ddl.terminated(change.sql)
+        if change.rebuilds:
+            sql = f"-- Rebuilt with its rows, indexes and triggers, to this definition:\n{sql}"
+        yield sql

@@ -179,7 +179,7 @@ def _digests(session: MysqlSession, sources: Sequence[_Source]) -> list[set[str]
     """For each source, a digest of all of its rows and those of a sample. To see that a table was
     emptied its first rows are enough, while two that trade places may differ in a single row."""
     found: list[set[str]] = [set() for _ in sources]
-    limit = f"LIMIT {_SAMPLE}" * (len(sources) == 1)
+    limit = f"LIMIT {_SAMPLE}" if len(sources) == 1 else ""
     for digests, (table, partitions) in zip(found, sources, strict=True):
         with session.reading(), session.unless([errors.NO_SUCH_TABLE, *errors.NO_SUCH_PARTITION]):
             columns = (quote(row[0]) for row in session.run(f"SHOW COLUMNS FROM {quote(table)}"))

@@ -103,7 +103,9 @@ class Evidence(base.Evidence):
         seen = objects_of(f for f in facts if f.is_of_first_revision)
         known = {item.identity for item in seen}
         unseen = [
-            f"{fact.type} {fact.key}" + f": its {fact.kind}" * ((fact.type, fact.key) in known)
+            f"{fact.type} {fact.key}: its {fact.kind}"
+            if (fact.type, fact.key) in known
+            else f"{fact.type} {fact.key}"
             for fact in facts
             if not (fact.is_of_first_revision or fact.schema or fact.is_privilege)
         ]

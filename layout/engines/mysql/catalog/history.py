@@ -79,7 +79,10 @@ def aligned(expected: Catalog, actual: Catalog) -> Iterator[Object]:
     for item in expected:
         variants = {name: sql for name, sql in item.facts if name.startswith(UNDER)}
         item, theirs = facts.without(item, *variants), found.get(item.identity, item)
-        for name, sql in variants.items() if theirs.sql != item.sql else ():
+        if theirs.sql == item.sql:
+            yield item
+            continue
+        for name, sql in variants.items():
             own = (
                 tables.collation_of(theirs)
                 if item.type == "table"

@@ -121,7 +121,10 @@ def aligned(session: MysqlSession, expected: Catalog, actual: Catalog) -> list[O
     so_far: list[dict[str, str]] = []
     result = []
     for item in history.aligned(expected, actual):
-        for name in SETTINGS if item.identity in found else ():
+        if item.identity not in found:
+            result.append(item)
+            continue
+        for name in SETTINGS:
             known, theirs = facts.of(item), facts.of(found[item.identity]).get(name, "")
             if (base := known.get(INHERITED + name)) is None:
                 continue

@@ -106,7 +106,8 @@ class _Table:
 
     def _text(self, tokens: Tokens) -> str:
         text = self._table.sql[tokens[0].start : tokens[-1].end] if tokens else ""
-        return text + " */" * (text.count("/*!") + text.count("/*T!") > text.count("*/"))
+        ends_in_comment = text.count("/*!") + text.count("/*T!") > text.count("*/")
+        return f"{text} */" if ends_in_comment else text
 
     def _settings(self) -> Iterator[Clause]:
         yield Clause("COLLATE", self._collation, f"COLLATE={self._collation}")

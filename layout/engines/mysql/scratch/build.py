@@ -120,8 +120,10 @@ class _Build:
 
     def _require_untouched(self, found: Catalog) -> None:
         """A scratch run would show this too, but an initialisation may have had none."""
+        if not found:
+            return
         theirs = {(o.type in RELATIONS or o.type, o.name.lower()): o for o in found}
-        for statement in self._program.statements if found else ():
+        for statement in self._program.statements:
             if statement.kind == "database":
                 raise statement.invalid("it sets the defaults of a database that is shared")
             hosts = [("table", effect.table) for effect in statement.effects]

@@ -40,9 +40,10 @@ def _problems(session: MysqlSession, trigger: Object, plain: set[str]) -> Iterat
     start = find(tokens, "EACH") + 2
     body = tokens[start + 2 * (at(tokens, start).word == "FOLLOWS") :]
     columns = {row[0].lower() for row in _columns(session, trigger.table)}
-    for index in range(len(body)) if columns else ():
-        if _is_field(body, index) and (name := body[index + 2].value).lower() not in columns:
-            yield f"its table has no column {name}"
+    if columns:
+        for index in range(len(body)):
+            if _is_field(body, index) and (name := body[index + 2].value).lower() not in columns:
+                yield f"its table has no column {name}"
     if "ORACLE" in modes or _handles_errors(body):
         return
     local = set(_declared(body))
@@ -184,7 +185,9 @@ def _unfilled(
     if not is_strict or session.key(table) not in plain or find(insert, "IGNORE") < index:
         return
     names = {token.key.lower() for each in given for token in each[: find(each, "=")]}
-    for name, kind, nullable, _, default, extra in _columns(session, table) if names else ():
+    if not names:
+        return
+    for name, kind, nullable, _, default, extra in _columns(session, table):
         is_needed = nullable == "NO" and default is None and not extra
         if is_needed and not kind.startswith(("enum", "timestamp")) and name.lower() not in names:
             yield f"it gives no value to {table}.{name}, which has no default"

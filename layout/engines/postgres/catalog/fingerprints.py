@@ -161,12 +161,12 @@ def _rows(catalog: str, condition: str) -> str:
 
 def _mark(catalog: str) -> str:
     """A policy's row stays as it is when one of its roles is renamed."""
-    roles = ", polroles::regrole[]" * (catalog == "pg_policy")
+    roles = ", polroles::regrole[]" if catalog == "pg_policy" else ""
     return f"concat(x.tableoid, x.ctid, x.xmin{roles})"
 
 
 def _content(span: frozenset[str]) -> str:
-    return _CLASS.format(", relowner::regrole, relacl" * (PRIVILEGES in span))
+    return _CLASS.format(", relowner::regrole, relacl" if PRIVILEGES in span else "")
 
 
 def _text(name: str) -> str:

@@ -122,11 +122,11 @@ def read_facts(session: PostgresSession, skipped: Collection[str] = ()) -> list[
 def fact_rows(session: PostgresSession, skipped: Collection[str] = ()) -> list[list[Any]]:
     """Each ends with its object's address, as pg_depend has it."""
     has_rarer = bool(session.span or session.value(_HAS_RARER, [session.schema]))
-    files = [
-        "facts",
-        *["rarer_facts"] * has_rarer,
-        *["privilege_facts"] * (PRIVILEGES in session.span),
-    ]
+    files = ["facts"]
+    if has_rarer:
+        files.append("rarer_facts")
+    if PRIVILEGES in session.span:
+        files.append("privilege_facts")
     query = _FACTS.format(scope=query_in("scope"), parts="UNION ALL\n".join(map(query_in, files)))
     rows: list[list[Any]] = json.loads(rendered(session, query, skipped)[0][0])
     return rows

@@ -64,7 +64,8 @@ def _run(session: PostgresSession, program: PostgresProgram, statement: Statemen
         return
     elif statements.is_about_roles(statement):
         # A server has each role only once, and it serves whoever made it.
-        _attempt(session, statement, *errors.DUPLICATES, *[errors.DENIED] * (not session.is_store))
+        denied = [] if session.is_store else [errors.DENIED]
+        _attempt(session, statement, *errors.DUPLICATES, *denied)
     elif statements.is_about_privileges(statement):
         # An area in which steps are tried must have the privileges of earlier versions too.
         count = program.also or (PRIVILEGES in session.span and not session.is_store)

@@ -56,8 +56,10 @@ def _suspects(expected: Catalog, actual: Catalog, with_extras: bool) -> set[tupl
     if respaced and any(_may_name_an_expression(o.sql) for o in expected if o.type in _PROGRAMS):
         suspects |= respaced
     changed = {key for kind, key in suspects if kind in ("table", "view") and (kind, key) in ours}
+    if not changed:
+        return suspects
     dependents: dict[str, list[Object]] = {}
-    for item in alike if changed else ():
+    for item in alike:
         for name in skim.mentions(item.sql):
             dependents.setdefault(name, []).append(item)
     while changed:

@@ -91,7 +91,9 @@ def sparing(theirs: Mapping[tuple[bool, str], str], statement: Statement) -> str
 
 def _refuse_temp_namesakes(db: SqliteSession, statements: list[Statement]) -> None:
     temporary = {fold(name) for (name,) in db.run("SELECT +name FROM temp.sqlite_master")}
-    for statement in statements if temporary else ():
+    if not temporary:
+        return
+    for statement in statements:
         if statement.head.key in temporary:
             raise statement.invalid(
                 f"the connection has a TEMP object named {statement.head.name.value}, which would "

@@ -107,7 +107,7 @@ def _spell(token: Token, names_nothing: NamesNothing, exact: bool) -> str:
         return literal(token.value) if names_nothing(token) else quote(key)
     # [true] is no boolean, and [a + 1] finds a subquery's column only if that is spelled alike.
     is_doubtful = key in BOOLEANS or not key.isidentifier()
-    return "?" * (is_doubtful and names_nothing(token)) + quote(key)
+    return f"?{quote(key)}" if is_doubtful and names_nothing(token) else quote(key)
 
 
 def _grouped(items: list[str]) -> str:

@@ -71,7 +71,8 @@ class Table:
     def _term(self, tokens: list[Token]) -> Term:
         direction = ""
         if tokens[-1].word in ("ASC", "DESC") and is_expression(tokens[:-1]):  # or it is a name
-            tokens, direction = tokens[:-1], " DESC" * (tokens[-1].word == "DESC")
+            direction = " DESC" if tokens[-1].word == "DESC" else ""
+            tokens = tokens[:-1]
         core, collation = _peel(tokens)
         column = self.outline.columns.get(core[0].key) if _names_a_column(core, tokens) else None
         if column is None:
@@ -116,7 +117,7 @@ class Table:
             column.name.value,
             key,
             type=name,
-            storage=affinity + " rowid" * (key == self.rowid_alias),
+            storage=f"{affinity} rowid" if key == self.rowid_alias else affinity,
             text=text_of(column.written) if is_plain else self.outline.text(column.written),
             clauses=tuple(clauses),
             harmless=key not in taken and self._always_takes_its_default(column, affinity),
