@@ -68,7 +68,7 @@ def _is_generated(session: MysqlSession, table: str) -> bool:
     """Whether it has such a key, and no header says that the statements declared it."""
     with session.reading():
         sql = session.run(f"SHOW CREATE TABLE {quote(table)}")[0][1]
-    recorded = (o for d in history.details_of(session) for o in history.recorded_tables(session, d))
+    recorded = (o for evidence in history.in_headers(session) for o in evidence.recorded_tables())
     item = Object("table", table, table, sql=sql)
     return tables.without_generated_key(item) != item and not any(
         ROW_ID in facts.of(each) for each in recorded

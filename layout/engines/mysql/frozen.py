@@ -1,11 +1,7 @@
 """A rendering that is kept beside a snapshot, to serve stores that have no scratch area.
 
-    {"format": 1, "server": "8.4.0", "depends_on": {setting: value}, "objects": [row, ...],
-     "other_collations": [{"character_sets": [...], "objects": [row, ...]}, ...]}
-
-A row is [type, name, table, [line, ...], sql_mode, facts]. Much inherits the database's default
-collation, so the statements are also run under others. "other_collations" has the rows that then
-change, with placeholders.
+Much inherits the database's default collation, so the statements are also run under others.
+`stored` describes the file and its rows.
 """
 
 from __future__ import annotations
@@ -14,7 +10,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from layout.engines.mysql.catalog import events, facts, history, settings, tables
 from layout.engines.mysql.catalog.facts import COLLATION, SQL_MODE
@@ -26,7 +22,6 @@ from layout.engines.program import Rendering
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import InvalidLayoutError
 
-_FORMAT = 1
 # Collations that statements hardly ever name, so that wherever one shows, it was inherited.
 _PROBES = ("utf8mb4_esperanto_ci", "utf8mb3_esperanto_ci", "latin1_danish_ci")
 _CHARSET, _COLLATION = "{database character set}", "{database collation}"
@@ -49,45 +44,52 @@ _MODES = {
 }
 
 
-def freeze(session: MysqlSession, program: MysqlProgram, rendering: Rendering) -> dict[str, Any]:
+class Variant(NamedTuple):
+    """The rows that change under a default collation of these character sets, with placeholders."""
+
+    character_sets: list[str]
+    rows: list[list[Any]]
+
+
+class Frozen(NamedTuple):
+    server: str
+    depends_on: Mapping[str, str]  # each setting's value where it was made
+    rows: list[list[Any]]
+    variants: list[Variant]
+
+
+def freeze(session: MysqlSession, program: MysqlProgram, rendering: Rendering) -> Frozen:
     rows, present = _rows(rendering.objects), _surroundings(session)
-    variants: dict[str, dict[str, Any]] = {}
+    variants: dict[str, Variant] = {}
     for probe in _PROBES:
         if (changed := _changed_under(session, program, probe, rows)) is not None:
-            variant = {"character_sets": [], "objects": changed}
-            variants.setdefault(json.dumps(changed), variant)["character_sets"].append(
-                probe.partition("_")[0]
-            )
-    return {
-        "format": _FORMAT,
-        "server": rendering.server,
-        "depends_on": {name: present[name] for name in _relied_on(program, rendering, present)},
-        "objects": rows,
-        "other_collations": list(variants.values()),
-    }
+            variant = variants.setdefault(json.dumps(changed), Variant([], changed))
+            variant.character_sets.append(probe.partition("_")[0])
+    depends_on = {name: present[name] for name in _relied_on(program, rendering, present)}
+    return Frozen(rendering.server, depends_on, rows, list(variants.values()))
 
 
-def thaw(session: MysqlSession, data: Mapping[str, Any]) -> Rendering | str:
-    if data["format"] != _FORMAT:
-        return f"it has format {data['format']}, which this release cannot read"
-    server, present = data["server"], _surroundings(session)
+def thaw(session: MysqlSession, frozen: Frozen) -> Rendering | str:
+    server, present = frozen.server, _surroundings(session)
     if (made_on := _flavour(server)) != (flavour := _flavour(session.version)):
         return f"it was made on {made_on}, and the store is {flavour}"
-    objects = {item.identity: item for item in _objects(session, data["objects"])}
-    for name, value in dict(data["depends_on"]).items():
+    objects = {item.identity: item for item in _objects(session, frozen.rows)}
+    for name, value in frozen.depends_on.items():
         if present.get(name) == value:
             continue
-        changed = _for_collation(session, data, present) if name == COLLATION else None
+        changed = _for_collation(session, frozen, present) if name == COLLATION else None
         if changed is None:
             return f"it was made where the {name} is {value}, and here it is {present.get(name)}"
         objects |= {item.identity: item for item in changed}
     before, variants = history.past(session), {}
-    inheriting = {session.key(row[1]) for v in data["other_collations"] for row in v["objects"]}
+    inheriting = {session.key(row[1]) for v in frozen.variants for row in v.rows}
     for collation in sorted(before.collations - {present[COLLATION]}):
-        is_own = collation == data["depends_on"].get(COLLATION)
-        changed = [] if is_own else _for_collation(session, data, present | {COLLATION: collation})
+        is_own = collation == frozen.depends_on.get(COLLATION)
+        changed = (
+            [] if is_own else _for_collation(session, frozen, present | {COLLATION: collation})
+        )
         if changed is not None:
-            made = [*_objects(session, data["objects"]), *changed]
+            made = [*_objects(session, frozen.rows), *changed]
             variants[collation] = list({item.identity: item for item in made}.values())
         elif any(had == collation and key in inheriting for key, had in before.tables):
             return f"it does not cover {collation}, which the store's tables have inherited"
@@ -154,14 +156,14 @@ def _changed_under(
 
 
 def _for_collation(
-    session: MysqlSession, data: Mapping[str, Any], present: Mapping[str, str]
+    session: MysqlSession, frozen: Frozen, present: Mapping[str, str]
 ) -> list[Object] | None:
     """The objects that are different under the store's default collation."""
     collation = present[COLLATION]
     charset = re.sub("^utf8$", "utf8mb3", collation.partition("_")[0])
-    for variant in data["other_collations"]:
-        if charset in variant["character_sets"] or not variant["objects"]:
-            text = json.dumps(variant["objects"])
+    for variant in frozen.variants:
+        if charset in variant.character_sets or not variant.rows:
+            text = json.dumps(variant.rows)
             if not session.is_mariadb and present.get(f"collation of {charset}") == collation:
                 # In a function's result, MySQL leaves out a character set's own collation.
                 text = text.replace(

@@ -1,4 +1,4 @@
-"""What statements became on a server, kept in the header so that a check need not run them.
+"""What statements became on a server, kept so that a check need not run them.
 
 details["renderings"] is a list, this version's first, of
 
@@ -9,17 +9,27 @@ An entry without "facts" is partial: it has only what revision 1 of the comparis
 events or packages. Other entries may have those apart, under "more_objects".
 An entry of any other shape is passed over, and the statements are then run again.
 details["schema"] is a digest of all that was shown, if there was no difference at all.
+details["collations"] lists those that may have been the database's default. It may be missing.
+details["defaults"] lists the default settings under which triggers, routines and events were made.
+
+A frozen file has
+
+    {"format": 1, "server": "8.4.0", "depends_on": {setting: value}, "objects": [row, ...],
+     "other_collations": [{"character_sets": [...], "objects": [row, ...]}, ...]}
+
+A row there is [type, name, table, [line, ...], sql_mode, facts].
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from layout.engines import base
 from layout.engines.mysql.catalog import events, facts, inspect, tables
-from layout.engines.mysql.catalog.facts import REPLICATED, SPARE, SQL_MODE
+from layout.engines.mysql.catalog.facts import REPLICATED, SETTINGS, SPARE, SQL_MODE
 from layout.engines.mysql.catalog.inspect import COMPARED, HIDDEN, modes_of, new_object
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.program import Rendering, Seal
@@ -33,6 +43,7 @@ if TYPE_CHECKING:
 
 _KEY = "renderings"
 _FORMAT = 1
+_FROZEN_FORMAT = 1
 _MORE_TYPES = ("event", "package", "package body")
 
 
@@ -58,6 +69,34 @@ class Evidence(base.Evidence):
         ]
         return Rendering(objects, entry["server"], is_partial="facts" not in entry)
 
+    def recorded_tables(self) -> list[Object]:
+        with suppress(LookupError, TypeError, ValueError, AttributeError):
+            entry = self.details[_KEY][0]
+            known = entry.get("facts", {})
+            return [
+                facts.added(
+                    Object(kind, name, self.session.key(name), sql=sql),
+                    known.get(f"table {name}", {}),
+                )
+                for kind, name, _, sql, _ in entry["objects"]
+                if kind == "table" and isinstance(sql, str)
+            ]
+        return []
+
+    def recorded_collations(self) -> list[object] | None:
+        found = self.details.get("collations")
+        return found if isinstance(found, list) else None
+
+    def recorded_defaults(self) -> list[dict[str, str]]:
+        found = self.details.get("defaults")
+        if not isinstance(found, list):
+            return []
+        return [
+            each
+            for each in found
+            if isinstance(each, dict) and all(isinstance(each.get(name), str) for name in SETTINGS)
+        ]
+
     def narrowed(self, program: MysqlProgram, objects: Catalog) -> tuple[Catalog, Sequence[str]]:
         ignore = self.session.layout.ignore if self.session.layout else ()
         declared = Claim(None, ignore=ignore).select(list(map(self.session.keyed, program.names)))
@@ -79,12 +118,29 @@ class Evidence(base.Evidence):
     def to_frozen(self, program: MysqlProgram, rendering: Rendering) -> dict[str, Any]:
         from layout.engines.mysql import frozen  # it runs statements, which a usual open never does
 
-        return frozen.freeze(self.session, program, rendering)
+        made = frozen.freeze(self.session, program, rendering)
+        return {
+            "format": _FROZEN_FORMAT,
+            "server": made.server,
+            "depends_on": made.depends_on,
+            "objects": made.rows,
+            "other_collations": [
+                {"character_sets": each.character_sets, "objects": each.rows}
+                for each in made.variants
+            ],
+        }
 
     def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
         from layout.engines.mysql import frozen
 
-        return frozen.thaw(self.session, data)
+        if data["format"] != _FROZEN_FORMAT:
+            return f"it has format {data['format']}, which this release cannot read"
+        variants = [
+            frozen.Variant(each["character_sets"], each["objects"])
+            for each in data["other_collations"]
+        ]
+        found = frozen.Frozen(data["server"], dict(data["depends_on"]), data["objects"], variants)
+        return frozen.thaw(self.session, found)
 
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
         if not self.entries or "facts" not in self.entries[0]:
@@ -143,16 +199,16 @@ class Evidence(base.Evidence):
             "objects": [[o.type, o.name, o.table, o.sql, modes_of(o)] for o in objects],
         }
         collations = {
-            *history.past(session, [self.details]).collations,
+            *history.past(session, [self]).collations,
             settings.collation_of(session),
         }
-        details: dict[str, Any] = {_KEY: [current, *seal.earlier], history.KEY: sorted(collations)}
+        details: dict[str, Any] = {_KEY: [current, *seal.earlier], "collations": sorted(collations)}
         if rendering.is_partial:
             return details
         current["facts"] = {f"{o.type} {o.name}": facts.of(o) for o in objects if o.facts}
         if any(SQL_MODE in facts.of(item) for item in objects):
-            earlier, present = settings.recorded(self.details), settings.defaults(session)
-            details[settings.KEY] = [present, *(each for each in earlier if each != present)]
+            earlier, present = self.recorded_defaults(), settings.defaults(session)
+            details["defaults"] = [present, *(each for each in earlier if each != present)]
         return details | ({"schema": seal.fingerprint} if seal.exact is not None else {})
 
 

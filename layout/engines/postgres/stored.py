@@ -1,4 +1,4 @@
-"""What a header keeps so that later checks need no scratch area. This is a stored format.
+"""What headers and frozen files keep so that checks need no scratch area. These are stored formats.
 
 details["postgres"] = {
     "format": 1,        evidence in any other format is left unread
@@ -15,6 +15,9 @@ details["postgres"] = {
 
 A partial entry has "facts" in place of "all_facts": only those that the first revision of the
 comparison read. An entry with "facts" is complete if it has the rest under "later".
+
+A frozen file has {"schema", "offsets", "unfit_styles", "unchecked", "facts"}. Its facts are all of
+them, as plain JSON. The first three are its `Conditions`, and "unfit_styles" may be missing.
 """
 
 from __future__ import annotations
@@ -143,13 +146,20 @@ class Evidence(base.Evidence):
 
         rows = [fact.row for fact in facts_of(rendering.objects)]
         held = conditions.of(self.session, program, rendering.objects)
-        return {**held, "unchecked": rendering.unchecked, "facts": rows}
+        return {
+            "schema": held.schema,
+            "offsets": held.offsets,
+            "unfit_styles": held.unfit_styles,
+            "unchecked": rendering.unchecked,
+            "facts": rows,
+        }
 
     def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
         from layout.engines.postgres.scratch import conditions
 
         found = self._rendering(data["facts"], data)
-        return conditions.unmet(self.session, found.objects, data) or found
+        held = conditions.Conditions(data["schema"], data["offsets"], data.get("unfit_styles", {}))
+        return conditions.unmet(self.session, found.objects, held) or found
 
     def _rendering(self, rows: Iterable[list[Any]], entry: Mapping[str, Any]) -> Rendering:
         objects = objects_of(facts_from(rows), self.session.made)

@@ -1,7 +1,7 @@
 """What a store's headers say of its past, where the same statements would make something else now.
 
 A table keeps the default collation of the day on which it was made. So a rendering also carries its
-objects' texts under the earlier defaults, which details["collations"] lists, and a comparison takes
+objects' texts under the earlier defaults, which the header lists, and a comparison takes
 the one that the store has. The next header keeps only that one.
 """
 
@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from layout.engines.mysql import errors
 from layout.engines.mysql.catalog import facts, tables
@@ -18,7 +18,8 @@ from layout.engines.mysql.catalog.facts import COLLATION, UNDER
 from layout.engines.mysql.session import MysqlSession
 from layout.model.catalog import Catalog, Object
 
-KEY = "collations"
+if TYPE_CHECKING:
+    from layout.engines.mysql.stored import Evidence
 
 
 class Past(NamedTuple):
@@ -26,34 +27,22 @@ class Past(NamedTuple):
     tables: frozenset[tuple[str, str]] = frozenset()  # each one's key and recorded collation
 
 
-def details_of(session: MysqlSession) -> Iterator[dict[str, Any]]:
+def in_headers(session: MysqlSession) -> Iterator[Evidence]:
     with session.unless({errors.NO_SUCH_TABLE, errors.NO_SUCH_COLUMN, *errors.DENIED}):
         for (text,) in session.select_header(["details"]):
             with suppress(ValueError, TypeError):  # the header's verdict says so
                 if isinstance(details := json.loads(text), dict):
-                    yield details
+                    yield session.engine.evidence.Evidence(session, details)
 
 
-def recorded_tables(session: MysqlSession, details: Mapping[str, Any]) -> list[Object]:
-    with suppress(LookupError, TypeError, ValueError, AttributeError):
-        entry = details["renderings"][0]
-        known = entry.get("facts", {})
-        return [
-            facts.added(
-                Object(kind, name, session.key(name), sql=sql), known.get(f"table {name}", {})
-            )
-            for kind, name, _, sql, _ in entry["objects"]
-            if kind == "table" and isinstance(sql, str)
-        ]
-    return []
-
-
-def past(session: MysqlSession, headers: list[Mapping[str, Any]] | None = None) -> Past:
+def past(session: MysqlSession, headers: list[Evidence] | None = None) -> Past:
     """A header without the list leaves it open which of its tables' collations were inherited."""
     collations, recorded = set[str](), dict[str, str]()
-    for details in details_of(session) if headers is None else headers:
-        own = {item.key: tables.collation_of(item) for item in recorded_tables(session, details)}
-        listed = details[KEY] if isinstance(details.get(KEY), list) else own.values()
+    for evidence in in_headers(session) if headers is None else headers:
+        own = {item.key: tables.collation_of(item) for item in evidence.recorded_tables()}
+        listed = evidence.recorded_collations()
+        if listed is None:
+            listed = list(own.values())
         collations |= {name for name in listed if isinstance(name, str) and name.isidentifier()}
         recorded |= own
     return Past(frozenset(collations), frozenset(recorded.items()))

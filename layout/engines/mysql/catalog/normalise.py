@@ -66,8 +66,8 @@ def _spare(session: MysqlSession, wanted: Catalog, got: Catalog) -> set[tuple[st
     ours, theirs = ({o.key: o.table for o in side if o.type == "index"} for side in (wanted, got))
     keys = noted(wanted) - theirs.keys()
     if extra := theirs.keys() - ours.keys():
-        for details in history.details_of(session):
-            keys |= extra & noted(history.recorded_tables(session, details))
+        for evidence in history.in_headers(session):
+            keys |= extra & noted(evidence.recorded_tables())
         hosts = {theirs[key] for key in extra}
         for table in (item for item in got if item.type == "table" and item.key in hosts):
             keys |= extra & {o.key for o in tables.spare_indexes(tables.parse(table, session.key))}

@@ -1,14 +1,13 @@
 """The settings that a trigger, routine or event keeps, and runs under ever after.
 
 Where the statements leave one open, the object takes the default of its day. So it may have the
-store's present default, or one that details["defaults"] records from an earlier header.
+store's present default, or one that the header records from an earlier day.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from layout.engines.mysql.catalog import facts, history
 from layout.engines.mysql.catalog.facts import COLLATION, INHERITED, SETTINGS, SQL_MODE, TIME_ZONE
@@ -18,8 +17,6 @@ from layout.model.catalog import Catalog, Clause, Object
 from layout.sql.dialects import mysql_under
 from layout.sql.statement import Statement
 from layout.sql.tokens import NAME, VARIABLE, find, split
-
-KEY = "defaults"
 
 # These stand for other modes, or change only what SHOW, GRANT and the parser accept.
 _IDLE_MODES = set(
@@ -56,15 +53,6 @@ def defaults(session: MysqlSession) -> dict[str, str]:
     """What statements that set nothing would run under now."""
     ((mode, zone),) = session.run(f"SELECT {DEFAULT_MODE}, @@GLOBAL.time_zone")
     return {SQL_MODE: mode, COLLATION: collation_of(session), TIME_ZONE: zone}
-
-
-def recorded(details: Mapping[str, Any]) -> list[dict[str, str]]:
-    found = details.get(KEY)
-    return [
-        each
-        for each in (found if isinstance(found, list) else ())
-        if isinstance(each, dict) and all(isinstance(each.get(name), str) for name in SETTINGS)
-    ]
 
 
 def clauses(item: Object) -> list[Clause]:
@@ -159,6 +147,6 @@ def _rebased(value: str, base: str, default: str) -> str:
 
 def _so_far(session: MysqlSession) -> Iterator[dict[str, str]]:
     yield (present := defaults(session))
-    for details in history.details_of(session):
-        yield from recorded(details)
-        yield from (present | {COLLATION: c} for c in history.past(session, [details]).collations)
+    for evidence in history.in_headers(session):
+        yield from evidence.recorded_defaults()
+        yield from (present | {COLLATION: c} for c in history.past(session, [evidence]).collations)

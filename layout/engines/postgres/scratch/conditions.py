@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 from layout.engines.postgres.catalog.definitions import facts_of
 from layout.engines.postgres.scratch import area
@@ -30,22 +30,28 @@ _STYLES = {
 }
 
 
-def of(session: PostgresSession, program: PostgresProgram, objects: Catalog) -> dict[str, Any]:
+class Conditions(NamedTuple):
+    schema: str | None  # the only home for which it holds, if it does not for any
+    offsets: str | None  # of the time zone in which its timestamps were read, if it has any
+    unfit_styles: Mapping[str, list[str]]  # of each setting, the values that it does not hold under
+
+
+def of(session: PostgresSession, program: PostgresProgram, objects: Catalog) -> Conditions:
     has_moments = any(_MOMENT.search(fact.text) for fact in facts_of(objects))
-    return {
-        "schema": session.home if _is_bound_to(session.home, program, objects) else None,
-        "offsets": session.value(_OFFSETS) if has_moments else None,
-        "unfit_styles": {name: _unfit_styles(session, program, objects, name) for name in _STYLES},
-    }
+    return Conditions(
+        schema=session.home if _is_bound_to(session.home, program, objects) else None,
+        offsets=session.value(_OFFSETS) if has_moments else None,
+        unfit_styles={name: _unfit_styles(session, program, objects, name) for name in _STYLES},
+    )
 
 
-def unmet(session: PostgresSession, objects: Catalog, held: Mapping[str, Any]) -> str | None:
+def unmet(session: PostgresSession, objects: Catalog, held: Conditions) -> str | None:
     home = session.home
-    if held["schema"] not in (None, home) or any(item.schema == home for item in objects):
+    if held.schema not in (None, home) or any(item.schema == home for item in objects):
         return f'it does not hold for a store in schema "{home}", which needs `--schema {home}`'
-    if held["offsets"] and held["offsets"] != session.value(_OFFSETS):
+    if held.offsets and held.offsets != session.value(_OFFSETS):
         return "its timestamps were read in another time zone than the store's, which PGTZ can set"
-    for name, styles in held.get("unfit_styles", {}).items():
+    for name, styles in held.unfit_styles.items():
         if styles and (style := _style(session, name)) in styles:
             return (
                 f"a constant in the statements reads differently under the store's {name}, "
