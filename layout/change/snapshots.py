@@ -31,7 +31,8 @@ from layout.source import Layout, engine_of, files, frozen
 from layout.source.manifest import EXTRAS
 from layout.source.steps import find_steps
 from layout.source.writing import replacing
-from layout.store import Store, rendering_files, scratch
+from layout.store import Store, scratch
+from layout.store.expected import rendering_files
 
 
 class Problem(NamedTuple):

@@ -11,9 +11,9 @@ from layout.model.ownership import Claim
 from layout.source import Layout
 
 if TYPE_CHECKING:
+    from layout.store.expected.renderings import Renderings
+    from layout.store.expected.statements import Statements
     from layout.store.reading import Reader
-    from layout.store.renderings import Renderings
-    from layout.store.statements import Statements
 
 
 # Wrangler makes this in any database that it looks at. Unlike a host's other tables, it is dumped.

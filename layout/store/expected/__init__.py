@@ -12,10 +12,10 @@ from layout.model.errors import InvalidLayoutError
 from layout.model.ownership import Claim
 from layout.model.report import Difference
 from layout.source import Layout
-from layout.store.claims import Claims
-from layout.store.comparison import Comparer
-from layout.store.renderings import Renderings
-from layout.store.statements import Statements
+from layout.store.expected.claims import Claims
+from layout.store.expected.comparison import Comparer
+from layout.store.expected.renderings import Renderings
+from layout.store.expected.statements import Statements
 
 if TYPE_CHECKING:
     from layout.engines import Engine

@@ -14,15 +14,16 @@ from layout.model.errors import InvalidLayoutError, NoScratchError, UnfitStoreEr
 from layout.model.memo import remember
 from layout.model.ownership import Claim, label
 from layout.source import Layout
-from layout.store import marker, rendering_files
+from layout.store import marker
 from layout.store.errors import diagnosed
-from layout.store.memo import MOST_REMEMBERED, memo_of, place_of
+from layout.store.expected import rendering_files
+from layout.store.expected.memo import MOST_REMEMBERED, memo_of, place_of
 
 if TYPE_CHECKING:
     from layout.engines import Engine
     from layout.source.files import Place
+    from layout.store.expected.statements import Statements
     from layout.store.reading import Reader
-    from layout.store.statements import Statements
 
 
 class Renderings:

@@ -10,8 +10,8 @@ from layout.engines.base import Session
 from layout.engines.program import Origin, Program
 from layout.model.memo import remember
 from layout.source import Layout
-from layout.store import rendering_files
-from layout.store.memo import MOST_REMEMBERED, memo_of
+from layout.store.expected import rendering_files
+from layout.store.expected.memo import MOST_REMEMBERED, memo_of
 
 if TYPE_CHECKING:
     from layout.engines import Engine

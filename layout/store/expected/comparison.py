@@ -13,14 +13,14 @@ from layout.model.memo import remember
 from layout.model.ownership import Claim
 from layout.model.report import Difference, Report
 from layout.source import Layout
-from layout.store.memo import MOST_REMEMBERED, memo_of, place_of
+from layout.store.expected.memo import MOST_REMEMBERED, memo_of, place_of
 
 if TYPE_CHECKING:
     from layout.engines import Engine
-    from layout.store.claims import Claims
+    from layout.store.expected.claims import Claims
+    from layout.store.expected.renderings import Renderings
+    from layout.store.expected.statements import Statements
     from layout.store.reading import Reader
-    from layout.store.renderings import Renderings
-    from layout.store.statements import Statements
 
 
 _MOST_COMPARISONS = 3 * MOST_REMEMBERED  # a store may be remembered under three keys

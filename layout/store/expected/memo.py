@@ -12,7 +12,7 @@ from layout.model.memo import remember
 from layout.source import Layout
 
 if TYPE_CHECKING:
-    from layout.store.comparison import Comparison
+    from layout.store.expected.comparison import Comparison
 
 
 MOST_REMEMBERED = 256
