@@ -245,9 +245,6 @@ class Store:
         """Whether an upgrade or a repair is possible here, and so may be advised."""
         return not self.engine.why_unchangeable
 
-    def require_changeable(self, verb: str) -> None:
-        engines.require_changeable(self.engine, verb)
-
     def exclusively(self, work: Callable[[], _T], *, keep: bool = True) -> _T:
         """Do work under the write lock, in a transaction that an error or keep=False rolls back.
         The work must look at the store first, for it may be started again."""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 
 from layout.change.receipt import Receipt
+from layout.engines import require_changeable
 from layout.engines.base import Options, Setup
 from layout.model.errors import InvalidLayoutError
 from layout.source import Layout
@@ -40,6 +41,6 @@ def repair_layout(
         raise InvalidLayoutError(f"version must be a whole number from 1 up, not {version!r:.80}")
     options = Options(timeout, setup, scratch, recover=True, schema=schema)
     with connect(store, layout, options) as db:
-        db.require_changeable("a repair")
+        require_changeable(db.engine, "a repair")
         repair = Repair(db, layout, version, losses, create_missing, dry_run)
         return repair.run(None if backup is None else os.fspath(backup), progress)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from layout.change.receipt import Receipt
 from layout.change.steps.batches import backfill
 from layout.change.steps.step import Step
+from layout.engines import require_changeable
 from layout.engines.base import Options, Setup
 from layout.gate import advice
 from layout.gate.verbs import frozen_version
@@ -37,7 +38,7 @@ def upgrade_layout(
     false, adopt it, or run its steps."""
     options = Options(timeout, setup, scratch, recover=True, schema=schema)
     with connect(store, layout, options) as db:
-        db.require_changeable("an upgrade")
+        require_changeable(db.engine, "an upgrade")
         goal = layout if to in (None, layout.version) else frozen_version(layout, to or 0)
         report = judge(db, goal)
         if report.verdict is Verdict.COMPATIBLE and not has_stale_promise(report, goal):
