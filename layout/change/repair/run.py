@@ -69,7 +69,7 @@ class Repair:
 
     def run(self, backup: str | None, show: Callable[[str], object] | None) -> Receipt:
         db = self._db
-        self._require_sound()
+        _require_sound(db)
         if backup is not None:
             db.require_backups()
         self._report = judge(db, self._layout)
@@ -114,7 +114,7 @@ class Repair:
             if self._is_final and found.changes:
                 step = self._step(found)
                 Rehearsal(db, self._goal, [step]).run(lambda: self._is_overtaken(found))
-                db.require_free_hand()
+                db.writer.require_free_hand()
                 with readable(db):
                     Foresight(db, self._goal, only_reads=True).look([step])
             if self._is_final and self._dry_run:
@@ -156,18 +156,6 @@ class Repair:
             db.exclusively(forget)
         return receipt._replace(action="repaired")
 
-    def _require_sound(self) -> None:
-        """A server looks after its own pages. A row without its parent is no damage."""
-        db = self._db
-        try:
-            with db.reading():
-                faults = [] if db.engine.is_server else db.damage()
-        except UnfitStoreError as unfit:
-            refusal(db, unfit.reason, str(unfit)).require_compatible()
-        if faults := [fault for fault in faults if not fault.startswith("foreign key")]:
-            summary = f"the integrity check found {plural(len(faults), 'problem')}: {faults[0]}"
-            refusal(db, "damaged", summary).require_compatible()
-
     def _consider(self) -> Plan | None:
         """None if there is nothing to do. Raises the refusal, if there is one."""
         db, self._plan = self._db, None
@@ -192,7 +180,7 @@ class Repair:
             trespass.require_compatible()
         if assessment.survey.retired:
             report.require_compatible()
-        db.expected.complete(goal)
+        db.expected.renderings.complete(goal)
         is_same = header is not None and header.layout_version == goal.version
         found = self._drift(assessment)
         if not found and is_same and header and header.state == READY:
@@ -295,7 +283,7 @@ class Repair:
         executor = Executor(db, goal, observers, show=show)
         if self._is_final:
             executor.editor.edits.require_privileges(step.statements)
-        with db.repairing(with_progress(header, progress)) if header else nullcontext():
+        with db.writer.repairing(with_progress(header, progress)) if header else nullcontext():
             self._has_begun = True
             self._tidy(unfinished)
             executor.run([step])
@@ -318,15 +306,15 @@ class Repair:
         self._report = judge(db, self._layout)
         header, progress, renames = self._report.header, self._backing_out(), self._renames_back()
         if header and progress and renames:
-            db.checkpoint(with_progress(header, progress))
+            db.writer.checkpoint(with_progress(header, progress))
             self._tidy(progress_in(header))
             backing.rename(db, self._goal, header, progress, renames)
-            db.checkpoint(None)
+            db.writer.checkpoint(None)
             self._renames = [f"{sql};" for sql in renames]
 
     def _tidy(self, unfinished: Progress | None) -> None:
         if unfinished and unfinished.pending and self._is_final:
-            self._db.note_change()
+            self._db.writer.note_change()
             self._db.engine.announcements.tidy(self._db.session, unfinished.pending.evidence)
 
     def _remember(
@@ -419,11 +407,25 @@ class _Planned(Statement):
         return " ".join(self.sql.split())[:160]
 
 
+def _require_sound(db: Store) -> None:
+    """A server looks after its own pages. A row without its parent is no damage."""
+    try:
+        with db.reading():
+            faults = [] if db.engine.is_server else db.damage()
+    except UnfitStoreError as unfit:
+        refusal(db, unfit.reason, str(unfit)).require_compatible()
+    if faults := [fault for fault in faults if not fault.startswith("foreign key")]:
+        summary = f"the integrity check found {plural(len(faults), 'problem')}: {faults[0]}"
+        refusal(db, "damaged", summary).require_compatible()
+
+
 def _stays(change: Lasting) -> str:
     return f"{change.name} stays as step {change.version} changed it: a repair puts no values back"
 
 
 def _script(found: Plan) -> Iterator[str]:
     for change in found.changes:
-        note = "-- Rebuilt with its rows, indexes and triggers, to this definition:\n"
-        yield note * change.rebuilds + found.ddl.terminated(change.sql)
+        sql = found.ddl.terminated(change.sql)
+        if change.rebuilds:
+            sql = f"-- Rebuilt with its rows, indexes and triggers, to this definition:\n{sql}"
+        yield sql

@@ -1,0 +1,175 @@
+"""What an engine makes of a layout's statements.
+
+The sources are asked in this order: memory, the store's header, a frozen file, a scratch run.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from layout.engines.base import Session
+from layout.engines.program import Rendering
+from layout.model.errors import InvalidLayoutError, NoScratchError, UnfitStoreError
+from layout.model.memo import remember
+from layout.model.ownership import Claim, label
+from layout.source import Layout
+from layout.store import marker
+from layout.store.errors import diagnosed
+from layout.store.expected import rendering_files
+from layout.store.expected.memo import MOST_REMEMBERED, memo_of, place_of
+
+if TYPE_CHECKING:
+    from layout.engines import Engine
+    from layout.source.files import Place
+    from layout.store.expected.statements import Statements
+    from layout.store.reading import Reader
+
+
+class Renderings:
+    def __init__(self, session: Session[Any], reader: Reader, statements: Statements) -> None:
+        self._session, self._reader, self._statements = session, reader, statements
+        self._engine: Engine = session.engine
+        self._place = place_of(session)
+        self._known: dict[Layout | str, Rendering] = {}
+        self._unfit: dict[Layout, str] = {}  # why each one's frozen rendering cannot serve
+
+    def of(self, layout: Layout) -> Rendering:
+        """May raise NoScratchError, as may all that rests on it."""
+        try:
+            return self.without_running(layout) or self._from_scratch(layout)
+        except NoScratchError as error:
+            if layout not in self._unfit:
+                raise
+            raise NoScratchError(f"{error}\n{self._unfit[layout]}") from None
+
+    def without_running(self, layout: Layout) -> Rendering | None:
+        if known := self._known.get(self._key(layout)):
+            return known
+        if not self._engine.is_server:
+            return None
+        known = self._from_header(layout)
+        if known is None or known.is_partial:
+            known = self._from_file(layout) or known
+        if known:
+            known = self._known[self._key(layout)] = self._proven(layout, known)
+        return known
+
+    def _from_header(self, layout: Layout) -> Rendering | None:
+        evidence, digest = (
+            self._reader.evidence(layout),
+            self._statements.summary(layout).statements,
+        )
+        entries = (entry for entry in evidence.entries if entry.get("statements") == digest)
+        return next(filter(None, map(evidence.rendering, entries)), None)
+
+    def _from_file(self, layout: Layout) -> Rendering | None:
+        if not (snapshots := self._statements.snapshots):
+            return None
+        found = self.thawed(layout, rendering_files.file_for(snapshots, layout))
+        if isinstance(found, str):
+            self._unfit[layout] = found
+            return None
+        return found
+
+    def _from_scratch(self, layout: Layout) -> Rendering:
+        session, scratch, program = (
+            self._session,
+            self._engine.scratch,
+            self._statements.program(layout),
+        )
+        made = memo_of(session, layout).renderings
+        key = self._place, scratch.surroundings(session)
+        if (rendering := made.get(key)) is None:
+            with diagnosed(scratch.area(session.options, session)) as area:
+                rendering = scratch.run(area, program)
+                rendering = rendering._replace(flaw=_flaw(area, layout, rendering))
+            remember(made, key, rendering, MOST_REMEMBERED)
+        self._known[self._key(layout)] = rendering
+        return rendering
+
+    def _key(self, layout: Layout) -> Layout | str:
+        """A snapshot is loaded anew each time, and running it on a server takes long."""
+        return self._statements.written(layout).digest if self._engine.is_server else layout
+
+    def confirm(self, layout: Layout) -> bool:
+        """Run the statements after all, if there is somewhere to run them."""
+        with suppress(NoScratchError):
+            return bool(self._from_scratch(layout))
+        return False
+
+    def complete(self, layout: Layout) -> None:
+        """Before a change that will be verified in full, see as much as the verification will."""
+        if self.of(layout).is_partial:
+            self.confirm(layout)
+
+    def note_built(self, layout: Layout, made: Rendering) -> None:
+        """What the statements have just made in the store stands for a scratch run."""
+        if not (made.objects or made.unchecked):
+            raise self._statements.program(layout).invalid("the layout has no objects")
+        known = self._known.get(self._key(layout))
+        if known is None or known.is_frozen:
+            self._known[self._key(layout)] = self._proven(layout, made)
+
+    def _proven(self, layout: Layout, rendering: Rendering) -> Rendering:
+        """With the objects that it took as found in the form that the statements give them, if a
+        frozen rendering or a scratch server can tell."""
+        if not self._assumed(layout, rendering):
+            return rendering
+        proof = self._from_file(layout)
+        if proof is None and self._session.options.scratch:
+            with suppress(InvalidLayoutError):  # the statements may need what only the host has
+                proof = self._from_scratch(layout)
+        if proof is None:
+            return rendering
+        is_assumed = Claim((), outside=frozenset(rendering.assumed)).owns
+        objects = [item for item in rendering.objects if not is_assumed(item)]
+        objects += filter(is_assumed, proof.objects)
+        return rendering._replace(
+            objects=objects, assumed=(), is_frozen=proof.is_frozen, span=rendering.span | proof.span
+        )
+
+    def _assumed(self, layout: Layout, rendering: Rendering) -> list[str]:
+        """The objects that were taken as found, unless they are ignored."""
+        if not rendering.assumed:
+            return []
+        assumed = frozenset(rendering.assumed)
+        claim = Claim((), ignore=layout.ignore, outside=assumed, home=self._session.home)
+        return sorted(assumed.intersection(map(label, claim.select(rendering.objects))))
+
+    def not_checked(self, layout: Layout, rendering: Rendering) -> tuple[str, ...]:
+        why = "it was there already, and is compared with how it was then"
+        return *rendering.unchecked, *(f"{o}: {why}" for o in self._assumed(layout, rendering))
+
+    def thawed(self, layout: Layout, file: Place) -> Rendering | str:
+        return rendering_files.read(
+            file, self._statements.summary(layout).statements, self._reader.evidence(layout)
+        )
+
+    def to_freeze(self, layout: Layout) -> tuple[str, dict[str, Any]]:
+        """In a scratch area: the statements' digest, and the data of their rendering."""
+        program = self._statements.program(layout)
+        return program.digest, self._reader.evidence(layout).to_frozen(program, self.of(layout))
+
+
+def _flaw(area: Session[Any], layout: Layout, rendering: Rendering) -> str | None:
+    """Hold the manifest against the store that the statements have made in a scratch area."""
+
+    def invalid(problem: str) -> InvalidLayoutError:
+        return InvalidLayoutError(f"{layout.source}: {problem}")
+
+    if not (rendering.objects or rendering.unchecked):
+        raise invalid("the layout has no objects")
+    for name in layout.retired:
+        if marker.holds(area, name):
+            raise invalid(f"{name} is retired, but the statements create it")
+    try:
+        found = marker.read(area, layout.version_query) if layout.version_query else None
+    except marker.QueryError as error:
+        raise invalid(str(error)) from None
+    except UnfitStoreError as error:
+        raise invalid(f"after the statements, {error}") from None
+    if found and not found.agrees(layout.version, layout.record_format):
+        wanted = marker.Marker(layout.version, layout.record_format)
+        return f"{layout.source}: after the statements, version_query says {found}, not {wanted}"
+    return rendering.flaw
