@@ -215,4 +215,4 @@ class Executor:
             kind = "" if isinstance(error, LayoutError) else f"{type(error).__name__}: "
             failure = LossError if isinstance(error, LossError) else UpgradeError
             failure = EscapedStepError if self._policy.has_escaped else failure
-            raise failure(f"{location}: {kind}{error}") from error
+            raise failure.at(location, f"{kind}{error}") from error

@@ -30,7 +30,7 @@ class _CutError(Exception):
 
     def located(self, script: Script) -> InvalidLayoutError:
         line = script.text.count("\n", 0, self.position) + 1
-        return InvalidLayoutError(f"{script.source}:{line}: {self}")
+        return InvalidLayoutError.at(f"{script.source}:{line}", str(self))
 
 
 def read(script: Script, dialect: Dialect) -> Iterator[Statement]:

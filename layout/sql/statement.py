@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from layout.model.errors import InvalidLayoutError
+from layout.model.errors import InvalidLayoutError, LayoutError
 from layout.sql.dialects import SQLITE, Dialect
 from layout.sql.head import head_of, sqlite_head
 from layout.sql.tokens import Token
@@ -66,4 +66,13 @@ class Statement:
         return Statement(sql, self.dialect, self.source, self.line, rows=self.rows)
 
     def invalid(self, problem: object) -> InvalidLayoutError:
-        return InvalidLayoutError(f"{self.location}: {problem}")
+        return InvalidLayoutError.at(self.location, str(problem))
+
+
+def line_blamed(error: LayoutError, source: str, text: str) -> str | None:
+    """The line of a script on which the statement that failed begins. None if it is no
+    statement of that script."""
+    file, _, number = (error.location or "").rpartition(":")
+    if file != source or not number.isdigit():
+        return None
+    return text.split("\n")[int(number) - 1]

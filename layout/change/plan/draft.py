@@ -28,7 +28,7 @@ from layout.model.report import Verdict
 from layout.source import Layout
 from layout.source.files import Script
 from layout.source.steps import LEGACY, StepSource
-from layout.sql.statement import Statement
+from layout.sql.statement import Statement, line_blamed
 from layout.store import Store, connect
 
 
@@ -109,7 +109,7 @@ def draft_step(
     except LayoutError as error:
         raise UnplannableError(
             f"no draft reaches {layout}, so write this step by hand.\n\n"
-            f"{_with_statement(str(error), name, accepted)}"
+            f"{_with_statement(error, name, accepted)}"
         ) from error
     contents = contents._replace(doubts=_with_losses(contents.doubts, losses))
     name = stem + (".sql" if contents.is_sql else ".py")
@@ -177,11 +177,7 @@ def _after(
     return [*renaming, *rest.changes], rest.doubts
 
 
-def _with_statement(message: str, name: str, draft: str) -> str:
+def _with_statement(error: LayoutError, name: str, draft: str) -> str:
     """Nobody has seen the draft, so a line's number would say nothing."""
-    place, _, rest = message.partition(": ")
-    file, _, line = place.rpartition(":")
-    if file != name or not line.isdigit():
-        return message
-    statement = draft.split("\n")[int(line) - 1]
-    return f"{statement.strip():.200}\n  {rest}"
+    line = line_blamed(error, name, draft)
+    return str(error) if line is None else f"{line.strip():.200}\n  {error.problem}"

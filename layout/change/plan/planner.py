@@ -183,8 +183,6 @@ class _Planner:
             *(doubt for each in changes for doubt in each.doubts),
             *seeds.doubts,
         ]
-        # A repair asks for consent where a doubt's query gives anything but 0.
-        found = [d._replace(query="SELECT -1") if d.always_needs_consent else d for d in found]
         return Plan(changes, list(dict.fromkeys(found)), list(self._missing(created)), ddl)
 
     def _in_order(self, objects: list[Object], seeds: Seeds) -> list[Object]:

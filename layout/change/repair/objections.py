@@ -37,11 +37,15 @@ def _without_consent(
     db: Store, plan: Plan, consent: Consent, may_create: bool
 ) -> Iterator[tuple[str, str]]:
     """Each with the flag that gives it."""
-    for doubt in (each for each in plan.doubts if each.query):
-        is_allowed = consent.covers(*plan.ddl.parts_of(doubt.name))
-        if not is_allowed and (lost := _count(db, doubt.query)):
+    for doubt in plan.doubts:
+        if not (doubt.query or doubt.always_needs_consent):
+            continue
+        if consent.covers(*plan.ddl.parts_of(doubt.name)):
+            continue
+        lost = _count(db, doubt.query) if doubt.query else 0
+        if lost or doubt.always_needs_consent:
             text = doubt.text
-            if lost > 0 and text.endswith(("rows", "values")):
+            if lost > 0 and doubt.shows_count:
                 text += f" ({lost:,})"
             if doubt.rename:
                 text += f". If it is {doubt.rename[1]} under another name, rename it back"

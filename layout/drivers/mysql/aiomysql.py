@@ -12,7 +12,7 @@ from pymysql.constants import CLIENT
 from pymysql.converters import decoders
 
 from layout.drivers.awaiting import Cursor, aside, wait
-from layout.drivers.servers import MysqlConnection
+from layout.drivers.mysql import MysqlConnection
 
 
 class Adapter(MysqlConnection):

@@ -10,7 +10,8 @@ import mysql.connector
 from mysql.connector.conversion import MySQLConverter
 
 from layout.drivers.connection import Parameters, Row
-from layout.drivers.servers import MysqlConnection, Result
+from layout.drivers.mysql import MysqlConnection
+from layout.drivers.servers import Result
 
 
 class Adapter(MysqlConnection):

@@ -11,7 +11,7 @@ import MySQLdb.converters
 import MySQLdb.cursors
 from MySQLdb.constants import CLIENT, FIELD_TYPE, FLAG
 
-from layout.drivers.servers import MysqlConnection
+from layout.drivers.mysql import MysqlConnection
 
 _IN_TRANSACTION, _OUT_OF_SYNC = 1568, 2014
 _TEXTS = "STRING VAR_STRING VARCHAR TINY_BLOB MEDIUM_BLOB LONG_BLOB BLOB".split()

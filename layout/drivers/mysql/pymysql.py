@@ -11,8 +11,8 @@ from typing import Any, Self
 import pymysql
 from pymysql.constants import CLIENT, CR, SERVER_STATUS
 
+from layout.drivers.mysql import MysqlConnection
 from layout.drivers.mysql.tls import Mode
-from layout.drivers.servers import MysqlConnection
 
 
 class _Negotiating(pymysql.Connection):

@@ -13,7 +13,8 @@ import asyncpg
 
 from layout.drivers.awaiting import Waited, aside, wait
 from layout.drivers.connection import Parameters, Row
-from layout.drivers.servers import PostgresConnection, Result
+from layout.drivers.postgres import PostgresConnection
+from layout.drivers.servers import Result
 from layout.model.errors import InvalidLayoutError
 from layout.model.memo import remember
 

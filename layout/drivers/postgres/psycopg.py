@@ -12,7 +12,8 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from layout.drivers.connection import Parameters, Row
-from layout.drivers.servers import PostgresConnection, Result
+from layout.drivers.postgres import PostgresConnection
+from layout.drivers.servers import Result
 
 
 class Adapter(PostgresConnection):

@@ -12,7 +12,8 @@ import psycopg2.errors
 from psycopg2 import extensions
 
 from layout.drivers.connection import Parameters
-from layout.drivers.servers import PostgresConnection, Result
+from layout.drivers.postgres import PostgresConnection
+from layout.drivers.servers import Result
 
 _STATES = {
     extensions.TRANSACTION_STATUS_ACTIVE: "busy",

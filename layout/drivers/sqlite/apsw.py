@@ -8,7 +8,8 @@ from typing import Any
 
 import apsw
 
-from layout.drivers.connection import Parameters, SqliteConnection
+from layout.drivers.connection import Parameters
+from layout.drivers.sqlite import SqliteConnection
 
 
 class Adapter(SqliteConnection):

@@ -9,7 +9,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache, partial
 from typing import Any, ClassVar
 
-from layout.drivers.connection import Parameters, Row, SqliteConnection
+from layout.drivers.connection import Parameters, Row
+from layout.drivers.sqlite import SqliteConnection
 
 _DATABASES = "PRAGMA database_list"
 _OK, _DENY, _PRAGMA, _ATTACH = 0, 1, 19, 24  # an authorizer's answers and actions

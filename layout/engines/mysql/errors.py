@@ -1,6 +1,6 @@
 """What the server's errors mean."""
 
-from layout.drivers.servers import MysqlConnection
+from layout.drivers.mysql import MysqlConnection
 from layout.engines.base import Fault, Session
 
 ROW_CHANGED = 1020  # under MariaDB's innodb_snapshot_isolation

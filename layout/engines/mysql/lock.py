@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 
 from layout.drivers.connection import AWAITED, Row
-from layout.drivers.servers import MysqlConnection
+from layout.drivers.mysql import MysqlConnection
 from layout.engines import base
 from layout.engines.base import Options
 from layout.engines.mysql import errors, repairs

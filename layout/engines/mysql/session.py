@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from layout import drivers
 from layout.drivers.connection import Parameters, Row
+from layout.drivers.mysql import MysqlConnection
 from layout.drivers.mysql.tls import Mode, Tls
-from layout.drivers.servers import MysqlConnection
 from layout.engines.base import Options, Session
 from layout.engines.mysql import ENGINE, address, errors
 from layout.model.catalog import Object

@@ -1,6 +1,6 @@
 """What PostgreSQL's errors mean."""
 
-from layout.drivers.servers import PostgresConnection
+from layout.drivers.postgres import PostgresConnection
 from layout.engines.base import Fault, Session
 
 INVALID_PARAMETER = "22023"

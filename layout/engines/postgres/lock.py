@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
-from layout.drivers.servers import PostgresConnection
+from layout.drivers.postgres import PostgresConnection
 from layout.engines import base
 from layout.engines.base import Options
 from layout.engines.postgres import errors

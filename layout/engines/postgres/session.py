@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from layout import drivers
 from layout.drivers.connection import Row
-from layout.drivers.servers import PostgresConnection
+from layout.drivers.postgres import PostgresConnection
 from layout.engines.base import Options, Session
 from layout.engines.postgres import ENGINE, address, errors
 from layout.model.errors import InvalidLayoutError, unavailable

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from layout.drivers.connection import SqliteConnection
+from layout.drivers.sqlite import SqliteConnection
 from layout.engines.base import Fault, Session
 
 ERROR, BUSY, LOCKED, INTERRUPT, CORRUPT, FULL, CANTOPEN, PROTOCOL = 1, 5, 6, 9, 11, 13, 14, 15

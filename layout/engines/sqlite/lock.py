@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any
 from weakref import ref
 
-from layout.drivers.connection import SqliteConnection
+from layout.drivers.sqlite import SqliteConnection
 from layout.engines import base
 from layout.engines.base import Fault, Options
 from layout.engines.sqlite import copies, errors, opening

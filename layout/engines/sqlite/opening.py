@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 from layout import drivers
-from layout.drivers.connection import SqliteConnection
+from layout.drivers.sqlite import SqliteConnection
 from layout.engines.base import Options
 from layout.engines.sqlite import copies, errors
 from layout.model.errors import InvalidLayoutError, UnfitStoreError, WrongStoreError, unavailable

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, Self, TypeVar
 
-from layout.drivers.connection import AWAITED, Row, SqliteConnection
+from layout.drivers.connection import AWAITED, Row
+from layout.drivers.sqlite import SqliteConnection
 from layout.engines.base import Options, Session
 from layout.engines.sqlite import ENGINE, copies, errors, opening
 from layout.model.errors import UnfitStoreError, WrongStoreError, unavailable

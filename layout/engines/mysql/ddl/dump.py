@@ -1,6 +1,5 @@
 """A store's objects as a script that loads and matches it, or an error that says why not."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby
@@ -21,6 +20,7 @@ from layout.model.errors import InvalidLayoutError, NoScratchError, WrongStoreEr
 from layout.model.ownership import Claim, matches
 from layout.source import Layout
 from layout.sql.dialects import mysql_under
+from layout.sql.statement import line_blamed
 
 
 def dump(session: MysqlSession, objects: Catalog, filled: Catalog) -> str:
@@ -84,9 +84,9 @@ def _try_out(session: MysqlSession, text: str, objects: Catalog | None) -> None:
             if found := compare(*normalise.comparable(session, made, objects, Claim(None), False)):
                 raise _failure(session, [str(each).replace("\n", "\n  ") for each in found])
     except InvalidLayoutError as error:
-        line = re.match(r"<statements>:(\d+): (.*)", str(error), re.DOTALL)
-        opening = line and text.split("\n")[int(line[1]) - 1]
-        raise _failure(session, [f"{opening:.120}: {line[2]}" if line else str(error)]) from None
+        opening = line_blamed(error, "<statements>", text)
+        problem = str(error) if opening is None else f"{opening:.120}: {error.problem}"
+        raise _failure(session, [problem]) from None
 
 
 def _others(session: MysqlSession, objects: Catalog, is_whole: bool) -> Iterator[str]:

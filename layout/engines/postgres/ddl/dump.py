@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -21,6 +20,7 @@ from layout.model.errors import InvalidLayoutError, NoScratchError, WrongStoreEr
 from layout.model.ordering import cycle_among, in_dependency_order
 from layout.model.ownership import Claim
 from layout.source import Layout
+from layout.sql.statement import line_blamed
 from layout.sql.tokens import literal
 
 # Nothing needs these in order to be created. They come after the rows, on which none may fire.
@@ -103,10 +103,9 @@ def _try_out(session: PostgresSession, text: str, objects: Catalog) -> None:
         logging.getLogger("layout").warning("the dump was not tried out: %s", error)
         return
     except InvalidLayoutError as error:
-        problem = str(error).partition("\n")[0]
-        if line := re.match(r"<statements>:(\d+): (.*)", problem):
-            opening = text.split("\n")[int(line[1]) - 1]
-            problem = f"{opening:.120}: {line[2]}"
+        opening = line_blamed(error, "<statements>", text)
+        problem = str(error) if opening is None else f"{opening:.120}: {error.problem}"
+        problem = problem.partition("\n")[0]
         raise _cannot(session, f"a script that loads ({problem})") from None
     claim = Claim(None).including([*made, *objects])
     if found := compare(*normalise.comparable(session, objects, made, claim, False)):
