@@ -46,7 +46,7 @@ class Editor:
         try:
             statements = list(reader.read(Script("the statement", sql), self.dialect))
         except InvalidLayoutError as error:
-            raise UpgradeError(str(error).partition(": ")[2]) from None
+            raise UpgradeError(error.problem) from None
         if len(statements) != 1:
             raise UpgradeError(f"execute takes one statement, not {len(statements)}")
         return self.admitted(statements[0])

@@ -60,7 +60,7 @@ class Foresight:
             try:
                 self._judge(statement, islice(statements, number, None), step)
             except UpgradeError as error:
-                raise type(error)(f"{statement.location}: {error}") from None
+                raise type(error).at(statement.location, str(error)) from None
             finally:
                 attempt.leave()
 

@@ -57,9 +57,11 @@ def command(verb: str, *arguments: str, **options: str | None) -> str:
 def for_drift(command: str, differences: Iterable[Difference], *, is_older: bool = False) -> str:
     """The command is safe to paste: what it would take to lose a value stands apart from it."""
     stored = [
-        (each.kind, f"{each.name}{each.detail.replace('column ', '.', 1)}")
+        (each.kind, each.name if each.column is None else f"{each.name}.{each.column}")
         for each in differences
-        if each.type == "table" and not each.tolerated and each.detail[:7] in ("", "column ")
+        if each.type == "table"
+        and not each.tolerated
+        and (each.column is not None or not each.detail)
     ]
     lost = [name for kind, name in stored if kind == "extra"]
     lines = [

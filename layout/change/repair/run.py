@@ -364,7 +364,7 @@ class Repair:
     def _fail(self, error: UpgradeError) -> NoReturn:
         """Say what state the store is in, now that what could be rolled back has been."""
         db, after, left = self._db, self._report, "`layout check` shows what is left."
-        problem = str(error).removeprefix(f"{_NAME}: ")
+        problem = error.problem if error.location == _NAME else str(error)
         is_unchanged = db.engine.transactional_ddl
         if not is_unchanged:
             with suppress(LayoutError):  # the connection may be lost

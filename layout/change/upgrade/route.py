@@ -47,9 +47,9 @@ def find_route(
     if resuming:
         return Route(start, ahead, [step for version, step in steps.items() if version <= start])
     extra_columns = [
-        f"{difference.name}.{difference.detail.removeprefix('column ')}"
+        f"{difference.name}.{difference.column}"
         for difference in _check_against_snapshot(assessment, report, start)
-        if difference.kind == "extra" and (difference.detail or "").startswith("column ")
+        if difference.kind == "extra" and difference.column is not None
     ]
     return Route(start, ahead, extra_columns=extra_columns)
 

@@ -2,6 +2,8 @@ import itertools
 
 import pytest
 
+from tests.engines.mysql.shop import global_setting
+
 _numbers = itertools.count(1)
 
 
@@ -28,3 +30,10 @@ def url_with(server):
         return server.url(database, f"{user}:{password}" if password else user)
 
     return url
+
+
+@pytest.fixture
+def trusting(server):
+    """With the binary log on, only this lets a user without SUPER make triggers and functions."""
+    with global_setting(server, "log_bin_trust_function_creators", 1):
+        yield

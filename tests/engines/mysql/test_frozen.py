@@ -44,6 +44,7 @@ def test_it_holds_nothing_of_the_day_or_the_scratch_database(site):
     assert "STARTS" not in str(data)
 
 
+@pytest.mark.usefixtures("trusting")
 def test_one_empty_database_is_enough_to_make_it(site, url_with):
     assert frozen(site, shop(MORE), url_with("ALL", site)) == frozen(site, shop(MORE))
     assert site.tables() == set()

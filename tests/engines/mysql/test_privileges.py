@@ -11,7 +11,7 @@ from layout import (
     ensure_layout,
     upgrade_layout,
 )
-from tests.engines.mysql.shop import SHOP, database, global_setting, shop, tables, title
+from tests.engines.mysql.shop import SHOP, database, shop, tables, title
 
 T = "CREATE TABLE t (a INT)"
 ADD = "ALTER TABLE t ADD b INT"
@@ -24,13 +24,6 @@ def read_only(server):
         yield
     finally:
         server.run("SET GLOBAL read_only = 0")
-
-
-@pytest.fixture
-def trusting(server):
-    """With the binary log on, only this lets a user without SUPER make triggers and functions."""
-    with global_setting(server, "log_bin_trust_function_creators", 1):
-        yield
 
 
 @pytest.mark.usefixtures("trusting")

@@ -106,7 +106,7 @@ class Edits(edits.Edits):
         except session.Error as error:
             if session.code_of(error) == errors.NEEDS_TRUST:
                 words = session.driver.words_of(error)
-                raise UpgradeError(f"{statement.location}: {words}") from None
+                raise UpgradeError.at(statement.location, words) from None
 
     def run(self, statement: Statement, parameters: Parameters) -> Rows:
         session, send = self.session, partial(self._send, parameters=parameters)
@@ -186,7 +186,7 @@ class Edits(edits.Edits):
         try:
             statement = self._confinement().admit(statement)
         except InvalidLayoutError as error:
-            raise UpgradeError(str(error).partition(": ")[2]) from None
+            raise UpgradeError(error.problem) from None
         if writes_header(statement):  # verification would find it too late to undo it
             raise UpgradeError(f"{TABLE} is the header, which a step cannot change")
         if original := self.session.original:

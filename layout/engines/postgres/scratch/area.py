@@ -87,6 +87,10 @@ def run(session: PostgresSession, program: PostgresProgram) -> Rendering:
         return build.rendering(session, program, *build.run(session, program))
     except InvalidLayoutError as error:
         if _lacks_hosts_object(session, error.__context__):
+            if error.location:
+                raise InvalidLayoutError.at(
+                    error.location, f"{error.problem}\n{_STAND_IN}"
+                ) from None
             raise InvalidLayoutError(f"{error}\n{_STAND_IN}") from None
         raise
 

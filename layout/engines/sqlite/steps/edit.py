@@ -62,7 +62,7 @@ class Edits(edits.Edits):
             if is_rollback(head):
                 raise statement.invalid("a step cannot ROLLBACK")
             if head.verb in TRANSACTION_VERBS and not _TRANSACTION_WORDS.issuperset(head.words):
-                raise UpgradeError(f"{statement.location}: a step cannot {statement.sql:.40}")
+                raise UpgradeError.at(statement.location, f"a step cannot {statement.sql:.40}")
             yield statement
 
     def key(self, table: str, part: str = "") -> str:
