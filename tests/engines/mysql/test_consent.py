@@ -104,7 +104,9 @@ def test_a_view_does_not_hide_what_its_function_does(site):
     statements = [T, f"CREATE FUNCTION f() RETURNS INT DETERMINISTIC {body}"]
     statements.append("CREATE VIEW v AS SELECT f() AS x")
     made(site, statements, ROWS)
-    refused(site, second(statements, "SELECT * FROM v"), r"t\.n: 3 values differ")
+    with pytest.raises(UpgradeError, match=r"t\.n: 3 values differ"):
+        upgrade_layout(site.url, second(statements, "SELECT * FROM v"))
+    assert site.rows("t") == [(1, 1), (2, 2), (3, 3)]
 
 
 def test_a_merge_table_does_not_hide_a_delete(site):

@@ -54,6 +54,7 @@ def test_a_dump_restored_under_another_name_needs_no_scratch(server, site, url_w
     assert (report.verdict, report.differences) == ("compatible", ())
 
 
+@pytest.mark.usefixtures("trusting")
 def test_mysqldump_output_is_a_layout(server, site, url_with):
     ensure_layout(site.url, shop())
     name, twin = database(site), server.new_site()
