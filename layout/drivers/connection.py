@@ -1,7 +1,11 @@
-"""What an engine asks of a driver. An adapter extends the class for its engine's drivers."""
+"""What an engine asks of a driver. An adapter extends the class for its engine's drivers.
+
+How to wait is here too, since it depends on whether the call is awaited.
+"""
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -16,6 +20,41 @@ Row = tuple[Any, ...]
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 AWAITED: ContextVar[Call | None] = ContextVar("awaited", default=None)  # set under asyncio
+
+
+def stop_if_cancelled() -> None:
+    """Raise the cancellation that an awaited call has held back, if there is one."""
+    if call := AWAITED.get():
+        call.check()
+
+
+def pause(seconds: float) -> None:
+    """Sleep. An awaited call leaves its event loop free, and stops here if it was cancelled."""
+    if call := AWAITED.get():
+        call.pause(seconds)
+    else:
+        time.sleep(seconds)
+
+
+class Deadline:
+    """When a loop of attempts gives up. Ask after a failure, so that one attempt is always made."""
+
+    __slots__ = ("_end",)
+
+    def __init__(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - time.monotonic()
+
+    @property
+    def has_passed(self) -> bool:
+        return self.seconds_left <= 0
+
+    def pause(self, seconds: float) -> None:
+        """Pause before the next attempt, but not beyond the deadline."""
+        pause(min(seconds, max(self.seconds_left, 0)))
 
 
 class Connection(ABC):

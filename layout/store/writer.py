@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from layout.drivers.connection import AWAITED
+from layout.drivers.connection import stop_if_cancelled
 from layout.engines.base import Session
 from layout.model.errors import InvalidLayoutError
 from layout.model.header import Header
@@ -35,8 +35,7 @@ class Writer:
         with self._engine.lock.exclusive(self._session, keep) as commits:
             if commits is None:
                 yield
-                if call := AWAITED.get():
-                    call.check()  # a cancelled call commits nothing
+                stop_if_cancelled()  # a cancelled call commits nothing
                 self._session.connection.was_written = keep
                 return
             from layout.store.journal import Journal  # a usual open has no use for hashlib

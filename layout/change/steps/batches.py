@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from layout.drivers.connection import AWAITED, Row
+from layout.drivers.connection import Row, pause, stop_if_cancelled
 from layout.engines.base import Options
 from layout.gate.writers import write_transaction
 from layout.model.errors import InvalidLayoutError, UpgradeError
@@ -91,10 +91,9 @@ def backfill(
 
     total, walk, rested = 0, None, time.monotonic()
     while True:
-        if call := AWAITED.get():
-            call.check()
+        stop_if_cancelled()
         if time.monotonic() - rested > _WORK_SECONDS:
-            (call.pause if call else time.sleep)(_REST_SECONDS)
+            pause(_REST_SECONDS)
             rested = time.monotonic()
         with write_transaction(connection, layout, schema=schema) as opened:
             require_writers_connection(connection, opened)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 
-from layout.drivers.connection import AWAITED, Row
+from layout.drivers.connection import AWAITED, Deadline, Row
 from layout.drivers.mysql import MysqlConnection
 from layout.engines import base
 from layout.engines.base import Options
@@ -62,9 +62,11 @@ _RACES = {errors.NO_SUCH_TABLE, errors.DUPLICATE_ROW, errors.DEADLOCK, 1317, 141
 @contextmanager
 def exclusive(session: MysqlSession, keep: bool) -> Iterator[Commits]:
     session.open_for_writing()
-    deadline = time.monotonic() + session.options.timeout
+    deadline = Deadline(session.options.timeout)
     with on_this_server(session) as is_held:
-        if lease := _Lease(session, is_alone_on_node=is_held) if session.is_galera else None:
+        lease = None
+        if session.is_galera:
+            lease = _Lease(session, is_alone_on_node=is_held)
             lease.acquire(deadline)
         try:
             # Wait for the write transactions that began before the lock was taken.
@@ -84,13 +86,15 @@ def on_this_server(session: MysqlSession) -> Iterator[bool]:
     """Yields False on the Galera releases that refuse GET_LOCK."""
     name = "layout:" + sha256(session.key(session.database).encode()).hexdigest()[:48]
     refusals = [errors.NOT_SUPPORTED] if session.is_galera else []
-    # MySQL counts whole seconds.
     timeout = session.options.timeout
-    deadline, call = time.monotonic() + timeout, AWAITED.get()
+    deadline = Deadline(timeout)
+    call = AWAITED.get()
     seconds = min(timeout, _SLICE_SECONDS) if call else timeout  # so that it can be cancelled
-    asking = [name, seconds if "MariaDB" in session.version else math.ceil(seconds)]
-    while (answer := session.rows_unless(refusals, "SELECT GET_LOCK(%s, %s)", asking)) == [(0,)]:
-        if call is None or time.monotonic() >= deadline:
+    if not session.is_mariadb:
+        seconds = math.ceil(seconds)  # MySQL counts whole seconds
+    while True:
+        answer = session.rows_unless(refusals, "SELECT GET_LOCK(%s, %s)", [name, seconds])
+        if answer != [(0,)] or call is None or deadline.has_passed:
             break
         call.check()
     if answer and answer[0][0] != 1:
@@ -109,7 +113,7 @@ class _Lease:
         node = session.run("SHOW STATUS LIKE 'wsrep_gcomm_uuid'")
         self._node = node[0][1] if node and is_alone_on_node else self._holder
 
-    def acquire(self, deadline: float) -> None:
+    def acquire(self, deadline: Deadline) -> None:
         session = self._session
         while True:
             try:
@@ -118,7 +122,7 @@ class _Lease:
             except session.Error as error:
                 if session.code_of(error) not in _RACES:
                     raise
-            if time.monotonic() >= deadline:
+            if deadline.has_passed:
                 raise unavailable(
                     session.label,
                     f"another node still held the lock after {session.options.timeout:g} s. "

@@ -4,12 +4,11 @@ While DDL waits for a table, every later query of that table waits behind it. So
 and a pause before the next lets those queries through.
 """
 
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from layout.drivers.connection import AWAITED
+from layout.drivers.connection import pause
 from layout.engines.mysql import errors
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.mysql.statement import targets
@@ -66,10 +65,10 @@ def patiently(
 ) -> _T:
     """Make attempts under these settings until the waits add up to the timeout. The time that the
     statement works does not count. What may not be retried waits once, as the session is set."""
-    short = {
-        name: v for name, v in SHORT.items() if may_retry and not session.commits.has_set(name)
-    }
-    left, call = session.options.timeout, AWAITED.get()
+    short = {}
+    if may_retry:
+        short = {name: sql for name, sql in SHORT.items() if not session.commits.has_set(name)}
+    left = session.options.timeout
     while True:
         session.impose({**settings, **short})
         try:
@@ -81,7 +80,7 @@ def patiently(
             if left <= 0 or not may_retry:
                 error.add_note(_blockers(session, [name for _, name in targets(statement)]))
                 raise
-        (call.pause if call else time.sleep)(_PAUSE_SECONDS)
+        pause(_PAUSE_SECONDS)
         left -= _PAUSE_SECONDS
 
 
@@ -114,13 +113,17 @@ def _blockers(session: MysqlSession, tables: Collection[str]) -> str:
     names = set(map(session.key, tables))
     locks = (row for query in _HOLDERS for row in rows(query, session.database))
     holders = {number for number, table in locks if session.key(table or "") in names}
-    ages, suspects = dict(rows(_TRANSACTIONS)), []
+    ages = dict(rows(_TRANSACTIONS))
+    suspects = []
     for number, user, database, seconds, query in rows(_SESSIONS):
-        age, is_here = max(seconds or 0, ages.get(number, 0)), database == session.database
+        age = max(seconds or 0, ages.get(number, 0))
+        is_here = database == session.database
         is_busy = bool(query) or number in ages
         if number in holders or (age >= _WAIT_SECONDS and (is_here or is_busy)):
-            doing = "idle in a transaction" if number in ages else "idle"
-            doing = f"running {' '.join(query.split()):.200}" if query else doing
+            if query:
+                doing = f"running {' '.join(query.split()):.200}"
+            else:
+                doing = "idle in a transaction" if number in ages else "idle"
             rank = number in holders, is_here and is_busy, is_here
             suspects.append((rank, age, f"connection {number} of user {user} ({age} s, {doing})"))
     if not suspects:
@@ -128,8 +131,7 @@ def _blockers(session: MysqlSession, tables: Collection[str]) -> str:
     suspects.sort(reverse=True)
     best = suspects[0][0]
     named = [words for rank, _, words in suspects if rank == best][:_MOST_NAMED]
-    return (
-        f"blocked by {' and '.join(named)}"
-        if best[0]
-        else f"probably blocked by {' or '.join(named)}"
-    )
+    is_holder, _, _ = best
+    if is_holder:
+        return f"blocked by {' and '.join(named)}"
+    return f"probably blocked by {' or '.join(named)}"

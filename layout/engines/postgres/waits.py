@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from weakref import WeakKeyDictionary
 
-from layout.drivers.connection import AWAITED
+from layout.drivers.connection import pause
 from layout.engines.postgres import errors
 from layout.engines.postgres.session import PostgresSession
 from layout.model.errors import StartAgainError, unavailable
@@ -48,7 +48,9 @@ _waits: WeakKeyDictionary[PostgresSession, _Waits] = WeakKeyDictionary()
 @contextmanager
 def retrying(session: PostgresSession) -> Iterator[float]:
     """Around a transaction. Gives the longest that one wait in it may take."""
-    waits, timeout, began = _waits.pop(session, _Waits()), session.options.timeout, time.monotonic()
+    waits = _waits.pop(session, _Waits())
+    timeout = session.options.timeout
+    began = time.monotonic()
     limit = min(waits.limit, timeout)
     session.note(None)
     try:
@@ -59,12 +61,12 @@ def retrying(session: PostgresSession) -> Iterator[float]:
         blocker, needs = blocker_of(session)
         # A wait is allowed to take as long as the work that its failure would throw away.
         waits.limit = max(_SHORT, session.last_began - began, needs)
-        pause = _PAUSE * random.uniform(0.5, 1.5)
-        waits.seconds += time.monotonic() - max(began, session.last_began) + pause
+        rest = _PAUSE * random.uniform(0.5, 1.5)
+        waits.seconds += time.monotonic() - max(began, session.last_began) + rest
         if waits.seconds >= timeout:
             raise still_locked(session, blocker) from error
         tell("%s: waiting for a lock%s", session.label, blocker)
-        (call.pause if (call := AWAITED.get()) else time.sleep)(pause)
+        pause(rest)
         _waits[session] = waits
         raise StartAgainError from None
 
@@ -84,10 +86,12 @@ def blocker_of(session: PostgresSession) -> tuple[str, float]:
         found = session.run(_HOLDERS, {**session.scope(session.span), "names": names})
         for pid, table, role, application, state, age, query, patience in found:
             who = f"process {pid}" if pid else "a prepared transaction"
-            who += "".join(
-                f", {k} {v}" for k, v in (("role", role), ("application", application)) if v
-            )
+            if role:
+                who += f", role {role}"
+            if application:
+                who += f", application {application}"
             doing = f", {state} for {age:.1f} s: {' '.join(query.split())}" if age else ""
             gives_way = pid and not role  # autovacuum, once the server has looked for a deadlock
-            return f": {table} is held by {who}{doing}", patience + _SHORT if gives_way else 0
+            needs = patience + _SHORT if gives_way else 0
+            return f": {table} is held by {who}{doing}", needs
     return "", 0

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, Self, TypeVar
 
-from layout.drivers.connection import AWAITED, Row
+from layout.drivers.connection import AWAITED, Deadline, Row
 from layout.drivers.sqlite import SqliteConnection
 from layout.engines.base import Options, Session
 from layout.engines.sqlite import ENGINE, copies, errors, opening
@@ -82,30 +82,28 @@ class SqliteSession(Session[SqliteConnection]):
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Retry until the timeout. SQLite's own waiting does not cover every lock."""
-        if (call := AWAITED.get()) is None:
-            return self._retrying(attempt, self.options.timeout, time.sleep)
+        if AWAITED.get() is None:
+            return self._retrying(attempt, self.options.timeout)
         # Nothing can cut that waiting short, so a call that may be cancelled does it in slices.
         own = self.value("PRAGMA busy_timeout")
         try:
             if own:
                 self.run(f"PRAGMA busy_timeout = {min(own, _SLICE_MILLISECONDS)}")
-            return self._retrying(attempt, max(self.options.timeout, own / 1000), call.pause)
+            return self._retrying(attempt, max(self.options.timeout, own / 1000))
         finally:
             if own:
                 self.quietly(f"PRAGMA busy_timeout = {own}")
 
-    def _retrying(
-        self, attempt: Callable[[], T], seconds: float, pause: Callable[[float], None]
-    ) -> T:
-        deadline = time.monotonic() + seconds
+    def _retrying(self, attempt: Callable[[], T], seconds: float) -> T:
+        deadline = Deadline(seconds)
         while True:
             try:
                 return attempt()
             except self.Error as error:
-                if not errors.may_pass(self, error) or (left := deadline - time.monotonic()) <= 0:
+                if not errors.may_pass(self, error) or deadline.has_passed:
                     raise
             # The clock's last digits are jitter enough to part racing openers.
-            pause(min(left, 0.001 + time.perf_counter_ns() % 9973 / 1e6))
+            deadline.pause(0.001 + time.perf_counter_ns() % 9973 / 1e6)
 
     def stop_reading(self) -> None:
         """An unfinished SELECT would stop any table from being dropped."""
@@ -304,10 +302,8 @@ class Borrowed(SqliteSession):
 
     @contextmanager
     def opened(self) -> Iterator[Self]:
-        self._file, self.in_callers_transaction = (
-            self.connection.file,
-            self.connection.in_transaction,
-        )
+        self._file = self.connection.file
+        self.in_callers_transaction = self.connection.in_transaction
         self.label = self._file or opening.MEMORY
         # 0 may stand for a busy handler of the caller's, which setting a timeout would remove.
         if busy_timeout := self.value("PRAGMA busy_timeout"):
@@ -345,7 +341,13 @@ class Borrowed(SqliteSession):
         Until then it refuses to go into or out of WAL, and accepts any other."""
         pragma = 'PRAGMA "{}".journal_mode'.format(os.fsdecode(database).replace('"', '""'))
         mode = os.fsdecode(self.patiently(lambda: self.value(pragma)))
-        for other in ["delete"] if mode == "wal" else ["wal", "memory" if mode == "off" else "off"]:
+        if mode == "wal":
+            others = ["delete"]
+        elif mode == "off":
+            others = ["wal", "memory"]
+        else:
+            others = ["wal", "off"]
+        for other in others:
             try:
                 if os.fsdecode(self.value(f"{pragma} = {other}")) != mode:
                     self.run(f"{pragma} = {mode}")

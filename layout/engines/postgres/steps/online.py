@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from layout.drivers.connection import AWAITED, Row
+from layout.drivers.connection import Deadline, Row, pause
 from layout.engines.postgres import errors, lock, waits
 from layout.engines.postgres.catalog.definitions import facts_of
 from layout.engines.postgres.session import Dialled, PostgresSession, lock_key, patience
@@ -83,11 +82,11 @@ def turn(session: PostgresSession) -> Iterator[None]:
 
 
 def _until(session: PostgresSession, is_free: Callable[[], object]) -> None:
-    deadline = time.monotonic() + session.options.timeout
+    deadline = Deadline(session.options.timeout)
     while not is_free():
-        if time.monotonic() >= deadline:
+        if deadline.has_passed:
             raise waits.still_locked(session, ": another upgrade is under way")
-        (call.pause if (call := AWAITED.get()) else time.sleep)(_POLL)
+        pause(_POLL)
 
 
 def _tag(session: PostgresSession) -> str:

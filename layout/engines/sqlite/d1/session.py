@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import random
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from layout import drivers
-from layout.drivers.connection import AWAITED, Parameters, Row
+from layout.drivers.connection import Deadline, Parameters, Row
 from layout.engines.base import Options, Session
 from layout.engines.sqlite import opening
 from layout.engines.sqlite.d1 import ENGINE, address, errors
@@ -48,14 +47,14 @@ class Patience:
     """Ever longer pauses between attempts, until a timeout."""
 
     def __init__(self, seconds: float) -> None:
-        self._deadline, self._pause = time.monotonic() + seconds, _FIRST_PAUSE
+        self._deadline = Deadline(seconds)
+        self._pause = _FIRST_PAUSE
 
     def wait(self, asked: float = 0) -> bool:
         """Returns False, and at once, if there is no time for another attempt."""
-        if asked >= (left := self._deadline - time.monotonic()):
+        if asked >= self._deadline.seconds_left:
             return False
-        pause = call.pause if (call := AWAITED.get()) else time.sleep
-        pause(min(left, max(asked, self._pause * random.uniform(0.5, 1))))
+        self._deadline.pause(max(asked, self._pause * random.uniform(0.5, 1)))
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         return True
 
@@ -149,7 +148,8 @@ class D1Session(Session[Any]):
         found = dict(zip(queries, self.ask(*queries.values()), strict=True))
         self.texts = [text for (text,) in found["objects"].rows]
         self.rows = [tuple(json.loads(text)) for text in self.texts]
-        self.header, self.columns = found.get("header"), found["columns"].rows if tables else []
+        self.header = found.get("header")
+        self.columns = found["columns"].rows if tables else []
 
     def _kind_of_header(self) -> str | None:
         kinds = (kind for kind, name, *_ in self.rows if fold(name) == TABLE and kind != "trigger")
