@@ -1,7 +1,7 @@
 """A rendering that is kept beside a snapshot, to serve stores that have no scratch area.
 
 Much inherits the database's default collation, so the statements are also run under others.
-`stored` describes the file and its rows.
+`stored` knows how the file is written.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from layout.engines.mysql.catalog import events, facts, history, settings, tables
 from layout.engines.mysql.catalog.facts import COLLATION, SQL_MODE
@@ -44,36 +44,50 @@ _MODES = {
 }
 
 
+class Definition(NamedTuple):
+    """An object, without what depends on the day or on how a server matches names."""
+
+    type: str
+    name: str
+    table: str
+    sql: str
+    modes: str
+    facts: dict[str, str]
+
+
 class Variant(NamedTuple):
-    """The rows that change under a default collation of these character sets, with placeholders."""
+    """What changes under a default collation of these character sets, with placeholders."""
 
     character_sets: list[str]
-    rows: list[list[Any]]
+    definitions: list[Definition]
 
 
 class Frozen(NamedTuple):
     server: str
     depends_on: Mapping[str, str]  # each setting's value where it was made
-    rows: list[list[Any]]
+    definitions: list[Definition]
     variants: list[Variant]
 
 
 def freeze(session: MysqlSession, program: MysqlProgram, rendering: Rendering) -> Frozen:
-    rows, present = _rows(rendering.objects), _surroundings(session)
+    definitions = _definitions(rendering.objects)
+    present = _surroundings(session)
     variants: dict[str, Variant] = {}
     for probe in _PROBES:
-        if (changed := _changed_under(session, program, probe, rows)) is not None:
-            variant = variants.setdefault(json.dumps(changed), Variant([], changed))
+        changed = _changed_under(session, program, probe, definitions)
+        if changed is not None:
+            variant = variants.setdefault(_as_text(changed), Variant([], changed))
             variant.character_sets.append(probe.partition("_")[0])
     depends_on = {name: present[name] for name in _relied_on(program, rendering, present)}
-    return Frozen(rendering.server, depends_on, rows, list(variants.values()))
+    return Frozen(rendering.server, depends_on, definitions, list(variants.values()))
 
 
 def thaw(session: MysqlSession, frozen: Frozen) -> Rendering | str:
     server, present = frozen.server, _surroundings(session)
-    if (made_on := _flavour(server)) != (flavour := _flavour(session.version)):
+    made_on, flavour = _flavour(server), _flavour(session.version)
+    if made_on != flavour:
         return f"it was made on {made_on}, and the store is {flavour}"
-    objects = {item.identity: item for item in _objects(session, frozen.rows)}
+    objects = {item.identity: item for item in _objects(session, frozen.definitions)}
     for name, value in frozen.depends_on.items():
         if present.get(name) == value:
             continue
@@ -81,15 +95,18 @@ def thaw(session: MysqlSession, frozen: Frozen) -> Rendering | str:
         if changed is None:
             return f"it was made where the {name} is {value}, and here it is {present.get(name)}"
         objects |= {item.identity: item for item in changed}
-    before, variants = history.past(session), {}
-    inheriting = {session.key(row[1]) for v in frozen.variants for row in v.rows}
+    before = history.past(session)
+    variants = {}
+    inheriting = {
+        session.key(each.name) for variant in frozen.variants for each in variant.definitions
+    }
     for collation in sorted(before.collations - {present[COLLATION]}):
-        is_own = collation == frozen.depends_on.get(COLLATION)
-        changed = (
-            [] if is_own else _for_collation(session, frozen, present | {COLLATION: collation})
-        )
+        if collation == frozen.depends_on.get(COLLATION):
+            changed = []
+        else:
+            changed = _for_collation(session, frozen, present | {COLLATION: collation})
         if changed is not None:
-            made = [*_objects(session, frozen.rows), *changed]
+            made = [*_objects(session, frozen.definitions), *changed]
             variants[collation] = list({item.identity: item for item in made}.values())
         elif any(had == collation and key in inheriting for key, had in before.tables):
             return f"it does not cover {collation}, which the store's tables have inherited"
@@ -138,8 +155,8 @@ def _relied_on(
 
 
 def _changed_under(
-    session: MysqlSession, program: MysqlProgram, probe: str, rows: list[list[Any]]
-) -> list[list[Any]] | None:
+    session: MysqlSession, program: MysqlProgram, probe: str, usual: list[Definition]
+) -> list[Definition] | None:
     """None if the statements cannot be run under this default."""
     if program.mentions(probe):
         return None
@@ -147,11 +164,12 @@ def _changed_under(
         if not area.run("SHOW COLLATION LIKE %s", [probe]):
             return None
         area.run(f"ALTER DATABASE COLLATE {probe}")
-        text = json.dumps(_rows(scratch.run(area, program).objects))
+        text = _as_text(_definitions(scratch.run(area, program).objects))
         text = re.sub(
             rf"(CHARSET[ =]|CHARACTER SET )\w+(?= COLLATE[ =]{probe})", rf"\1{_CHARSET}", text
         )
-        return [row for row in json.loads(text.replace(probe, _COLLATION)) if row not in rows]
+        made = _from_text(text.replace(probe, _COLLATION))
+        return [each for each in made if each not in usual]
     return None
 
 
@@ -162,31 +180,40 @@ def _for_collation(
     collation = present[COLLATION]
     charset = re.sub("^utf8$", "utf8mb3", collation.partition("_")[0])
     for variant in frozen.variants:
-        if charset in variant.character_sets or not variant.rows:
-            text = json.dumps(variant.rows)
+        if charset in variant.character_sets or not variant.definitions:
+            text = _as_text(variant.definitions)
             if not session.is_mariadb and present.get(f"collation of {charset}") == collation:
                 # In a function's result, MySQL leaves out a character set's own collation.
                 text = text.replace(
                     f"CHARSET {_CHARSET} COLLATE {_COLLATION}", f"CHARSET {charset}"
                 )
             text = text.replace(_CHARSET, charset).replace(_COLLATION, collation)
-            return _objects(session, json.loads(text))
+            return _objects(session, _from_text(text))
     return None
 
 
-def _rows(objects: Catalog) -> list[list[Any]]:
+def _definitions(objects: Catalog) -> list[Definition]:
     return [
-        [o.type, o.name, o.table, tables.timeless(o).sql.split("\n"), modes_of(o), facts.of(o)]
+        Definition(o.type, o.name, o.table, tables.timeless(o).sql, modes_of(o), facts.of(o))
         for o in objects
     ]
 
 
-def _objects(session: MysqlSession, rows: Any) -> list[Object]:
+def _as_text(definitions: list[Definition]) -> str:
+    """One text, so that a collation can be replaced in every field at once. It is never stored."""
+    return json.dumps(definitions)
+
+
+def _from_text(text: str) -> list[Definition]:
+    return [Definition(*fields) for fields in json.loads(text)]
+
+
+def _objects(session: MysqlSession, definitions: list[Definition]) -> list[Object]:
     found = []
-    for kind, name, table, lines, modes, known in rows:
-        texts = name, table, modes, *dict(known).values()
-        if kind not in COMPARED or not all(isinstance(text, str) for text in texts):
-            raise ValueError(f"{kind} {name} is malformed")
-        item = new_object(session, kind, name, table, "\n".join(lines), modes)
-        found.append(facts.added(item, dict(known)))
+    for each in definitions:
+        texts = each.name, each.table, each.modes, *each.facts.values()
+        if each.type not in COMPARED or not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"{each.type} {each.name} is malformed")
+        item = new_object(session, each.type, each.name, each.table, each.sql, each.modes)
+        found.append(facts.added(item, each.facts))
     return found

@@ -38,6 +38,7 @@ from layout.model.header import digest
 from layout.model.ownership import Claim
 
 if TYPE_CHECKING:
+    from layout.engines.mysql.frozen import Definition
     from layout.engines.mysql.scratch.script import MysqlProgram
     from layout.sql.statement import Statement
 
@@ -123,9 +124,12 @@ class Evidence(base.Evidence):
             "format": _FROZEN_FORMAT,
             "server": made.server,
             "depends_on": made.depends_on,
-            "objects": made.rows,
+            "objects": _to_frozen_rows(made.definitions),
             "other_collations": [
-                {"character_sets": each.character_sets, "objects": each.rows}
+                {
+                    "character_sets": each.character_sets,
+                    "objects": _to_frozen_rows(each.definitions),
+                }
                 for each in made.variants
             ],
         }
@@ -136,10 +140,11 @@ class Evidence(base.Evidence):
         if data["format"] != _FROZEN_FORMAT:
             return f"it has format {data['format']}, which this release cannot read"
         variants = [
-            frozen.Variant(each["character_sets"], each["objects"])
+            frozen.Variant(each["character_sets"], _from_frozen_rows(each["objects"]))
             for each in data["other_collations"]
         ]
-        found = frozen.Frozen(data["server"], dict(data["depends_on"]), data["objects"], variants)
+        definitions = _from_frozen_rows(data["objects"])
+        found = frozen.Frozen(data["server"], dict(data["depends_on"]), definitions, variants)
         return frozen.thaw(self.session, found)
 
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
@@ -209,7 +214,9 @@ class Evidence(base.Evidence):
         if any(SQL_MODE in facts.of(item) for item in objects):
             earlier, present = self.recorded_defaults(), settings.defaults(session)
             details["defaults"] = [present, *(each for each in earlier if each != present)]
-        return details | ({"schema": seal.fingerprint} if seal.exact is not None else {})
+        if seal.exact is not None:
+            details["schema"] = seal.fingerprint
+        return details
 
 
 def _respelled(session: MysqlSession, expected: Object, actual: Object) -> Object:
@@ -225,6 +232,22 @@ def _drops_default(statement: Statement) -> bool:
 
 def _rows_of(entry: Mapping[str, Any]) -> list[list[str]]:
     return [*entry["objects"], *entry.get("more_objects", ())]
+
+
+def _to_frozen_rows(definitions: list[Definition]) -> list[list[Any]]:
+    return [
+        [each.type, each.name, each.table, each.sql.split("\n"), each.modes, each.facts]
+        for each in definitions
+    ]
+
+
+def _from_frozen_rows(rows: Any) -> list[Definition]:
+    from layout.engines.mysql.frozen import Definition
+
+    return [
+        Definition(kind, name, table, "\n".join(lines), modes, dict(known))
+        for kind, name, table, lines, modes, known in rows
+    ]
 
 
 def _is_sound(entry: Any) -> bool:

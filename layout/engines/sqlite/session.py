@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from layout.drivers.connection import AWAITED, Deadline, Row
 from layout.drivers.sqlite import SqliteConnection
 from layout.engines.base import Options, Session
-from layout.engines.sqlite import ENGINE, copies, errors, opening
+from layout.engines.sqlite import ENGINE, copies, errors, opening, stored
 from layout.model.errors import UnfitStoreError, WrongStoreError, unavailable
 from layout.model.header import TABLE, digest
 from layout.model.urls import is_url
@@ -182,8 +181,8 @@ class SqliteSession(Session[SqliteConnection]):
         try:
             self.run("PRAGMA writable_schema = ON")  # only so that what does not parse is skipped
             rows = self.run(f"SELECT +details FROM {self.header_table}")
-            writer = max((json.loads(details)["engine_version"] for (details,) in rows), key=number)
-            return str(writer) if number(writer) > number(self.version) else None
+            writer = max((stored.writers_version(details) for (details,) in rows), key=number)
+            return writer if number(writer) > number(self.version) else None
         except (self.Error, ValueError, KeyError, TypeError, AttributeError):
             return None
         finally:

@@ -1,22 +1,33 @@
-"""SQLite's keys in a header: `schema`, a digest of all of sqlite_master, and `objects`."""
+"""SQLite's keys in a header: `schema`, a digest of all of sqlite_master, and `objects`.
+
+A store on D1 has these, and those of `d1.stored`.
+"""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from layout.engines import base
-from layout.engines.sqlite.session import SqliteSession
 from layout.model.header import digest
 from layout.model.ownership import Claim
 
 if TYPE_CHECKING:
     from layout.engines.program import Seal
+    from layout.engines.sqlite.session import SqliteSession
     from layout.model.catalog import Catalog
 
 
 def fingerprint(session: SqliteSession) -> str:
     return session.schema_digest
+
+
+def writers_version(details: str) -> str:
+    """That of the SQLite which sealed a header. It takes the column's text, since the header of a
+    store whose schema does not parse cannot be read in the usual way."""
+    version: str = json.loads(details)["engine_version"]
+    return version
 
 
 class Evidence(base.Evidence):

@@ -6,12 +6,12 @@ import json
 import os
 from typing import TYPE_CHECKING, Any
 
-from layout.engines.sqlite.d1 import RESTORE, build, errors
+from layout.engines.sqlite.d1 import RESTORE, build, errors, stored
 from layout.engines.sqlite.d1.limits import vet
 from layout.engines.sqlite.d1.session import OBJECTS, D1Session, Patience
 from layout.engines.sqlite.scratch.script import SqliteProgram
 from layout.model.errors import InvalidLayoutError, LostCommitError, unavailable
-from layout.model.header import INITIALISING, READY, Header, to_row
+from layout.model.header import READY, Header, to_row
 
 if TYPE_CHECKING:
     from layout.drivers.sqlite.d1 import Query
@@ -28,8 +28,9 @@ def statements(program: SqliteProgram) -> list[str]:
 def commit(db: D1Session, header: Header) -> None:
     """After any failure the store is read, to learn what became of the batch."""
     mark = os.urandom(16).hex()
-    queries = _batch(db, header._replace(details={**header.details, "batch": mark}))
-    before, patience = (db.texts, _headers(db)), Patience(db.options.timeout)
+    queries = _batch(db, stored.marked(header, mark))
+    before = db.texts, _headers(db)
+    patience = Patience(db.options.timeout)
     db.pending = None
     while True:
         try:
@@ -53,7 +54,7 @@ def _has_run(db: D1Session, mark: str, failure: Exception) -> bool:
     patience = Patience(db.options.timeout if errors.may_pass(db, failure) else 0)
     while True:
         db.refresh()
-        ours = [state for state, details in _headers(db) if mark in str(details)]
+        ours = [state for state, details in _headers(db) if stored.has_mark(details, mark)]
         if ours in ([], [READY]):
             return bool(ours)
         if not patience.wait():
@@ -81,11 +82,10 @@ def _batch(db: D1Session, header: Header) -> list[Query]:
         return [*opening, still_older, _insertion(table, header, "INSERT OR REPLACE")]
     if not db.pending:
         return [*opening, _insertion(table, header)]
-    building = {"building": header.details["layout"], "batch": header.details["batch"]}
     finish = f"UPDATE {table} SET state = ?, details = ? WHERE name = ?"
     return [
         *opening,
-        _insertion(table, header._replace(state=INITIALISING, details=building)),
+        _insertion(table, stored.as_claim(header)),
         *((sql, ()) for sql in db.pending),
         unharmed,
         (finish, (READY, to_row(header)[-1], header.name)),
