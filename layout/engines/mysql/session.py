@@ -80,8 +80,81 @@ def sharing(version: str) -> str:
     return "FOR UPDATE" if "TiDB" in version else "LOCK IN SHARE MODE"
 
 
-class MysqlSession(Session[MysqlConnection]):
-    """Variables are named as SQL names them: `@@sql_mode`, `@mine`."""
+class SessionWithVariables(Session[MysqlConnection]):
+    """The part of a session that sets variables and puts them back. Queries are here too, since
+    each must first undo `impose`. Variables are named as SQL names them: `@@sql_mode`, `@mine`."""
+
+    def __init__(self, driver: type[MysqlConnection], label: str, options: Options) -> None:
+        super().__init__(ENGINE, driver, label, options)
+        self._scopes: list[dict[str, object]] = []
+        self.imposed: Mapping[str, str] = {}
+        self._displaced: dict[str, object] = {}
+
+    def run(self, sql: str, parameters: Parameters = ()) -> list[Row]:
+        if self.imposed:
+            self.impose({})
+        return self.connection.run(sql, parameters)
+
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        return self.run(sql, parameters)[0][0]
+
+    def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
+        self.impose({})
+        return self.connection.run_each(queries)
+
+    def rows_unless(
+        self, codes: Container[int], sql: str, parameters: Parameters = ()
+    ) -> list[Row]:
+        """The rows, or none if the server answers with one of these errors."""
+        with self.unless(codes):
+            return self.run(sql, parameters)
+        return []
+
+    @contextmanager
+    def scope(self, settings: Mapping[str, str], also: Iterable[str] = ()) -> Iterator[None]:
+        """Set variables to SQL expressions. Afterwards restore them, `also`, and all tracked."""
+        self._scopes.append(self.values([*settings, *also]))
+        try:
+            self.set(settings)
+            yield
+        finally:
+            with suppress(self.Error):  # only a lost connection refuses its own values
+                self.assign(self._scopes.pop())
+
+    def impose(self, settings: Mapping[str, str]) -> None:
+        """Set variables for a step's statements, which go straight to the connection. They are put
+        back before the next `run`, so a series of such statements costs no more round trips."""
+        if settings != self.imposed:
+            displaced = self._displaced
+            self.imposed, self._displaced = {}, {}  # first, or `run` would come back here
+            self.assign(displaced)
+            displaced = self.values(list(settings))
+            self.set(settings)
+            self.imposed, self._displaced = settings, displaced
+
+    def track(self, variables: Iterable[str]) -> list[str]:
+        """Have the scope restore variables that are about to change. Return those that exist."""
+        saved = self._scopes[-1]
+        for name in variables:
+            if name not in saved:
+                for (value,) in self.rows_unless([errors.NO_SUCH_VARIABLE], f"SELECT {name}"):
+                    saved[name] = 0 if name == "@@timestamp" else value  # 0 lets the clock run
+        return [name for name in variables if name in saved]
+
+    def values(self, variables: list[str]) -> dict[str, object]:
+        row = self.run(f"SELECT {', '.join(variables)} LIMIT 1")[0] if variables else ()
+        return dict(zip(variables, row, strict=True))
+
+    def set(self, settings: Mapping[str, str]) -> None:
+        if settings:
+            self.run("SET " + ", ".join(f"{name} = {sql}" for name, sql in settings.items()))
+
+    def assign(self, values: Mapping[str, object]) -> None:
+        self.set({name: self.connection.literal(value) for name, value in values.items()})
+
+
+class MysqlSession(SessionWithVariables):
+    """A session on a store or a scratch area, with what it has learnt of the server."""
 
     create_header = ("CREATE TABLE IF NOT EXISTS {}" + _HEADER,)
 
@@ -95,11 +168,8 @@ class MysqlSession(Session[MysqlConnection]):
     _only_reads = False
 
     def __init__(self, driver: type[MysqlConnection], label: str, options: Options) -> None:
-        super().__init__(ENGINE, driver, label, options)
+        super().__init__(driver, label, options)
         self.closing = ExitStack()
-        self._scopes: list[dict[str, object]] = []
-        self.imposed: Mapping[str, str] = {}
-        self._displaced: dict[str, object] = {}
 
     @contextmanager
     def opened(self) -> Iterator[Self]:
@@ -136,8 +206,10 @@ class MysqlSession(Session[MysqlConnection]):
             self.set({**settings, **_FOR_READING})
         else:
             self.closing.enter_context(self.scope(settings, also=["@@collation_connection"]))
-        facts = self.run("SELECT VERSION(), DATABASE(), @@lower_case_table_names")[0]
-        self._version, self.database, self.folds_names = facts[0], facts[1] or "", bool(facts[2])
+        query = "SELECT VERSION(), DATABASE(), @@lower_case_table_names"
+        self._version, database, folds_names = self.run(query)[0]
+        self.database = database or ""
+        self.folds_names = bool(folds_names)
 
     @property
     def version(self) -> str:
@@ -179,26 +251,6 @@ class MysqlSession(Session[MysqlConnection]):
 
     # Statements
 
-    def run(self, sql: str, parameters: Parameters = ()) -> list[Row]:
-        if self.imposed:
-            self.impose({})
-        return self.connection.run(sql, parameters)
-
-    def value(self, sql: str, parameters: Parameters = ()) -> Any:
-        return self.run(sql, parameters)[0][0]
-
-    def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
-        self.impose({})
-        return self.connection.run_each(queries)
-
-    def rows_unless(
-        self, codes: Container[int], sql: str, parameters: Parameters = ()
-    ) -> list[Row]:
-        """The rows, or none if the server answers with one of these errors."""
-        with self.unless(codes):
-            return self.run(sql, parameters)
-        return []
-
     def select_header(self, columns: Sequence[str]) -> list[Row]:
         # The caller's transaction may have an old snapshot, and a locking read sees past it.
         lock = sharing(self.version) if self.in_callers_transaction else ""
@@ -213,8 +265,6 @@ class MysqlSession(Session[MysqlConnection]):
             if self.connection.is_open:
                 self.run("ROLLBACK TO SAVEPOINT _layout_query" if is_nested else ROLLBACK)
 
-    # Variables
-
     def reading(self) -> AbstractContextManager[None]:
         return nullcontext() if self._only_reads else self.scope(_FOR_READING)
 
@@ -227,47 +277,6 @@ class MysqlSession(Session[MysqlConnection]):
                 yield
             finally:
                 self.quietly(ROLLBACK)
-
-    @contextmanager
-    def scope(self, settings: Mapping[str, str], also: Iterable[str] = ()) -> Iterator[None]:
-        """Set variables to SQL expressions. Afterwards restore them, `also`, and all tracked."""
-        self._scopes.append(self.values([*settings, *also]))
-        try:
-            self.set(settings)
-            yield
-        finally:
-            with suppress(self.Error):  # only a lost connection refuses its own values
-                self.assign(self._scopes.pop())
-
-    def impose(self, settings: Mapping[str, str]) -> None:
-        """Set variables for a step's statements, which go straight to the connection. They are put
-        back before the next `run`, so a series of such statements costs no more round trips."""
-        if settings != self.imposed:
-            displaced, self.imposed, self._displaced = self._displaced, {}, {}
-            self.assign(displaced)
-            displaced = self.values(list(settings))
-            self.set(settings)
-            self.imposed, self._displaced = settings, displaced
-
-    def track(self, variables: Iterable[str]) -> list[str]:
-        """Have the scope restore variables that are about to change. Return those that exist."""
-        saved = self._scopes[-1]
-        for name in variables:
-            if name not in saved:
-                for (value,) in self.rows_unless([errors.NO_SUCH_VARIABLE], f"SELECT {name}"):
-                    saved[name] = 0 if name == "@@timestamp" else value  # 0 lets the clock run
-        return [name for name in variables if name in saved]
-
-    def values(self, variables: list[str]) -> dict[str, object]:
-        row = self.run(f"SELECT {', '.join(variables)} LIMIT 1")[0] if variables else ()
-        return dict(zip(variables, row, strict=True))
-
-    def set(self, settings: Mapping[str, str]) -> None:
-        if settings:
-            self.run("SET " + ", ".join(f"{name} = {sql}" for name, sql in settings.items()))
-
-    def assign(self, values: Mapping[str, object]) -> None:
-        self.set({name: self.connection.literal(value) for name, value in values.items()})
 
 
 class Borrowed(MysqlSession):
