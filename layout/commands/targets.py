@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,10 +20,8 @@ from layout.model.ownership import is_pattern, matches
 from layout.model.urls import is_connection_string, is_url, redacted
 from layout.store import Store, connect, require_schemas
 
-_SIDE_FILES = engines.named().files.SIDE_FILES
-_USUAL_ENDINGS = (".db", ".sqlite", ".sqlite3")
+_FILES = engines.named().files
 _BACKUP = ".bak"  # no pattern takes one in, unless it asks for it
-_OBJECTS_FILE = re.compile(r"[0-9a-f]{64}\.sqlite")  # of a Durable Object, or a local D1 database
 
 
 class _Database:
@@ -110,7 +107,9 @@ def expand(arguments: Sequence[str], patterns: Sequence[str]) -> list[str]:
     stores = [store for argument in arguments for store in _expand(argument, patterns)]
     named = set(stores)
     # A shell's `*` takes in the side files of the stores that it finds.
-    return [s for s in stores if not (s.endswith(_SIDE_FILES) and s.rpartition("-")[0] in named)]
+    return [
+        s for s in stores if not (s.endswith(_FILES.SIDE_FILES) and s.rpartition("-")[0] in named)
+    ]
 
 
 def _expand(argument: str, patterns: Sequence[str]) -> list[str]:
@@ -118,7 +117,7 @@ def _expand(argument: str, patterns: Sequence[str]) -> list[str]:
         found, nothing = list(_from_input()), "standard input names no store"
     elif os.path.isdir(argument):
         found = _stores_among(_matching(patterns, argument) if patterns else _usual(argument))
-        wanted = " or ".join(patterns or [f"*{ending}" for ending in _USUAL_ENDINGS])
+        wanted = " or ".join(patterns or [f"*{ending}" for ending in _FILES.USUAL_ENDINGS])
         nothing = f"nothing in the folder {argument} matches {wanted}"
     elif is_url(argument) or os.path.lexists(argument) or not is_pattern(argument):
         return [argument]
@@ -137,7 +136,9 @@ def _usual(folder: str) -> Iterator[str]:
         raise InvalidLayoutError(f"{error.filename}: cannot list it: {error.strerror}")
 
     for parent, _, names in os.walk(folder, onerror=unreadable):
-        yield from (os.path.join(parent, n) for n in names if n.lower().endswith(_USUAL_ENDINGS))
+        yield from (
+            os.path.join(parent, n) for n in names if n.lower().endswith(_FILES.USUAL_ENDINGS)
+        )
 
 
 def _matching(patterns: Sequence[str], folder: str) -> Iterator[str]:
@@ -155,19 +156,9 @@ def _stores_among(paths: Iterable[str]) -> list[str]:
             status = os.stat(path)
         except OSError:
             continue
-        if not (path.endswith(_SIDE_FILES) or stat.S_ISDIR(status.st_mode) or _is_wranglers(path)):
+        if not (stat.S_ISDIR(status.st_mode) or _FILES.is_kept_beside_stores(path)):
             stores.setdefault((status.st_dev, status.st_ino), path)
     return sorted(stores.values())
-
-
-def _is_wranglers(path: str) -> bool:
-    """Its runtime keeps alarms in a metadata.sqlite. Elsewhere, that name may be a store's."""
-    if os.path.basename(path) != "metadata.sqlite":
-        return False
-    folder = os.path.dirname(os.path.abspath(path))
-    if any(part.startswith((".wrangler", "miniflare-")) for part in folder.split(os.sep)):
-        return True
-    return any(map(_OBJECTS_FILE.fullmatch, iglob("*.sqlite", root_dir=folder)))
 
 
 def _from_input() -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,25 +12,43 @@ from layout.model.urls import is_connection_string, is_url
 from layout.source.manifest import ENGINES
 
 if TYPE_CHECKING:
-    from layout.engines import jobs
+    from layout.engines.base import Session
+    from layout.engines.jobs.change import ChangeJobs
+    from layout.engines.jobs.gate import GateJobs
+    from layout.engines.program import Program
+
+    class _Jobs(GateJobs[Session[Any], Program], ChangeJobs[Session[Any]]):
+        """As callers see them, who hand an engine only the sessions and programs that it made."""
+
+else:
+    _Jobs = object
 
 _OF_PATHS = "sqlite"
-# Where a job's file is in an engine's folder, unless it is at the top and has the job's name.
+OF_DURABLE_OBJECTS = "sqlite.d1"  # a D1 database is itself one, and has the same limits
+# Where each job's file is in an engine's folder.
 _ROOMS = {
+    "session": "session",
+    "errors": "errors",
+    "evidence": "stored",
     "inspect": "catalog.inspect",
     "normalise": "catalog.normalise",
     "script": "scratch.script",
     "scratch": "scratch.area",
+    "lock": "lock",
     "build": "scratch.build",
-    "databases": "scratch.databases",
-    "evidence": "stored",
     "dump": "ddl.dump",
-    "plan": "ddl.plan",
+    "files": "files",
+    "schemas": "schemas",
+    "databases": "scratch.databases",
+    "batch": "batch",
     "edit": "steps.edit",
     "tables": "steps.tables",
     "values": "steps.values",
+    "plan": "ddl.plan",
+    "backup": "backup",
     "rebuild": "steps.rebuild",
     "online": "steps.online",
+    "announcements": "announcements",
     "rehearsal": "steps.rehearsal",
 }
 _SCHEMES = {
@@ -44,35 +62,9 @@ _SCHEMES = {
 }
 
 
-class Engine:
+class Engine(_Jobs):
     """Each job is the file of that name in the engine's folder. It is imported when it is first
     used, because the usual open is timed as a whole process and needs only two of them."""
-
-    session: jobs.Session
-    errors: jobs.Errors
-    evidence: jobs.Evidence
-    inspect: jobs.Inspect
-    script: jobs.Script
-    scratch: jobs.Scratch
-    normalise: jobs.Normalise
-    lock: jobs.Lock
-    build: jobs.Build
-    dump: jobs.Dump
-    edit: jobs.Edit
-    tables: jobs.Tables
-    values: jobs.Values
-    plan: jobs.Plan
-
-    # An engine has these only if they are among its abilities.
-    files: jobs.Files
-    backup: jobs.Backup
-    rebuild: jobs.Rebuild
-    online: jobs.Online
-    announcements: jobs.Announcements
-    rehearsal: jobs.Rehearsal
-    schemas: jobs.Schemas
-    databases: jobs.Databases
-    batch: jobs.Batch
 
     def __init__(
         self,
@@ -82,6 +74,9 @@ class Engine:
         is_server: bool,
         transactional_ddl: bool,
         tracks_dependencies: bool = False,
+        is_hosted: bool = False,
+        tools_tables: tuple[str, ...] = (),
+        is_system_schema: Callable[[str], bool] = lambda name: False,
         abilities: tuple[str, ...] = (),
         instead: Mapping[str, str] | None = None,
         folders: Mapping[str, str] | None = None,
@@ -92,7 +87,10 @@ class Engine:
         self.is_server = is_server  # a scratch area takes a server, which there may not be
         self.transactional_ddl = transactional_ddl
         self.tracks_dependencies = tracks_dependencies  # it drops no table that a view or key uses
-        self.abilities = abilities
+        self.is_hosted = is_hosted  # its stores run on another build than its scratch areas do
+        self.tools_tables = tools_tables  # dumped, but compared only if a layout declares them
+        self.is_system_schema = is_system_schema
+        self.abilities = abilities  # the optional jobs that it does
         self.instead = instead or {}  # for each ability that it lacks, what a user can do
         self._folders = folders or {}  # for a hosted engine: where the jobs are that it does anew
         self.why_unchangeable = why_unchangeable  # if we can do nothing to a store that is in use
@@ -101,12 +99,12 @@ class Engine:
     if not TYPE_CHECKING:  # a type checker would take it to allow any name
 
         def __getattr__(self, job: str) -> Any:
-            if job not in Engine.__annotations__:
+            if job not in _ROOMS:
                 raise AttributeError(job)
             if job in self._folders:
                 path = f"{self._folders[job]}.{job}"
             else:
-                path = f"{self.name}.{_ROOMS.get(job, job)}"
+                path = f"{self.name}.{_ROOMS[job]}"
             module = __import__(f"layout.engines.{path}", fromlist=["_"])
             setattr(self, job, module)
             return module
@@ -147,5 +145,9 @@ def require_changeable(engine: Engine, verb: str) -> None:
 
 def only_for(ability: str, engine: Engine) -> str:
     """The end of a sentence that refuses what this engine cannot do, and the way out."""
-    able = " and ".join(each.title for each in map(named, ENGINES) if ability in each.abilities)
-    return f"is for {able} only. {engine.instead[ability]}"
+    return f"is for {those_with(ability)} only. {engine.instead[ability]}"
+
+
+def those_with(ability: str) -> str:
+    """The engines that have it, in words."""
+    return " and ".join(each.title for each in map(named, ENGINES) if ability in each.abilities)

@@ -12,6 +12,7 @@ from layout.drivers.connection import Connection, Parameters, Row
 from layout.model.header import TABLE
 
 if TYPE_CHECKING:
+    from layout.engines import Engine
     from layout.engines.program import Rendering, Seal
     from layout.model.catalog import Catalog, Object
     from layout.model.ownership import Claim
@@ -61,7 +62,7 @@ class Session(ABC, Generic[C]):
     is_borrowed = False
     in_callers_transaction = False
 
-    def __init__(self, engine: Any, driver: type[C], label: str, options: Options) -> None:
+    def __init__(self, engine: Engine, driver: type[C], label: str, options: Options) -> None:
         self.engine, self.driver, self.options = engine, driver, options
         self.label = label  # how messages name the store; never holds a secret
         self.Error = driver.Error
@@ -91,6 +92,11 @@ class Session(ABC, Generic[C]):
     def home(self) -> str:
         """The store's own schema as the statements know it, where a database has several."""
         return ""
+
+    @property
+    def database_label(self) -> str:
+        """The label without the schema, as a command takes it."""
+        return self.label
 
     def dedicate_to(self, layout: Layout | None) -> None:
         """Before it is opened."""
@@ -135,8 +141,7 @@ class Session(ABC, Generic[C]):
         return self.driver.code_of(error)
 
     def fault_of(self, error: BaseException) -> Fault:
-        fault: Fault = self.engine.errors.fault_of(self, error)
-        return fault
+        return self.engine.errors.fault_of(self, error)
 
     def is_outage(self, error: BaseException) -> bool:
         """Whether the store failed, and not the statement."""

@@ -173,7 +173,7 @@ class Rendering(NamedTuple):
 class Seal(NamedTuple):
     """What a header is to keep."""
 
-    program: Any
+    program: Program
     version: int
     rendering: Rendering
     earlier: list[dict[str, Any]]  # the entries of versions that may still use the store

@@ -176,7 +176,7 @@ def prepare(db: Store, layout: Layout) -> None:
     """Find out what would stop an initialisation, and do what must precede its transaction."""
     known = db.expected.validate(layout)
     # The caller's connection, or a host, may well have what the scratch area lacked.
-    has_more = db.session.is_borrowed or "batch" in db.engine.abilities
+    has_more = db.session.is_borrowed or db.engine.is_hosted
     if known and (flaw := known.flaw or (None if has_more else known.lacks)):
         raise InvalidLayoutError(flaw)
     if is_pattern(schema := db.session.options.schema or ""):

@@ -55,7 +55,7 @@ def command_for(store: Store, layout: Layout, verb: str) -> str:
     options = store.session.options
     return advice.command(
         verb,
-        store.label.removesuffix(f" (schema {options.schema})"),
+        store.database_label,
         layout="MODULE:NAME" if layout.reference is None else layout.reference,
         schema=options.schema,
         scratch=options.scratch and redacted(options.scratch),

@@ -90,10 +90,11 @@ def require_schemas(engine: Engine, schema: object) -> None:
     if not isinstance(schema, str) or not schema.isprintable() or not schema:
         raise InvalidLayoutError(f"schema must be the name of a schema, not {schema!r:.80}")
     if "schemas" not in engine.abilities:
+        able = engines.those_with("schemas")
         raise WrongStoreError(
-            f"--schema (schema= in Python) is for PostgreSQL only, and the store is {engine.title}"
+            f"--schema (schema= in Python) is for {able} only, and the store is {engine.title}"
         )
-    if schema.startswith("pg_") or schema == "information_schema":
+    if engine.is_system_schema(schema):
         raise InvalidLayoutError(f'schema "{schema}" is the server\'s own, and cannot hold a store')
 
 
@@ -138,6 +139,7 @@ class Store:
     def __enter__(self) -> Store:
         self.session: Session[Any] = self._opening.__enter__()
         self.label, self.reader = self.session.label, Reader(self.session)
+        self.database_label = self.session.database_label
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:

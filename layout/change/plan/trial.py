@@ -29,7 +29,7 @@ from layout.store import Store, connect, scratch
 def store_of(start: Layout, goal: Layout, options: Options) -> Iterator[Store]:
     """An empty store of one version in a scratch area, which knows what the other is to be."""
     with scratch(goal, options) as db:
-        db.label = f"a store of version {start.version}"
+        db.label = db.database_label = f"a store of version {start.version}"
         db.expected.rendering(goal)  # while the area is still empty
         with db.reading():
             db.cover(goal)

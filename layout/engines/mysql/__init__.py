@@ -1,5 +1,7 @@
 """MySQL and MariaDB. A store is one database."""
 
+from typing import TYPE_CHECKING
+
 from layout.engines import Engine
 
 ENGINE = Engine(
@@ -13,3 +15,34 @@ ENGINE = Engine(
         "rebuild": "On MySQL and MariaDB, use ALTER TABLE.",
     },
 )
+
+if TYPE_CHECKING:  # so that mypy holds each file to its job
+    from layout.engines.jobs.change import ChangeJobs
+    from layout.engines.jobs.gate import GateJobs
+    from layout.engines.mysql import announcements, errors, lock, session, stored
+    from layout.engines.mysql.catalog import inspect, normalise
+    from layout.engines.mysql.ddl import dump, plan
+    from layout.engines.mysql.scratch import area, build, databases, script
+    from layout.engines.mysql.steps import edit, rehearsal, tables, values
+
+    GateJobs[session.MysqlSession, script.MysqlProgram](
+        session=session,
+        errors=errors,
+        evidence=stored,
+        inspect=inspect,
+        normalise=normalise,
+        script=script,
+        scratch=area,
+        lock=lock,
+        build=build,
+        dump=dump,
+        databases=databases,
+    )
+    ChangeJobs[session.MysqlSession](
+        edit=edit,
+        tables=tables,
+        values=values,
+        plan=plan,
+        announcements=announcements,
+        rehearsal=rehearsal,
+    )

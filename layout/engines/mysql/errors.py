@@ -53,7 +53,7 @@ def fault_of(session: Session[MysqlConnection], error: BaseException) -> Fault:
     return _FAULTS.get(code, Fault.OUTAGE if is_outage else Fault.STATEMENT)
 
 
-def depends_on_rows(session: Session[MysqlConnection], error: BaseException) -> bool:
+def depends_on_rows(session: Session[MysqlConnection], error: BaseException | None) -> bool:
     """Whether a statement that failed in a copy without rows could succeed in the store."""
     return isinstance(error, session.Error) and session.code_of(error) in _OF_ROWS
 

@@ -1,5 +1,7 @@
 """PostgreSQL. A store is a schema, with whatever its statements create elsewhere."""
 
+from typing import TYPE_CHECKING
+
 from layout.engines import Engine
 
 ENGINE = Engine(
@@ -8,9 +10,42 @@ ENGINE = Engine(
     is_server=True,
     transactional_ddl=True,
     tracks_dependencies=True,
+    is_system_schema=lambda name: name.startswith("pg_") or name == "information_schema",
     abilities=("schemas", "databases", "online", "rehearsal"),
     instead={
         "backup": "Run pg_dump first, then upgrade without it.",
         "rebuild": "PostgreSQL's ALTER TABLE does it in place.",
     },
 )
+
+if TYPE_CHECKING:  # so that mypy holds each file to its job
+    from layout.engines.jobs.change import ChangeJobs
+    from layout.engines.jobs.gate import GateJobs
+    from layout.engines.postgres import errors, lock, schemas, session, stored
+    from layout.engines.postgres.catalog import inspect, normalise
+    from layout.engines.postgres.ddl import dump, plan
+    from layout.engines.postgres.scratch import area, build, databases, script
+    from layout.engines.postgres.steps import edit, online, rehearsal, tables, values
+
+    GateJobs[session.PostgresSession, script.PostgresProgram](
+        session=session,
+        errors=errors,
+        evidence=stored,
+        inspect=inspect,
+        normalise=normalise,
+        script=script,
+        scratch=area,
+        lock=lock,
+        build=build,
+        dump=dump,
+        schemas=schemas,
+        databases=databases,
+    )
+    ChangeJobs[session.PostgresSession](
+        edit=edit,
+        tables=tables,
+        values=values,
+        plan=plan,
+        online=online,
+        rehearsal=rehearsal,
+    )

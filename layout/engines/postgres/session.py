@@ -127,7 +127,12 @@ class PostgresSession(Session[PostgresConnection]):
         super().__init__(ENGINE, driver, label, options)
         self.path: list[str] = []  # the search path; the store is its first schema
         self.made: Made = {}
+        self._database_label = label
         self._depth = 0  # of the transactions that are open
+
+    @property
+    def database_label(self) -> str:
+        return self._database_label
 
     def mark_as_store(self) -> None:
         """Before it is opened."""
@@ -163,7 +168,11 @@ class PostgresSession(Session[PostgresConnection]):
 
     def _layout_creates(self, schema: str) -> bool:
         layout = self.layout and self.layout.written_for(ENGINE.name, self.version)
-        return layout is not None and schema in self.engine.script.program(layout, "").schemas
+        if layout is None:
+            return False
+        from layout.engines.postgres.scratch import script  # the usual open parses nothing
+
+        return schema in script.program(layout, "").schemas
 
     @property
     def schema(self) -> str:

@@ -18,12 +18,31 @@ if TYPE_CHECKING:
     from layout.engines.sqlite.scratch.script import SqliteProgram
 
 SIDE_FILES = opening.SIDE_FILES
+USUAL_ENDINGS = (".db", ".sqlite", ".sqlite3")
+_OBJECTS_FILE = r"[0-9a-f]{64}\.sqlite"  # of a Durable Object, or a local D1 database
 _FOLDER_MODE, _FILE_MODE = 0o700, 0o600
 
 
 def file_of(address: str) -> str | None:
     path = place_of(address).path
     return None if path == opening.MEMORY else path
+
+
+def is_kept_beside_stores(path: str) -> bool:
+    return path.endswith(SIDE_FILES) or _is_wranglers(path)
+
+
+def _is_wranglers(path: str) -> bool:
+    """Its runtime keeps alarms in a metadata.sqlite. Elsewhere, that name may be a store's."""
+    import re  # opening a store has no use for these
+    from glob import iglob
+
+    if os.path.basename(path) != "metadata.sqlite":
+        return False
+    folder = os.path.dirname(os.path.abspath(path))
+    if any(part.startswith((".wrangler", "miniflare-")) for part in folder.split(os.sep)):
+        return True
+    return any(re.fullmatch(_OBJECTS_FILE, name) for name in iglob("*.sqlite", root_dir=folder))
 
 
 def foreign_mark(db: SqliteSession, program: SqliteProgram) -> str | None:

@@ -23,7 +23,7 @@ _SHADOW = "shadow table "
 
 
 def durable_object(layout: Layout) -> str:
-    host = engines.named("sqlite.d1")  # which is itself a Durable Object
+    host = engines.named(engines.OF_DURABLE_OBJECTS)
     if layout.engine not in (None, host.name):
         raise InvalidLayoutError(f"{layout} is for {layout.engine}, but a Durable Object is SQLite")
     with scratch(layout, Options()) as db:

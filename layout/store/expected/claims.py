@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from layout.store.reading import Reader
 
 
-# Wrangler makes this in any database that it looks at. Unlike a host's other tables, it is dumped.
-_OF_WRANGLER = ("table", "d1_migrations")
 _MAY_OUTLIVE_A_VERSION = ("extension ", "schema ")  # others may have come to use these
 
 
@@ -62,12 +60,15 @@ class Claims:
         )
 
     def less_hosts(self, layout: Layout, inventory: Inventory) -> Inventory:
-        """Without wrangler's table, unless the layout declares it."""
-        others = [item for item in inventory.objects if item.identity != _OF_WRANGLER]
-        if len(others) == len(inventory.objects) or self._session.engine.is_server:
+        """Without the tables that the engine's tools make, unless the layout declares them."""
+        of_tools = {("table", name) for name in self._session.engine.tools_tables}
+        if not of_tools or not any(item.identity in of_tools for item in inventory.objects):
             return inventory
-        is_declared = any(item.identity == _OF_WRANGLER for item in self.declared(layout))
-        return inventory if is_declared else inventory._replace(objects=others)
+        undeclared = of_tools - {item.identity for item in self.declared(layout)}
+        if not undeclared:
+            return inventory
+        others = [item for item in inventory.objects if item.identity not in undeclared]
+        return inventory._replace(objects=others)
 
     def is_traced(self, layout: Layout, objects: Catalog) -> bool:
         """Whether objects outside the store's own schema show that the statements have run."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from layout.engines.mysql import errors
 from layout.engines.mysql.catalog import facts, tables
@@ -32,7 +32,7 @@ def in_headers(session: MysqlSession) -> Iterator[Evidence]:
         for (text,) in session.select_header(["details"]):
             with suppress(ValueError, TypeError):  # the header's verdict says so
                 if isinstance(details := json.loads(text), dict):
-                    yield session.engine.evidence.Evidence(session, details)
+                    yield cast("Evidence", session.engine.evidence.Evidence(session, details))
 
 
 def past(session: MysqlSession, headers: list[Evidence] | None = None) -> Past:

@@ -27,7 +27,7 @@ def copy(area: PostgresSession, store: PostgresSession) -> None:
         ) from None
 
 
-def is_inconclusive(session: PostgresSession, error: BaseException) -> bool:
+def is_inconclusive(session: PostgresSession, error: BaseException | None) -> bool:
     """A schema beside the store does not see the extensions in the store's own."""
     if not isinstance(error, session.Error):
         return False

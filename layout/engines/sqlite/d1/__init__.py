@@ -1,6 +1,9 @@
 """Cloudflare D1: SQLite behind an HTTP API, with no file and no transactions."""
 
+from typing import TYPE_CHECKING
+
 from layout.engines import Engine
+from layout.engines.sqlite import TOOLS_TABLES
 
 _ADOPT = "run `layout adopt --version N` with the layout's version."
 _GO_BACK = "with `wrangler d1 time-travel restore`."
@@ -14,6 +17,8 @@ ENGINE = Engine(
     "D1",
     is_server=False,
     transactional_ddl=True,
+    is_hosted=True,
+    tools_tables=TOOLS_TABLES,
     abilities=("batch",),
     folders=dict.fromkeys(("session", "errors", "inspect", "lock", "build", "batch"), "sqlite.d1"),
     why_unchangeable="it has no transaction that outlasts a request, and it keeps foreign keys on, "
@@ -35,3 +40,15 @@ ENGINE = Engine(
         "it names a table that exists.",
     },
 )
+
+if TYPE_CHECKING:  # so that mypy holds each file to its job
+    from layout.engines.jobs import gate
+    from layout.engines.sqlite.d1 import batch, build, errors, inspect, lock, session
+    from layout.engines.sqlite.scratch.script import SqliteProgram
+
+    _session: gate.Session[session.D1Session] = session
+    _errors: gate.Errors[session.D1Session] = errors
+    _inspect: gate.Inspect[session.D1Session] = inspect
+    _lock: gate.Exclusion[session.D1Session] = lock
+    _build: gate.Build[session.D1Session, SqliteProgram] = build
+    _batch: gate.Batch[session.D1Session, SqliteProgram] = batch
