@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from layout.commands.drift import summed_up
 from layout.commands.output import EXIT_CODES, Printer, Progress, exit_code, gravest, say
 from layout.commands.targets import Target
-from layout.gate import advice
 from layout.model.errors import (
     InvalidLayoutError,
     LayoutError,
@@ -21,7 +20,7 @@ from layout.model.errors import (
     UpgradeError,
     WrongStoreError,
 )
-from layout.model.report import Difference, Report
+from layout.model.report import Difference, Report, Verdict
 from layout.model.text import plural, printable
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class Outcome(NamedTuple):
             partial(fields_of, report),
             report.differences,
             notable=bool(report.unchecked),
-            drift=report if advice.DRY_RUN in report.advice else None,
+            drift=report if report.offers_repair else None,
         )
 
     @classmethod
@@ -75,7 +74,7 @@ class Outcome(NamedTuple):
         message, report = str(error), error.report
         if report is None:
             blank: dict[str, Any] = {
-                **dict.fromkeys(Report._fields),
+                **dict.fromkeys(Report(Verdict.FRESH).documented()),
                 "differences": [],
                 "unchecked": [],
             }
@@ -96,7 +95,12 @@ def fields_of(report: Report) -> dict[str, Any]:
         header = report.header._asdict()
         del header["details"]
     differences = [difference.documented() for difference in report.differences]
-    return {"store": report.store, **report._asdict(), "header": header, "differences": differences}
+    return {
+        "store": report.store,
+        **report.documented(),
+        "header": header,
+        "differences": differences,
+    }
 
 
 class _Entry(NamedTuple):

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 
 UNCHANGED = "The store was not changed."
-DRY_RUN = "With --dry-run, that only shows its SQL."
 
 BY_REASON = {
     "bad-header": "Restore a backup, or undo the edit to its header or version marker.",
@@ -70,7 +69,7 @@ def for_drift(command: str, differences: Iterable[Difference], *, is_older: bool
         else "If the statements changed, raise `version` and add an upgrade step.\n"
         "If the store changed, or this version is not released yet, repair it:",
         f"\n  {command}\n",
-        DRY_RUN,
+        "With --dry-run, that only shows its SQL.",
     ]
     if lost:
         lines.append(f"It drops no value unless you name it, as in --allow-loss {lost[0]}.")

@@ -274,8 +274,7 @@ class Assessment:
         differences = self.differences(layout)
         if count := len(blocking(differences)):
             summary = f"{plural(count, 'difference')} from {layout}"
-            way_out = way_back(self.store, layout, differences, version)
-            return self._refuse("drift", summary, differences, way_out)
+            return self._refuse_drifted("drift", summary, differences, version)
         return self._accept(str(layout), differences)
 
     def _unfinished(self, header: Header) -> Report:
@@ -318,8 +317,7 @@ class Assessment:
                     summary += (
                         f", and has {plural(len(drift), 'difference')} from version {version}"
                     )
-                    way_out = way_back(self.store, layout, drift, version)
-                    return self._refuse(reason, summary, tuple(drift), way_out)
+                    return self._refuse_drifted(reason, summary, tuple(drift), version)
         elif record_format not in (None, layout.record_format):
             reason = "record-format"
             summary = f'its records are "{record_format}"; {layout} has "{layout.record_format}"'
@@ -396,6 +394,13 @@ class Assessment:
             summary=summary,
             unchecked=self._unchecked(),
         )
+
+    def _refuse_drifted(
+        self, reason: str, summary: str, drift: tuple[Difference, ...], version: int
+    ) -> Report:
+        way_out = way_back(self.store, self.layout, drift, version)
+        report = self._refuse(reason, summary, drift, way_out)
+        return report._replace(offers_repair=self.store.is_changeable)
 
     def _refuse(
         self,

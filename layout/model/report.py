@@ -78,6 +78,17 @@ class Report(NamedTuple):
     summary: str = ""
     advice: str = ""
     unchecked: tuple[str, ...] = ()
+    offers_repair: bool = False  # whether the advice is to repair these differences
+
+    def documented(self) -> dict[str, Any]:
+        """The fields that users are told of, and find in JSON."""
+        fields = self._asdict()
+        del fields["offers_repair"]
+        return fields
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.documented().items())
+        return f"Report({fields})"
 
     def require_compatible(self) -> "Report":
         """Return this report if the store is compatible; otherwise raise the refusal."""

@@ -262,7 +262,7 @@ class Repair:
         if self._dry_run and self._plan:
             way_out += "\n\nThis is what it would run:\n\n" + "\n\n".join(_script(self._plan))
         state = _RENAMED if self._is_final and self._renames else advice.UNCHANGED
-        report = self._report._replace(advice=f"{state} {way_out}")
+        report = self._report._replace(advice=f"{state} {way_out}", offers_repair=False)
         report.require_compatible()
         raise _RefusedError(f"{self._db.label}: {report.advice}", report)
 

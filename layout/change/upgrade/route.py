@@ -96,6 +96,7 @@ def _check_against_snapshot(
             summary=f"{plural(count, 'difference')} from {snapshot}, which it claims to be",
             advice=f"{advice.UNCHANGED} The steps were written for that version as it was frozen.\n"
             + way_back(assessment.store, assessment.layout, differences, start),
+            offers_repair=assessment.store.is_changeable,
         )
         raise LayoutDriftError(str(drift), drift)
     return differences
@@ -103,6 +104,6 @@ def _check_against_snapshot(
 
 def _refuse(report: Report, way_out: str | None = None) -> NoReturn:
     if way_out:
-        report = report._replace(advice=f"{advice.UNCHANGED} {way_out}")
+        report = report._replace(advice=f"{advice.UNCHANGED} {way_out}", offers_repair=False)
     report.require_compatible()
     raise AssertionError("a compatible store needs no route")
