@@ -9,9 +9,9 @@ from layout.change.fillings import Fillings
 from layout.change.steps.loading import Loaded
 from layout.engines.steps.tables import Impact, Table, Tables, Threat
 from layout.model.catalog import Object
-from layout.model.loss import Loss
-from layout.model.origins import Heir, Origins, Reshape
-from layout.model.progress import Progress
+from layout.model.change.loss import Loss
+from layout.model.change.origins import Heir, Origins, Reshape
+from layout.model.change.progress import Progress
 from layout.sql import alter
 from layout.sql.head import WRITES
 from layout.sql.statement import Statement

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from layout.change.steps.directives import allowing
 from layout.engines.steps.edits import Edits
+from layout.model.change.loss import Loss
 from layout.model.errors import LossError, UpgradeError
-from layout.model.loss import Loss
 
 _FAILED = "the result did not pass verification"
 

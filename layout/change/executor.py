@@ -22,6 +22,7 @@ from layout.drivers.connection import Parameters
 from layout.engines.base import Rows
 from layout.gate.verbs import readable
 from layout.model.catalog import Catalog, Object
+from layout.model.change.progress import Progress
 from layout.model.errors import (
     EscapedStepError,
     InconclusiveError,
@@ -33,7 +34,6 @@ from layout.model.errors import (
 )
 from layout.model.header import Header
 from layout.model.log import tell
-from layout.model.progress import Progress
 from layout.source import Layout
 from layout.sql.statement import Statement
 from layout.store import Store

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from layout.model.origins import Origins, Reshape
+from layout.model.change.origins import Origins, Reshape
 from layout.sql.statement import Statement
 from layout.sql.tokens import find
 

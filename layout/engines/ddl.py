@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from layout.engines.base import Session
 from layout.engines.program import Program
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Catalog, Column, Object
+from layout.model.change.alteration import Alteration, traits
 from layout.model.text import fold
 from layout.sql.dialects import Dialect
 from layout.sql.statement import Statement

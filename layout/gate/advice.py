@@ -9,7 +9,7 @@ from layout.model.text import plural
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
-    from layout.model.progress import Progress
+    from layout.model.change.progress import Progress
     from layout.model.report import Difference
 
 

@@ -278,7 +278,7 @@ class Assessment:
         return self._accept(str(layout), differences)
 
     def _unfinished(self, header: Header) -> Report:
-        from layout.model.progress import progress_in  # the usual open has no use for it
+        from layout.model.change.progress import progress_in  # the usual open has no use for it
 
         if (progress := progress_in(header)) is None:
             summary = f'its state is "{header.state}", at version {header.layout_version}'

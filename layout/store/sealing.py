@@ -69,7 +69,7 @@ def _evidence(store: Store, layout: Layout, inventory: Inventory) -> dict[str, A
 
 def _carried_over(found: Header, version: int) -> dict[str, Any]:
     """The details that outlast a new seal."""
-    from layout.model import progress  # an initialisation has no header to take them from
+    from layout.model.change import progress  # an initialisation has no header to take them from
 
     details = {REPAIR: found.details[REPAIR]} if REPAIR in found.details else {}
     if lasting := [each for each in progress.lasting_in(found) if each.version > version]:

@@ -10,8 +10,8 @@ from layout.change.consent import Consent, refuse
 from layout.change.observer import Observer
 from layout.engines.steps.edits import Edits, Faults
 from layout.gate.verbs import readable
-from layout.model.loss import Loss, fewer_rows
-from layout.model.progress import Baseline, Progress
+from layout.model.change.loss import Loss, fewer_rows
+from layout.model.change.progress import Baseline, Progress
 from layout.model.text import plural
 from layout.sql.statement import Statement
 from layout.store import Store

@@ -14,9 +14,9 @@ from layout.change.steps.loading import Loaded
 from layout.engines.base import Rows
 from layout.engines.steps.edits import Edits
 from layout.engines.steps.tables import Harm, Threat
+from layout.model.change.progress import Lasting, Mark, Pending, Progress, with_progress
 from layout.model.errors import UpgradeError
 from layout.model.header import UPGRADING, Header, digest
-from layout.model.progress import Lasting, Mark, Pending, Progress, with_progress
 from layout.sql.head import WRITES
 from layout.sql.statement import Statement
 

@@ -10,9 +10,9 @@ from layout.change.attempt import Attempt
 from layout.change.observer import Observer
 from layout.change.receipt import StepRecord
 from layout.engines.steps.tables import Harm, Table
+from layout.model.change.loss import fewer_rows
+from layout.model.change.progress import Progress, as_json
 from layout.model.log import tell
-from layout.model.loss import fewer_rows
-from layout.model.progress import Progress, as_json
 from layout.sql.statement import Statement
 
 _RESIZE = (Harm.DELETE, Harm.REMOVE, Harm.DROP)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from layout.change.plan.doubts import is_generated
 from layout.change.plan.renames import columns_of
 from layout.engines.ddl import Ddl
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Clause, Column, Object
+from layout.model.change.alteration import Alteration, traits
 from layout.model.text import fold
 from layout.sql.tokens import CONSTANT, Tokens, at, find, inside, split
 

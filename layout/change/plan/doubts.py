@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from layout.engines.ddl import Ddl, Doubt
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Catalog, Column, Object
+from layout.model.change.alteration import Alteration, traits
 
 
 def is_generated(column: Column) -> bool:

@@ -17,13 +17,13 @@ from layout.engines.ddl import Change, Ddl, Doubt, Hazard, Stage
 from layout.engines.program import added
 from layout.gate.verbs import readable
 from layout.gate.verdicts import Assessment
+from layout.model.change.loss import Loss
 from layout.model.errors import (
     InvalidLayoutError,
     LayoutError,
     StoreUnavailableError,
     UnplannableError,
 )
-from layout.model.loss import Loss
 from layout.model.report import Verdict
 from layout.source import Layout
 from layout.source.files import Script

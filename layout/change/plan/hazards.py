@@ -13,8 +13,8 @@ from layout.change.plan import renames
 from layout.change.plan.constraints import Demand, demands
 from layout.change.plan.doubts import is_generated
 from layout.engines.ddl import Ddl, Hazard, Risk
-from layout.model.alteration import Alteration
 from layout.model.catalog import Object
+from layout.model.change.alteration import Alteration
 from layout.model.errors import InvalidLayoutError
 from layout.model.text import fold, suggestion
 from layout.sql.alter import column_changes

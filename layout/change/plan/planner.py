@@ -11,8 +11,8 @@ from layout.change.plan.order import Needs, bare_name
 from layout.change.plan.seeds import Past, Seeds
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.gate.verbs import readable
-from layout.model.alteration import Alteration
 from layout.model.catalog import Catalog, Clause, Object
+from layout.model.change.alteration import Alteration
 from layout.model.compare import compare
 from layout.model.report import Difference, blocking
 from layout.source import Layout

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Catalog, Object
+from layout.model.change.origins import Origins, Reshape
 from layout.model.errors import InvalidLayoutError
-from layout.model.origins import Origins, Reshape
 from layout.model.text import fold, suggestion
 from layout.sql.alter import Action, column_changes
 from layout.sql.statement import Statement

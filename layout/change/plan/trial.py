@@ -18,8 +18,8 @@ from layout.engines.base import Options
 from layout.engines.ddl import Hazard, Risk
 from layout.gate.verbs import ensure
 from layout.gate.verdicts import judge
+from layout.model.change.loss import Loss
 from layout.model.errors import InconclusiveError, NoScratchError, UpgradeError
-from layout.model.loss import Loss
 from layout.source import Layout
 from layout.source.steps import StepSource
 from layout.store import Store, connect, scratch

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from layout.engines.steps.tables import Table
 from layout.engines.steps.values import Before, Join, Pairs, Values, change_in, described
-from layout.model.loss import Loss, differ, fewer_rows
+from layout.model.change.loss import Loss, differ, fewer_rows
 from layout.model.text import plural
 
 _SHOWN_COLUMNS = 4  # of a row that has gone

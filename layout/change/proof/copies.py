@@ -9,8 +9,8 @@ from layout.change.attempt import Attempt
 from layout.change.proof.comparison import Comparison, removed_rows
 from layout.engines.steps.tables import Table
 from layout.engines.steps.values import Before, Values
-from layout.model.loss import Loss, fewer_rows
-from layout.model.origins import Heir
+from layout.model.change.loss import Loss, fewer_rows
+from layout.model.change.origins import Heir
 from layout.model.text import plural
 
 

@@ -8,8 +8,8 @@ from layout.change.attempt import Attempt
 from layout.change.proof.comparison import Comparison, dropped_column, removed_rows
 from layout.engines.steps.tables import Harm, Table, Threat
 from layout.engines.steps.values import Before, Values
-from layout.model.loss import Loss
-from layout.model.origins import Heir
+from layout.model.change.loss import Loss
+from layout.model.change.origins import Heir
 from layout.model.text import plural
 
 _UNPROVABLE = "could lose or change values of {} through a write that cannot be rolled back"

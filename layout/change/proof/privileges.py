@@ -8,7 +8,7 @@ from typing import Any
 from layout.change.attempt import Attempt
 from layout.change.observer import Observer
 from layout.engines.base import Rows
-from layout.model.progress import Progress
+from layout.model.change.progress import Progress
 from layout.sql.statement import Statement
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from layout.change.attempt import Attempt
 from layout.change.observer import Observer
 from layout.engines.base import Rows
-from layout.model.loss import COUNTER, Loss, Safeguard
-from layout.model.progress import Progress
+from layout.model.change.loss import COUNTER, Loss, Safeguard
+from layout.model.change.progress import Progress
 from layout.sql.statement import Statement
 
 _Found = Mapping[object, Safeguard]  # each under the names that the step found

@@ -16,8 +16,8 @@ from layout.change.proof.copies import Copies, Kept
 from layout.change.proof.drops import Drops
 from layout.engines.steps.tables import Harm, Table, Threat
 from layout.engines.steps.values import UnreadableError, Values
-from layout.model.loss import Loss
-from layout.model.origins import Origins
+from layout.model.change.loss import Loss
+from layout.model.change.origins import Origins
 from layout.sql.head import WRITES
 from layout.sql.statement import Statement
 from layout.sql.writes import INSERT, writes_in

@@ -17,9 +17,8 @@ from layout.change.steps.directives import Directives, directives_of
 from layout.change.steps.loading import Loaded
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Object
-from layout.model.header import Header
-from layout.model.origins import Origins
-from layout.model.progress import (
+from layout.model.change.origins import Origins
+from layout.model.change.progress import (
     LASTING,
     Lasting,
     Mark,
@@ -28,6 +27,7 @@ from layout.model.progress import (
     lasting_in,
     with_progress,
 )
+from layout.model.header import Header
 from layout.model.text import fold
 from layout.source import Layout
 from layout.source.steps import find_steps

@@ -27,6 +27,7 @@ from layout.gate import advice
 from layout.gate.verbs import frozen_version, readable
 from layout.gate.verdicts import Assessment, judge, refusal
 from layout.model.bookkeeping import less_tools_tables
+from layout.model.change.progress import Lasting, Progress, lasting_in, progress_in, with_progress
 from layout.model.errors import (
     LayoutError,
     StoreUnavailableError,
@@ -36,7 +37,6 @@ from layout.model.errors import (
 )
 from layout.model.header import INITIALISING, READY, UPGRADING, Header
 from layout.model.log import tell
-from layout.model.progress import Lasting, Progress, lasting_in, progress_in, with_progress
 from layout.model.report import Difference, Report, Verdict, blocking, describe
 from layout.model.text import plural, printable
 from layout.source import Layout

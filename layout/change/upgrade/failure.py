@@ -7,9 +7,9 @@ from contextlib import suppress
 from layout.change.receipt import StepRecord
 from layout.gate import advice
 from layout.gate.verdicts import judge
+from layout.model.change.progress import Progress, progress_in
 from layout.model.errors import EscapedStepError, LayoutError, UpgradeError
 from layout.model.header import Header
-from layout.model.progress import Progress, progress_in
 from layout.model.report import Report
 from layout.model.text import printable
 from layout.source import Layout

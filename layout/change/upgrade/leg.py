@@ -22,9 +22,9 @@ from layout.change.upgrade.route import Route
 from layout.change.verification import verified
 from layout.gate.verbs import new_header
 from layout.gate.verdicts import as_version
+from layout.model.change.progress import Progress, progress_in, with_progress
 from layout.model.errors import LayoutError
 from layout.model.header import READY, UPGRADING, Header
-from layout.model.progress import Progress, progress_in, with_progress
 from layout.model.report import Report
 from layout.source import Layout
 from layout.store import Store, persistently

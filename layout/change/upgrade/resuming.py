@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from layout.change.observers.record import is_marked, mark_of, recorded, require_repeatable
 from layout.change.steps.loading import Loaded
 from layout.engines.steps.edits import Edits
+from layout.model.change.progress import Lasting, Progress, lasting_in, progress_in, with_progress
 from layout.model.errors import UpgradeError
 from layout.model.header import Header
-from layout.model.progress import Lasting, Progress, lasting_in, progress_in, with_progress
 from layout.model.text import fold
 from layout.sql.head import DEFINES
 from layout.sql.statement import Statement

@@ -7,8 +7,8 @@ from typing import NamedTuple, NoReturn
 
 from layout.gate import advice
 from layout.gate.verdicts import Assessment, as_version, refusal, way_back
+from layout.model.change.progress import progress_in
 from layout.model.errors import LayoutDriftError
-from layout.model.progress import progress_in
 from layout.model.report import Difference, Report, Verdict, blocking
 from layout.model.text import plural
 from layout.source.steps import FOLDER, LEGACY, StepSource, folder_of

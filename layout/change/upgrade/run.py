@@ -16,6 +16,7 @@ from layout.change.upgrade.resuming import left_of, reopened, require_safe
 from layout.change.upgrade.route import Route, find_route
 from layout.gate.verbs import awaits_initialisation, initialise, prepare, readable, stamp
 from layout.gate.verdicts import Assessment, has_stale_promise, judge
+from layout.model.change.progress import progress_in
 from layout.model.errors import (
     InconclusiveError,
     InvalidLayoutError,
@@ -25,7 +26,6 @@ from layout.model.errors import (
 )
 from layout.model.header import UPGRADING
 from layout.model.log import tell
-from layout.model.progress import progress_in
 from layout.model.report import Report, Verdict
 from layout.source import Layout
 from layout.source.steps import LEGACY, StepSource

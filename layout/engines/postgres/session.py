@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from layout import drivers
 from layout.drivers.connection import Row
@@ -25,6 +25,7 @@ from layout.sql.tokens import enclose, unquote
 
 if TYPE_CHECKING:
     from layout.engines.postgres.catalog.definitions import Made
+    from layout.engines.postgres.scratch.script import PostgresProgram
     from layout.sql.statement import Statement
 
 _UNUSABLE = {
@@ -170,9 +171,8 @@ class PostgresSession(Session[PostgresConnection]):
         layout = self.layout and self.layout.written_for(ENGINE.name, self.version)
         if layout is None:
             return False
-        from layout.engines.postgres.scratch import script  # the usual open parses nothing
-
-        return schema in script.program(layout, "").schemas
+        program = cast("PostgresProgram", self.engine.script.program(layout, ""))
+        return schema in program.schemas
 
     @property
     def schema(self) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from enum import Enum
 from typing import Any, NamedTuple
 
-from layout.model.loss import Safeguard
-from layout.model.origins import Reshape
+from layout.model.change.loss import Safeguard
+from layout.model.change.origins import Reshape
 from layout.sql import alter
 from layout.sql.statement import Statement
 from layout.sql.writes import DELETE, INSERT, Write

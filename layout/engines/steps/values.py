@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from layout.engines.base import Session
 from layout.engines.steps.tables import Table, Threat
-from layout.model.loss import Loss
+from layout.model.change.loss import Loss
 from layout.model.text import printable
 from layout.sql.statement import Statement
 

@@ -15,8 +15,8 @@ from layout.engines.mysql.catalog import tables
 from layout.engines.mysql.catalog.facts import NO_DEFAULT, SQL_MODE, TIME_ZONE
 from layout.engines.mysql.ddl import creation, widening
 from layout.engines.mysql.session import quote
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Clause, Column, Object
+from layout.model.change.alteration import Alteration, traits
 from layout.sql.dialects import MYSQL
 from layout.sql.tokens import find
 

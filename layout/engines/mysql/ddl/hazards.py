@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from layout.engines.ddl import Hazard, Risk
 from layout.engines.mysql.ddl import widening
-from layout.model.alteration import traits
 from layout.model.catalog import Object
+from layout.model.change.alteration import traits
 from layout.sql.alter import Action, RedefineColumn
 from layout.sql.head import name_after
 from layout.sql.statement import Statement

@@ -14,8 +14,8 @@ from layout.engines.mysql.ddl import creation, hazards, widening
 from layout.engines.mysql.ddl.alter import INDEX, AlterTable
 from layout.engines.mysql.scratch import script
 from layout.engines.mysql.session import MysqlSession, quote
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Catalog, Clause, Column, Object
+from layout.model.change.alteration import Alteration, traits
 from layout.model.errors import UnplannableError, UpgradeError
 from layout.model.text import fold
 from layout.sql.statement import Statement

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from layout.model.alteration import traits
 from layout.model.catalog import Column
+from layout.model.change.alteration import traits
 
 _LADDERS = (
     ("tinyint", "smallint", "mediumint", "int", "bigint"),

@@ -18,9 +18,9 @@ from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import MAY_WRITE, RELATIONS, commits, has_body, targets
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog, Object
+from layout.model.change.progress import announced_by_release_1
 from layout.model.errors import InvalidLayoutError
 from layout.model.header import TABLE
-from layout.model.progress import announced_by_release_1
 from layout.sql.statement import Statement
 
 _MAY_TAKE_BACK = ("DROP TABLE IF EXISTS _layout_absent", f"DELETE FROM {TABLE} WHERE FALSE")

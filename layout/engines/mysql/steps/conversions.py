@@ -9,7 +9,7 @@ from layout.engines.mysql.ddl.widening import keeps_values
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.steps.tables import Table, Threat
 from layout.engines.steps.values import Values, change_in
-from layout.model.loss import Loss, differ
+from layout.model.change.loss import Loss, differ
 from layout.sql import alter
 from layout.sql.statement import Statement
 from layout.sql.tokens import Tokens, at, find, outermost, text_of

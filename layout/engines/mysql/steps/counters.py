@@ -9,7 +9,7 @@ from layout.engines.mysql.catalog import inspect
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import targets
 from layout.engines.mysql.steps.conversions import is_numbered
-from layout.model.loss import COUNTER, Safeguard
+from layout.model.change.loss import COUNTER, Safeguard
 from layout.sql import alter
 from layout.sql.statement import Statement
 from layout.sql.tokens import Tokens, at, find

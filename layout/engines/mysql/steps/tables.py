@@ -22,8 +22,8 @@ from layout.engines.steps.tables import (
     impact_of_writes,
     reshape_by_words,
 )
-from layout.model.loss import Safeguard
-from layout.model.origins import Reshape
+from layout.model.change.loss import Safeguard
+from layout.model.change.origins import Reshape
 from layout.sql import alter
 from layout.sql.dialects import MYSQL
 from layout.sql.head import DEFINES

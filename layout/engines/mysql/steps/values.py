@@ -13,7 +13,7 @@ from layout.engines.mysql.steps.conversions import ROW_KEY, is_text
 from layout.engines.steps import values
 from layout.engines.steps.tables import Table, Threat
 from layout.engines.steps.values import WIDTH, Before, Pairs
-from layout.model.loss import Loss
+from layout.model.change.loss import Loss
 from layout.sql.statement import Statement
 
 _WHOLE = re.compile(r"(tiny|small|medium|big)?int|bit|year")

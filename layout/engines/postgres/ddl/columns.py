@@ -10,8 +10,8 @@ from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import counters, lookups
 from layout.engines.postgres.ddl.lookups import bare, in_sql, said
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Column, Object
+from layout.model.change.alteration import Alteration, traits
 from layout.model.text import fold
 from layout.sql.tokens import literal
 

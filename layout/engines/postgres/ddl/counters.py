@@ -11,8 +11,8 @@ from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl.lookups import bare, in_sql, said
 from layout.engines.postgres.statement import spelled
 from layout.engines.program import Program, added
-from layout.model.alteration import traits
 from layout.model.catalog import Catalog, Column, Object
+from layout.model.change.alteration import traits
 from layout.sql.statement import Statement
 from layout.sql.tokens import STRING, literal
 

@@ -11,8 +11,8 @@ from layout.engines.postgres.catalog.definitions import OF_PRIVILEGES, privilege
 from layout.engines.postgres.ddl.lookups import bare
 from layout.engines.postgres.statement import is_about_privileges, is_about_roles, spelled
 from layout.engines.program import Program, added
-from layout.model.alteration import Alteration
 from layout.model.catalog import Catalog, Object
+from layout.model.change.alteration import Alteration
 from layout.model.text import fold
 
 if TYPE_CHECKING:

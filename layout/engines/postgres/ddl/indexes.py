@@ -10,8 +10,8 @@ from layout.engines.ddl import Change, Stage
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import lookups
 from layout.engines.postgres.ddl.lookups import bare, in_sql, is_in_use, is_partitioned, said
-from layout.model.alteration import Alteration
 from layout.model.catalog import Object
+from layout.model.change.alteration import Alteration
 from layout.model.text import fold
 from layout.sql.head import name_after
 from layout.sql.statement import Statement

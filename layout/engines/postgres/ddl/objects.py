@@ -11,8 +11,8 @@ from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import grants
 from layout.engines.postgres.ddl.lookups import bare, in_sql, origin, said
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Object
+from layout.model.change.alteration import Alteration, traits
 from layout.model.errors import UnplannableError
 
 if TYPE_CHECKING:

@@ -25,8 +25,8 @@ from layout.engines.postgres.ddl.lookups import said
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.program import Program
-from layout.model.alteration import Alteration
 from layout.model.catalog import Catalog, Column, Object
+from layout.model.change.alteration import Alteration
 from layout.model.text import fold
 from layout.sql.statement import Statement
 from layout.sql.tokens import STRING, at

@@ -11,8 +11,8 @@ from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import Fact, sql_name
 from layout.engines.postgres.ddl import columns, lookups
 from layout.engines.postgres.ddl.lookups import in_sql, is_in_use, is_partitioned, said
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Clause, Column, Object
+from layout.model.change.alteration import Alteration, traits
 from layout.model.errors import UnplannableError
 from layout.model.text import fold
 from layout.sql.statement import Statement

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from layout.engines.postgres.catalog.inspect import query_in
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.steps.tables import Table
-from layout.model.origins import Reshape
+from layout.model.change.origins import Reshape
 
 
 class Relation(NamedTuple):

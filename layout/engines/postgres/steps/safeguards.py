@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from layout.engines.postgres.session import PostgresSession
+from layout.model.change.loss import COUNTER, Safeguard
 from layout.model.errors import UpgradeError
-from layout.model.loss import COUNTER, Safeguard
 
 _SECURITY, _POLICY, _ROWS = "row security", "policy", "materialized rows"
 _KEY = "CASE WHEN {0}.nspname = %(schema)s THEN '' ELSE {0}.nspname || '.' END || {1}.relname"

@@ -23,9 +23,9 @@ from layout.engines.postgres.steps.reach import Reach
 from layout.engines.postgres.steps.relations import Relations
 from layout.engines.steps import tables
 from layout.engines.steps.tables import Impact, Table, Threat, impact_of_writes
+from layout.model.change.loss import COUNTER, Safeguard
+from layout.model.change.origins import Reshape
 from layout.model.errors import StartAgainError
-from layout.model.loss import COUNTER, Safeguard
-from layout.model.origins import Reshape
 from layout.sql.head import DEFINES
 from layout.sql.statement import Statement
 from layout.sql.writes import DELETE, INSERT, UPDATE, Write

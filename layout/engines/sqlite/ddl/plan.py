@@ -14,8 +14,8 @@ from layout.engines.sqlite.catalog.standins import StandIns
 from layout.engines.sqlite.catalog.virtual import FULL_TEXT, SPATIAL, VirtualTable
 from layout.engines.sqlite.scratch.script import MARKS, SqliteProgram
 from layout.engines.sqlite.session import InMemory
-from layout.model.alteration import Alteration, traits
 from layout.model.catalog import Catalog, Column, Object
+from layout.model.change.alteration import Alteration, traits
 from layout.model.text import fold
 from layout.sql import skim
 from layout.sql.alter import AddColumn, column_changes

@@ -20,9 +20,9 @@ from layout.engines.steps.tables import (
     impact_of_writes,
     reshape_by_words,
 )
+from layout.model.change.loss import COUNTER, Safeguard
+from layout.model.change.origins import Reshape
 from layout.model.header import TABLE
-from layout.model.loss import COUNTER, Safeguard
-from layout.model.origins import Reshape
 from layout.model.text import fold
 from layout.sql.head import DEFINES, WRITES
 from layout.sql.skim import quote

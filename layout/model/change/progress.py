@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from layout.model.change.loss import Safeguard
+from layout.model.change.origins import Origins
 from layout.model.header import UPGRADING, Header
-from layout.model.loss import Safeguard
-from layout.model.origins import Origins
 
 KEY = "upgrade"
 LASTING = "lasting"  # among the details of a store that was taken back from an unfinished upgrade

@@ -1,0 +1,1 @@
+"""The values of a change to a store, which the engines and the executor share."""
