@@ -56,6 +56,7 @@ class Session(ABC, Generic[C]):
     journal: Journal  # while the lock is held, on an engine without transactional DDL
     header_table = TABLE  # as SQL names it
     database = ""  # its name, where that changes how statements read
+    database_label = ""  # if the label names a schema: the label without it
     layout: Layout | None = None  # for which it is opened, if for any
     span: frozenset[str] = frozenset()  # what is read beyond the store's own schema. It only grows.
     is_store = True  # where that matters; a scratch area otherwise
@@ -92,11 +93,6 @@ class Session(ABC, Generic[C]):
     def home(self) -> str:
         """The store's own schema as the statements know it, where a database has several."""
         return ""
-
-    @property
-    def database_label(self) -> str:
-        """The label without the schema, as a command takes it."""
-        return self.label
 
     def dedicate_to(self, layout: Layout | None) -> None:
         """Before it is opened."""

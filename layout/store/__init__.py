@@ -139,7 +139,7 @@ class Store:
     def __enter__(self) -> Store:
         self.session: Session[Any] = self._opening.__enter__()
         self.label, self.reader = self.session.label, Reader(self.session)
-        self.database_label = self.session.database_label
+        self.database_label = self.session.database_label or self.label
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:

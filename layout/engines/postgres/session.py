@@ -128,17 +128,13 @@ class PostgresSession(Session[PostgresConnection]):
         super().__init__(ENGINE, driver, label, options)
         self.path: list[str] = []  # the search path; the store is its first schema
         self.made: Made = {}
-        self._database_label = label
         self._depth = 0  # of the transactions that are open
-
-    @property
-    def database_label(self) -> str:
-        return self._database_label
 
     def mark_as_store(self) -> None:
         """Before it is opened."""
         self.is_store = True
         if self.options.schema:
+            self.database_label = self.label
             self.label += f" (schema {self.options.schema})"
 
     def place(self, path: Sequence[str], usual_schema: str = "") -> None:
