@@ -12,6 +12,7 @@ from layout.drivers.connection import Connection, Parameters, Row
 from layout.model.header import TABLE
 
 if TYPE_CHECKING:
+    from layout.engines import Engine
     from layout.engines.program import Rendering, Seal
     from layout.model.catalog import Catalog, Object
     from layout.model.ownership import Claim
@@ -55,13 +56,14 @@ class Session(ABC, Generic[C]):
     journal: Journal  # while the lock is held, on an engine without transactional DDL
     header_table = TABLE  # as SQL names it
     database = ""  # its name, where that changes how statements read
+    database_label = ""  # if the label names a schema: the label without it
     layout: Layout | None = None  # for which it is opened, if for any
     span: frozenset[str] = frozenset()  # what is read beyond the store's own schema. It only grows.
     is_store = True  # where that matters; a scratch area otherwise
     is_borrowed = False
     in_callers_transaction = False
 
-    def __init__(self, engine: Any, driver: type[C], label: str, options: Options) -> None:
+    def __init__(self, engine: Engine, driver: type[C], label: str, options: Options) -> None:
         self.engine, self.driver, self.options = engine, driver, options
         self.label = label  # how messages name the store; never holds a secret
         self.Error = driver.Error
@@ -135,8 +137,7 @@ class Session(ABC, Generic[C]):
         return self.driver.code_of(error)
 
     def fault_of(self, error: BaseException) -> Fault:
-        fault: Fault = self.engine.errors.fault_of(self, error)
-        return fault
+        return self.engine.errors.fault_of(self, error)
 
     def is_outage(self, error: BaseException) -> bool:
         """Whether the store failed, and not the statement."""

@@ -18,8 +18,8 @@ from layout.engines.base import Options
 from layout.engines.ddl import Hazard, Risk
 from layout.gate.verbs import ensure
 from layout.gate.verdicts import judge
+from layout.model.change.loss import Loss
 from layout.model.errors import InconclusiveError, NoScratchError, UpgradeError
-from layout.model.loss import Loss
 from layout.source import Layout
 from layout.source.steps import StepSource
 from layout.store import Store, connect, scratch
@@ -29,7 +29,7 @@ from layout.store import Store, connect, scratch
 def store_of(start: Layout, goal: Layout, options: Options) -> Iterator[Store]:
     """An empty store of one version in a scratch area, which knows what the other is to be."""
     with scratch(goal, options) as db:
-        db.label = f"a store of version {start.version}"
+        db.label = db.database_label = f"a store of version {start.version}"
         db.expected.rendering(goal)  # while the area is still empty
         with db.reading():
             db.cover(goal)

@@ -27,6 +27,7 @@ from layout.gate import advice
 from layout.gate.verbs import frozen_version, readable
 from layout.gate.verdicts import Assessment, judge, refusal
 from layout.model.bookkeeping import less_tools_tables
+from layout.model.change.progress import Lasting, Progress, lasting_in, progress_in, with_progress
 from layout.model.errors import (
     LayoutError,
     StoreUnavailableError,
@@ -36,7 +37,6 @@ from layout.model.errors import (
 )
 from layout.model.header import INITIALISING, READY, UPGRADING, Header
 from layout.model.log import tell
-from layout.model.progress import Lasting, Progress, lasting_in, progress_in, with_progress
 from layout.model.report import Difference, Report, Verdict, blocking, describe
 from layout.model.text import plural, printable
 from layout.source import Layout
@@ -262,7 +262,7 @@ class Repair:
         if self._dry_run and self._plan:
             way_out += "\n\nThis is what it would run:\n\n" + "\n\n".join(_script(self._plan))
         state = _RENAMED if self._is_final and self._renames else advice.UNCHANGED
-        report = self._report._replace(advice=f"{state} {way_out}")
+        report = self._report._replace(advice=f"{state} {way_out}", offers_repair=False)
         report.require_compatible()
         raise _RefusedError(f"{self._db.label}: {report.advice}", report)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from layout import drivers
 from layout.drivers.connection import Row
@@ -25,6 +25,7 @@ from layout.sql.tokens import enclose, unquote
 
 if TYPE_CHECKING:
     from layout.engines.postgres.catalog.definitions import Made
+    from layout.engines.postgres.scratch.script import PostgresProgram
     from layout.sql.statement import Statement
 
 _UNUSABLE = {
@@ -133,6 +134,7 @@ class PostgresSession(Session[PostgresConnection]):
         """Before it is opened."""
         self.is_store = True
         if self.options.schema:
+            self.database_label = self.label
             self.label += f" (schema {self.options.schema})"
 
     def place(self, path: Sequence[str], usual_schema: str = "") -> None:
@@ -163,7 +165,10 @@ class PostgresSession(Session[PostgresConnection]):
 
     def _layout_creates(self, schema: str) -> bool:
         layout = self.layout and self.layout.written_for(ENGINE.name, self.version)
-        return layout is not None and schema in self.engine.script.program(layout, "").schemas
+        if layout is None:
+            return False
+        program = cast("PostgresProgram", self.engine.script.program(layout, ""))
+        return schema in program.schemas
 
     @property
     def schema(self) -> str:
