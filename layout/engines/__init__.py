@@ -29,7 +29,7 @@ OF_DURABLE_OBJECTS = "sqlite.d1"  # a D1 database is itself one, and has the sam
 _ROOMS = {
     "session": "session",
     "errors": "errors",
-    "evidence": "stored",
+    "stored": "stored",
     "inspect": "catalog.inspect",
     "normalise": "catalog.normalise",
     "script": "scratch.script",

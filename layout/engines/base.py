@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Setup = Callable[[Any], object]
 C = TypeVar("C", bound=Connection)
+S = TypeVar("S")  # an engine's own session
+P = TypeVar("P")  # and its own program
 
 
 class Options(NamedTuple):
@@ -173,7 +175,7 @@ class Inventory(NamedTuple):
     against: Rendering | None = None
 
 
-class Evidence(ABC):
+class Evidence(ABC, Generic[S, P]):
     """An engine's keys in the details of a header. They are a stored format."""
 
     # Raise an engine's when its comparison learns to tell more apart. Older seals are then void.
@@ -183,7 +185,7 @@ class Evidence(ABC):
     entries: Sequence[dict[str, Any]] = ()  # renderings, each with "statements" and "version"
     span: frozenset[str] = frozenset()  # the session's, for which the fingerprint holds
 
-    def __init__(self, session: Any, details: Mapping[str, Any]) -> None:
+    def __init__(self, session: S, details: Mapping[str, Any]) -> None:
         self.session, self.details = session, details
 
     @abstractmethod
@@ -202,7 +204,7 @@ class Evidence(ABC):
         """None for an entry that cannot be read."""
         return None
 
-    def to_frozen(self, program: Any, rendering: Rendering) -> dict[str, Any]:
+    def to_frozen(self, program: P, rendering: Rendering) -> dict[str, Any]:
         """On a server: a rendering from this scratch area as JSON, to keep beside a snapshot."""
         raise NotImplementedError
 
@@ -210,7 +212,7 @@ class Evidence(ABC):
         """The rendering again, or why it cannot serve this store."""
         raise NotImplementedError
 
-    def narrowed(self, program: Any, objects: Catalog) -> tuple[Catalog, Sequence[str]]:
+    def narrowed(self, program: P, objects: Catalog) -> tuple[Catalog, Sequence[str]]:
         """To be compared with a partial rendering: the objects as its revision saw them, and in
         words what that leaves out, of the store or of the statements."""
         return objects, ()

@@ -198,7 +198,7 @@ class Store:
             claim = Claim(
                 None, outside=claim.outside | theirs.outside, schemas=claim.schemas | theirs.schemas
             )
-            span |= self.engine.evidence.Evidence(self.session, header.details).span
+            span |= self.engine.stored.Evidence(self.session, header.details).span
         return self.engine.schemas.contents(self.session, claim, span)
 
     def claim_of(self, header: Header, ignore: tuple[str, ...] = ()) -> Claim:
@@ -210,7 +210,7 @@ class Store:
         if header is None or header.details.get("layout") != self.digest(layout):
             return False
         revision = header.details.get("comparison", 1)
-        return isinstance(revision, int) and revision >= self.engine.evidence.Evidence.revision
+        return isinstance(revision, int) and revision >= self.engine.stored.Evidence.revision
 
     def digest(self, layout: Layout) -> str:
         return layout.written_for(self.engine.name, self.session.version).digest
@@ -227,7 +227,7 @@ class Store:
 
     def hidden(self) -> tuple[str, ...]:
         """What this role cannot see, for a verb that has no layout."""
-        return tuple(self.engine.evidence.Evidence(self.session, {}).unchecked(()))
+        return tuple(self.engine.stored.Evidence(self.session, {}).unchecked(()))
 
     def damage(self) -> list[str]:
         return self.engine.inspect.damage(self.session)

@@ -16,6 +16,7 @@ from layout.store import headers
 
 if TYPE_CHECKING:
     from layout.engines import Engine
+    from layout.engines.program import Program
 
 _ATTEMPTS = 20
 _RESTLESS = "it kept changing while it was read"
@@ -53,10 +54,10 @@ class Reader:
         parse = from_row if engine.transactional_ddl else cache(from_row)
         found, unfit = self._headers(parse)
         if engine.is_server and session.layout and (header := found.get(session.layout.name)):
-            span |= engine.evidence.Evidence(session, header.details).span
+            span |= engine.stored.Evidence(session, header.details).span
         session.widen(span)
         for _ in range(_ATTEMPTS):
-            reading = Reading(found, unfit, engine.evidence.fingerprint(session))
+            reading = Reading(found, unfit, engine.stored.fingerprint(session))
             if engine.transactional_ddl:
                 break
             self._inventory = None  # it was read with the fingerprint, at no cost
@@ -97,5 +98,5 @@ class Reader:
                 raise unavailable(self._session.label, _RESTLESS)
             return self.inventory()
 
-    def evidence(self, layout: Layout) -> Evidence:
-        return self._engine.evidence.Evidence(self._session, self.latest.details(layout))
+    def evidence(self, layout: Layout) -> Evidence[Session[Any], Program]:
+        return self._engine.stored.Evidence(self._session, self.latest.details(layout))

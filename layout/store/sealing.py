@@ -28,7 +28,7 @@ def seal(store: Store, layout: Layout, header: Header) -> None:
         inventory = store.inventory(layout)
     details = {
         "layout": store.digest(layout),
-        "comparison": engine.evidence.Evidence.revision,
+        "comparison": engine.stored.Evidence.revision,
         "engine_version": session.version,
         **_evidence(store, layout, inventory),
     }

@@ -24,7 +24,7 @@ from layout.sql.dialects import Dialect
 class GateJobs(Generic[S, P]):
     session: Session[S]
     errors: Errors[S]
-    evidence: Evidence[S]
+    stored: Stored[S, P]
     inspect: Inspect[S]
     normalise: Normalise[S]
     script: Script[P]
@@ -53,11 +53,11 @@ class Errors(Protocol[S_contra]):
         """An error that leaves no verdict, with any advice."""
 
 
-class Evidence(Protocol[S_contra]):
+class Stored(Protocol[S, P]):
     @property
-    def Evidence(self) -> type[base.Evidence]: ...
+    def Evidence(self) -> type[base.Evidence[S, P]]: ...
 
-    def fingerprint(self, session: S_contra) -> str:
+    def fingerprint(self, session: S) -> str:
         """A text that changes with any change to the objects, and is cheap to get."""
 
 

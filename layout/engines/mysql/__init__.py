@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
     GateJobs[session.MysqlSession, script.MysqlProgram](
         session=session,
         errors=errors,
-        evidence=stored,
+        stored=stored,
         inspect=inspect,
         normalise=normalise,
         script=script,

@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import math
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 
-from layout.drivers.connection import AWAITED, Deadline, Row
+from layout.drivers.connection import AWAITED, Deadline, Row, pause
 from layout.drivers.mysql import MysqlConnection
 from layout.engines import base
 from layout.engines.base import Options
@@ -129,7 +128,7 @@ class _Lease:
                     "Try again, or raise the timeout. If an upgrade was killed there, resume it "
                     f"on that node, or run DROP TABLE {LEASE_TABLE} first.",
                 )
-            time.sleep(0.05)
+            pause(0.05)
 
     def _take(self) -> bool:
         session, mine = self._session, [self._holder, self._node]

@@ -53,7 +53,7 @@ def fingerprint(session: MysqlSession) -> str:
     return digest([session.database.encode(), ascii(inspect.look(session)).encode()])
 
 
-class Evidence(base.Evidence):
+class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
     revision = 2
 
     def __init__(self, session: MysqlSession, details: Mapping[str, Any]) -> None:

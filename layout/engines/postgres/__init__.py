@@ -30,7 +30,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
     GateJobs[session.PostgresSession, script.PostgresProgram](
         session=session,
         errors=errors,
-        evidence=stored,
+        stored=stored,
         inspect=inspect,
         normalise=normalise,
         script=script,

@@ -56,7 +56,7 @@ def fingerprint(session: PostgresSession) -> str:
     return str(session.value(fingerprints.query(session.schema, session.span)))
 
 
-class Evidence(base.Evidence):
+class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
     revision = 2
 
     def __init__(self, session: PostgresSession, details: Mapping[str, Any]) -> None:

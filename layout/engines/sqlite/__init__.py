@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
     GateJobs[session.SqliteSession, script.SqliteProgram](
         session=session,
         errors=errors,
-        evidence=stored,
+        stored=stored,
         inspect=inspect,
         normalise=normalise,
         script=script,

@@ -15,6 +15,7 @@ from layout.model.ownership import Claim
 
 if TYPE_CHECKING:
     from layout.engines.program import Seal
+    from layout.engines.sqlite.scratch.script import SqliteProgram  # noqa: F401
     from layout.engines.sqlite.session import SqliteSession
     from layout.model.catalog import Catalog
 
@@ -30,7 +31,7 @@ def writers_version(details: str) -> str:
     return version
 
 
-class Evidence(base.Evidence):
+class Evidence(base.Evidence["SqliteSession", "SqliteProgram"]):
     revision = 2
 
     def __init__(self, session: SqliteSession, details: Mapping[str, Any]) -> None:

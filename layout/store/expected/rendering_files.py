@@ -20,8 +20,8 @@ from layout.model.header import digest
 from layout.source import Layout, files, frozen
 
 if TYPE_CHECKING:
-    from layout.engines.base import Evidence
-    from layout.engines.program import Rendering
+    from layout.engines.base import Evidence, Session
+    from layout.engines.program import Program, Rendering
 
 _FORMAT = 1
 _DAMAGED = "it is damaged"
@@ -50,7 +50,9 @@ def entries_in(file: files.Place) -> list[tuple[str, Any]]:
         raise ValueError(_DAMAGED) from None
 
 
-def read(file: files.Place, statements: str, evidence: Evidence) -> Rendering | str:
+def read(
+    file: files.Place, statements: str, evidence: Evidence[Session[Any], Program]
+) -> Rendering | str:
     """The rendering for this digest, or in sentences why there is none that the store can trust."""
     if not file.is_file():
         return f"{file} is missing, so a store needs a scratch area to be compared. {_RENEW}"

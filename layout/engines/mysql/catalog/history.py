@@ -32,7 +32,7 @@ def in_headers(session: MysqlSession) -> Iterator[Evidence]:
         for (text,) in session.select_header(["details"]):
             with suppress(ValueError, TypeError):  # the header's verdict says so
                 if isinstance(details := json.loads(text), dict):
-                    yield cast("Evidence", session.engine.evidence.Evidence(session, details))
+                    yield cast("Evidence", session.engine.stored.Evidence(session, details))
 
 
 def past(session: MysqlSession, headers: list[Evidence] | None = None) -> Past:
