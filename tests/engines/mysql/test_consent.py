@@ -65,6 +65,15 @@ def test_a_counter_goes_back_only_with_consent(site, step):
     refused(site, second(table, step), r"counter of t\.id")
 
 
+@only_mariadb
+@pytest.mark.parametrize(
+    "step", ["ALTER SEQUENCE s RESTART", "INSERT INTO s VALUES (1, 1, 999, 1, 1, 0, 0, 0)"]
+)
+def test_so_does_a_sequence(site, step):
+    made(site, sequence := "CREATE SEQUENCE s MAXVALUE 999 NOCACHE", "DO NEXTVAL(s), NEXTVAL(s)")
+    refused(site, second(sequence, step), "counter of s")
+
+
 def test_a_table_that_takes_anothers_place_takes_its_counter(site):
     table = "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY)"
     made(site, table, "INSERT INTO t VALUES (1), (50)", "DELETE FROM t WHERE id = 50")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from layout.drivers.connection import Row
 from layout.engines.mysql import errors, waits
 from layout.engines.mysql.catalog import inspect
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import targets
 from layout.engines.mysql.steps.conversions import is_numbered
+from layout.engines.steps.tables import Table
 from layout.model.change.loss import COUNTER, Safeguard
 from layout.sql import alter
 from layout.sql.statement import Statement
@@ -16,6 +18,8 @@ from layout.sql.tokens import Tokens, at, find
 
 _COLUMN = """SELECT COLUMN_NAME FROM information_schema.COLUMNS
 WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s AND EXTRA LIKE '%%auto_increment%%'"""
+_SEQUENCE = """SELECT 1 FROM information_schema.TABLES
+WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s AND TABLE_TYPE = 'SEQUENCE'"""
 _USED = "SELECT abs(next_not_cached_value - start_value), next_not_cached_value, increment FROM {}"
 
 
@@ -67,13 +71,29 @@ def _of_sequence(session: MysqlSession, statement: Statement, key: str) -> Itera
     restarts = statement.verb == "ALTER" and "RESTART" in statement.words
     if not (restarts or statement.verb == "DROP" or "REPLACE" in statement.head.words):
         return
-    with session.reading():
-        sql = _USED.format(quote(key))
-        rows = session.rows_unless({errors.NO_SUCH_COLUMN, *errors.NO_SUCH_OBJECT}, sql)
-    for used, following, increment in rows:
+    for used, following, increment in _state(session, key):
         start = _number_after(statement.tokens, "RESTART") if restarts else None
         if start is None or (start < following if increment >= 0 else start > following):
             yield Safeguard(COUNTER, key, "", int(used))
+
+
+def is_overwritten(
+    session: MysqlSession, statement: Statement, table: Callable[[str], Table | None]
+) -> bool:
+    """Whether it is an INSERT into a sequence, which sets all of its state at once."""
+    key = session.key(statement.head.key)
+    may_be = session.is_mariadb and statement.verb in ("INSERT", "REPLACE") and not table(key)
+    return may_be and bool(session.run(_SEQUENCE, [key]))
+
+
+def of_sequence(session: MysqlSession, key: str) -> list[Safeguard]:
+    return [Safeguard(COUNTER, key, "", int(used)) for used, *_ in _state(session, key)]
+
+
+def _state(session: MysqlSession, key: str) -> list[Row]:
+    with session.reading():
+        sql = _USED.format(quote(key))
+        return session.rows_unless({errors.NO_SUCH_COLUMN, *errors.NO_SUCH_OBJECT}, sql)
 
 
 def _number_after(tokens: Tokens, word: str) -> int | None:

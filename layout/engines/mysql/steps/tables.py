@@ -109,6 +109,7 @@ class Tables(tables.Tables):
         written = {*impact.inserted, *(threat.table.key for threat in threats)}
         is_lasting = any(self._engines[key] != "InnoDB" for key in written)
         is_unseen = any(threat.harm is Harm.REMOVE for threat in threats)
+        is_lasting |= counters.is_overwritten(self._session, statement, self.table)
         is_final = is_lasting or is_unseen or bool(commands & _MAY_COMMIT)
         return impact._replace(
             threats=threats, is_final=is_final, writes_rows=impact.writes_rows or is_final
@@ -243,6 +244,8 @@ class Tables(tables.Tables):
         return [counter for key in dropped if (counter := counters.of_table(self._session, key))]
 
     def doomed(self, statement: Statement) -> Iterable[Safeguard]:
+        if counters.is_overwritten(self._session, statement, self.table):
+            return counters.of_sequence(self._session, self._session.key(statement.head.key))
         return counters.doomed(self._session, statement) if commits(statement) else ()
 
     def level(self, safeguard: Safeguard) -> int | None:
