@@ -87,6 +87,19 @@ class Fact(NamedTuple):
         return f"{sql_name(self.schema)}.{sql_name(name)}" if self.schema else sql_name(name)
 
 
+class Creation(NamedTuple):
+    """The statements that make one object, less its privileges. A dump, a draft and a step differ
+    in what they put between these parts."""
+
+    create: str  # empty if the server has no statement for it
+    postponed: list[str]  # each adds a default or a CHECK that was left out of the CREATE
+    alterations: list[str]
+
+    @property
+    def statements(self) -> list[str]:
+        return [self.create, *self.postponed, *self.alterations]
+
+
 # Objects by their facts, so that one which is the same on both sides of a comparison is made once.
 Made = dict[tuple[Fact, ...], Object]
 
@@ -125,7 +138,7 @@ def _place(fact: Fact) -> tuple[int, str, str, str, str, str, str]:
 
 
 def _object(facts: tuple[Fact, ...]) -> Object:
-    first, sql = facts[0], ";\n".join([creation(facts), *alterations(facts)])
+    first, sql = facts[0], ";\n".join(creation(facts).statements)
     name, key, table = map(first.qualified, (first.name, first.key, first.table))
     parents = tuple(fact.target for fact in facts if fact.kind == "parent")
     return Object(
@@ -133,7 +146,14 @@ def _object(facts: tuple[Fact, ...]) -> Object:
     )
 
 
-def creation(facts: Sequence[Fact]) -> str:
+def creation(facts: Sequence[Fact], postponed: Sequence[Fact] = ()) -> Creation:
+    """The `postponed` facts are some of those that `can_wait`."""
+    at_once = [fact for fact in facts if fact not in postponed]
+    additions = [addition(fact) for fact in postponed]
+    return Creation(_create(at_once), additions, list(alterations(facts)))
+
+
+def _create(facts: Sequence[Fact]) -> str:
     said = {fact.kind: fact.text for fact in facts if not fact.column}
     constraints = [constraint(f) for f in facts if is_constraint(f) and not must_wait(f)]
     if "multirange" in said:
@@ -210,6 +230,11 @@ def must_wait(fact: Fact) -> bool:
     if not is_constraint(fact):
         return fact.kind == "DEFAULT" and fact.type == "view"
     return fact.kind == "FOREIGN KEY" or fact.text.endswith(" NOT VALID")
+
+
+def can_wait(fact: Fact) -> bool:
+    """A default or a CHECK may call a function that needs its table. It is then added later."""
+    return fact.kind in ("DEFAULT", "CHECK") and not must_wait(fact)
 
 
 def sql_name(name: str) -> str:

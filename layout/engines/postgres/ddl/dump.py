@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from layout.engines.postgres import errors
 from layout.engines.postgres.catalog import definitions, normalise, privileges
@@ -168,8 +168,8 @@ class _Writer:
                 yield f"index {item.name}, which is invalid: rebuild or drop it"
 
     def creations(self) -> Iterator[str]:
-        """A default or a CHECK may call a function that needs its table. It is then added later.
-        A domain must have its CHECKs before a column holds an array of it."""
+        """Objects that need each other are first created without what can wait. A domain must
+        have its CHECKs before a column holds an array of it."""
         free = {a: o for a, o in self._objects.items() if o.type not in _LAST and o.sql}
         needs = [
             n for n in self._graph.needs if {*n[:2]} <= free.keys() and n.clause != "FOREIGN KEY"
@@ -188,20 +188,22 @@ class _Writer:
                 raise _cannot(self._session, f"{names}, which each need the other to exist first")
             split |= tables
         order = in_dependency_order(keys, binding)
-        postponed: dict[str, list[Fact]] = defaultdict(list)  # by the object that they follow
+        made = {address: self._creation(free[address], address in split) for address in order}
+        postponed: dict[str, list[str]] = defaultdict(list)  # by the object that they follow
         for address in filter(split.__contains__, order):
             earlier = [address, *(need.earlier for need in needs if need.later == address)]
             last = max(earlier, key=order.index) if address in domains else order[-1]
-            postponed[last] += filter(_can_wait, self._facts[free[address]])
+            postponed[last] += made[address].postponed
         for address in order:
-            facts = [
-                f for f in self._facts[free[address]] if not (address in split and _can_wait(f))
-            ]
-            yield from self._creation(free[address], facts)
-            yield from map(definitions.addition, postponed[address])
+            yield from self._creating(free[address], made[address].create)
+            yield from postponed[address]
 
-    def _creation(self, item: Object, facts: Sequence[Fact]) -> Iterator[str]:
-        sql = definitions.creation(facts)
+    def _creation(self, item: Object, is_in_cycle: bool) -> definitions.Creation:
+        facts = self._facts[item]
+        waiting = [fact for fact in facts if is_in_cycle and definitions.can_wait(fact)]
+        return definitions.creation(facts, waiting)
+
+    def _creating(self, item: Object, sql: str) -> Iterator[str]:
         if item.type == "extension":
             elsewhere: dict[str, str] = dict(self._session.run(_EXTENSIONS, [self._session.schema]))
             sql += f" SCHEMA {quote(elsewhere[item.name])}" if item.name in elsewhere else ""
@@ -224,8 +226,9 @@ class _Writer:
     def attachments(self) -> Iterator[str]:
         last = (item for item in self._objects.values() if item.type in _LAST)
         for item in sorted(last, key=lambda item: _LAST.index(item.type)):
-            yield from self._particulars[item, "instead"] or [definitions.creation(item.facts)]
-            yield from definitions.alterations(item.facts)
+            made = definitions.creation(item.facts)
+            yield from self._particulars[item, "instead"] or [made.create]
+            yield from made.alterations
         for item in self._objects.values():
             yield from self._particulars[item, "afterwards"]
 
@@ -306,7 +309,3 @@ def _less_implied(item: Object) -> list[Fact]:
     """A NOT NULL constraint that is NOT VALID marks its column too, where it must not be said."""
     marked = {fact.columns[0] for fact in item.facts if fact.kind == "NOT NULL" and not fact.column}
     return [fact for fact in item.facts if fact.kind != "NOT NULL" or fact.column not in marked]
-
-
-def _can_wait(fact: Fact) -> bool:
-    return fact.kind in ("DEFAULT", "CHECK") and not definitions.must_wait(fact)

@@ -29,14 +29,14 @@ _POLICY = re.compile(r"CREATE (POLICY .*?)( AS \w+ FOR \w+)( TO .*)", re.DOTALL)
 
 
 def create(ddl: Ddl, item: Object) -> Iterator[Change]:
-    stage, sql = _STAGES.get(item.type, Stage.BUILD), definitions.creation(item.facts)
+    stage, made = _STAGES.get(item.type, Stage.BUILD), definitions.creation(item.facts)
     if item.type == "extension" or "presence" in said(item):
         written = origin(ddl, item)  # only that has its schema, or anything but its name
         if written:
-            sql = written.sql
-        if not sql:
+            made = made._replace(create=written.sql)
+        if not made.create:
             raise UnplannableError(f"no one statement creates {item.type} {item.name}.")
-    for each in filter(None, [sql, *definitions.alterations(item.facts)]):
+    for each in filter(None, made.statements):
         yield Change(stage, each)
 
 
@@ -109,7 +109,8 @@ def can_alter(ddl: Ddl, change: Alteration) -> bool:
 
 def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
     old, new, stage = change.old, change.new, _STAGES.get(change.new.type, Stage.BUILD)
-    sql = definitions.creation(new.facts)
+    made = definitions.creation(new.facts)
+    sql = made.create
     if new.type == "policy":
         yield Change(stage, _POLICY.sub(r"ALTER \1\3", sql), _of_repair(ddl, old, "changed"))
     elif new.type == "publication":
@@ -117,7 +118,7 @@ def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
         if "via_partition" not in options:
             options += ", publish_via_partition_root = false"
         yield Change(stage, f"ALTER PUBLICATION {sql_name(bare(new))} SET ({options})")
-    elif sql != definitions.creation(old.facts):
+    elif sql != definitions.creation(old.facts).create:
         yield Change(stage, sql.replace("CREATE", "CREATE OR REPLACE", 1))
     for before, column in change.changed:
         if "DEFAULT" in traits(before).keys() - traits(column).keys():
@@ -126,7 +127,7 @@ def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
     if "state" in said(old).keys() - said(new).keys():
         subject = f"{new.type.upper()} {sql_name(bare(new))}"
         yield Change(stage, f"ALTER TABLE {in_sql(new, new.facts[0].table)} ENABLE {subject}")
-    yield from (Change(stage, each) for each in definitions.alterations(new.facts))
+    yield from (Change(stage, each) for each in made.alterations)
 
 
 def renamed(ddl: Ddl) -> Iterator[str]:

@@ -44,16 +44,15 @@ def create(ddl: Ddl, item: Object) -> Iterator[Change]:
         said_later = (f for f in item.facts if f.kind in ("row security", "forced row security"))
         yield from (Change(Stage.FINISH, sql) for sql in definitions.alterations([*said_later]))
         return
-    # A default or a CHECK may call a function that needs this very table.
-    later = [
+    waiting = [
         fact
         for fact in item.facts
-        if fact.kind in ("DEFAULT", "CHECK") and not definitions.must_wait(fact)
-        if lookups.names_any(ddl, fact.text, ddl.awaited, ddl.new)
+        if definitions.can_wait(fact) and lookups.names_any(ddl, fact.text, ddl.awaited, ddl.new)
     ]
-    yield Change(Stage.BUILD, definitions.creation([f for f in item.facts if f not in later]))
-    yield from (Change(Stage.CONSTRAIN, definitions.addition(fact)) for fact in later)
-    for sql in definitions.alterations(item.facts):
+    made = definitions.creation(item.facts, waiting)
+    yield Change(Stage.BUILD, made.create)
+    yield from (Change(Stage.CONSTRAIN, sql) for sql in made.postponed)
+    for sql in made.alterations:
         stage = Stage.FINISH if sql.endswith("ROW LEVEL SECURITY") else Stage.BUILD
         yield Change(Stage.LINK if " ADD CONSTRAINT " in sql else stage, sql)
 

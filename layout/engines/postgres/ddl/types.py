@@ -26,8 +26,9 @@ def create(ddl: Ddl, item: Object) -> Iterator[Change]:
     table, _ = owner(ddl.new, item)
     if table and table.location == item.location and lookups.as_written(ddl, table):
         return  # it is that of a serial column
-    yield Change(Stage.BUILD, definitions.creation(item.facts))
-    yield from (Change(Stage.CONSTRAIN, sql) for sql in definitions.alterations(item.facts))
+    made = definitions.creation(item.facts)
+    yield Change(Stage.BUILD, made.create)
+    yield from (Change(Stage.CONSTRAIN, sql) for sql in made.alterations)
     yield from counters.of_new(ddl, item)
 
 

@@ -140,11 +140,12 @@ class Edits(edits.Edits):
             )
 
     def creation(self, item: Object, catalog: Catalog) -> list[str]:
+        """A table's defaults need its sequences, and OWNED BY needs the table."""
         owned = [each for each in catalog if each.type == "sequence" and each.table == item.key]
-        parts = [each.facts for each in (*owned, item) if each.sql]
-        later = (sql for facts in reversed(parts) for sql in definitions.alterations(facts))
+        parts = [definitions.creation(each.facts) for each in (*owned, item) if each.sql]
+        later = (sql for part in reversed(parts) for sql in part.alterations)
         granted = (fact.text for fact in item.facts if fact.is_privilege)
-        return [*map(definitions.creation, parts), *later, *granted]
+        return [*(part.create for part in parts), *later, *granted]
 
     def statements(self, step: Script) -> Iterator[Statement]:
         for statement in script.runnable(step, is_step=True):
