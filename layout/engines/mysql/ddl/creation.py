@@ -1,11 +1,12 @@
 """The statements that create objects, from the server's rendering of them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
+from typing import NamedTuple
 
 from layout.engines.mysql.catalog import facts, settings, tables
-from layout.engines.mysql.catalog.facts import COLLATION, SQL_MODE, TIME_ZONE
+from layout.engines.mysql.catalog.facts import COLLATION, INHERITED, SETTINGS, SQL_MODE, TIME_ZONE
 from layout.engines.mysql.catalog.inspect import COMPARED, HIDDEN, modes_of
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.model.catalog import Catalog, Object
@@ -21,17 +22,30 @@ _FIRING = re.compile(
 )
 
 
+class Tables(NamedTuple):
+    """The statements that create some tables, and what those need of the session."""
+
+    statements: list[str]
+    settings: dict[str, str]
+    has_foreign_keys: bool  # their checks must be off, since tables may refer to each other
+
+
 def statements(session: MysqlSession, item: Object) -> list[str]:
-    """For a step. They leave its settings as they were."""
+    """For a step or a draft. They leave its settings as they were."""
     if item.sql == HIDDEN:
         raise UpgradeError(f"the definition of {item.type} {item.name} is hidden")
-    if item.type == "table":
-        made = of_tables([item], [], [])
-        own = [sql for sql in made if not sql.startswith("SET foreign_key_checks")]
-        return own if own == made else under({"foreign_key_checks": "OFF"}, own)
+    if item.type != "table":
+        return under(_settings(session, item), [item.sql])
+    made = of_tables([item])
+    own = under(made.settings, made.statements)
+    return under({"foreign_key_checks": "OFF"}, own) if made.has_foreign_keys else own
+
+
+def _settings(session: MysqlSession, item: Object) -> dict[str, str]:
+    """Those under which a step must create anything but a table."""
     if SQL_MODE not in facts.of(item):
         mode = ANY_DATE if has_odd_date(item.sql) else modes_of(item)
-        return under({SQL_MODE: mode} if mode else {}, [item.sql])
+        return {SQL_MODE: mode} if mode else {}
     present = settings.defaults(session)
     needed = settings.wanted(item, present)
     collation = needed.pop(COLLATION)
@@ -40,7 +54,15 @@ def statements(session: MysqlSession, item: Object) -> list[str]:
             f"{item.type} {item.name} needs the database's default collation to be {collation}, "
             f"which a step cannot set. Run ALTER DATABASE COLLATE {collation} first."
         )
-    return under(needed, [item.sql])
+    return needed
+
+
+def needs_settings(item: Object) -> bool:
+    """Whether a view, routine, trigger or event asks for more than a session's defaults."""
+    known = facts.of(item)
+    is_open = all(known.get(name) == known.get(INHERITED + name) for name in SETTINGS)
+    needs_mode = has_odd_date(item.sql) or (not known and bool(modes_of(item)))
+    return needs_mode or not is_open
 
 
 def placed(trigger: Object, catalog: Catalog, is_there: Callable[[str], object]) -> str:
@@ -57,7 +79,8 @@ def placed(trigger: Object, catalog: Catalog, is_there: Callable[[str], object])
     return own[1] + own[4]
 
 
-def of_tables(stored: Catalog, filled: Catalog, rows: list[str]) -> list[str]:
+def of_tables(stored: Catalog, filled: Catalog = (), rows: Sequence[str] = ()) -> Tables:
+    """`stored` may have sequences too. `rows` are the statements that fill the `filled` tables."""
     made = [item for item in stored if item.type == "table"]
     statements = [*(item.sql for item in stored), *rows]
     for table in made:
@@ -70,10 +93,7 @@ def of_tables(stored: Catalog, filled: Catalog, rows: list[str]) -> list[str]:
     has_moments = any("` timestamp" in table.sql for table in filled)
     if has_moments or any(tables.has_fixed_moment(t) or " STARTS TIME" in t.sql for t in made):
         needed[TIME_ZONE] = "+00:00"
-    if any(" REFERENCES " in table.sql for table in made):
-        # Tables may refer to each other in a circle.
-        statements = ["SET foreign_key_checks = 0", *statements, "SET foreign_key_checks = 1"]
-    return under(needed, statements)
+    return Tables(statements, needed, any(" REFERENCES " in table.sql for table in made))
 
 
 def has_odd_date(sql: str) -> bool:

@@ -36,7 +36,7 @@ def dump(session: MysqlSession, objects: Catalog, filled: Catalog) -> str:
     ordered = list(creation.in_order(objects))
     stored = [item for item in ordered if item.type in ("sequence", "table")]
     rest = _others(session, ordered[len(stored) :], is_whole)
-    text = notes + script.join([*creation.of_tables(stored, filled, rows), *rest])
+    text = notes + script.join([*_tables(stored, filled, rows), *rest])
     _try_out(session, text, objects if is_whole else None)
     return text
 
@@ -87,6 +87,14 @@ def _try_out(session: MysqlSession, text: str, objects: Catalog | None) -> None:
         opening = line_blamed(error, "<statements>", text)
         problem = str(error) if opening is None else f"{opening:.120}: {error.problem}"
         raise _failure(session, [problem]) from None
+
+
+def _tables(stored: Catalog, filled: Catalog, rows: list[str]) -> list[str]:
+    made = creation.of_tables(stored, filled, rows)
+    statements = made.statements
+    if made.has_foreign_keys:
+        statements = ["SET foreign_key_checks = 0", *statements, "SET foreign_key_checks = 1"]
+    return creation.under(made.settings, statements)
 
 
 def _others(session: MysqlSession, objects: Catalog, is_whole: bool) -> Iterator[str]:

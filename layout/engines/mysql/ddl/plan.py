@@ -7,9 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from layout.engines import ddl
 from layout.engines.ddl import Change, Doubt, Hazard, Stage
-from layout.engines.mysql.catalog import facts, settings, tables
-from layout.engines.mysql.catalog.facts import INHERITED, SETTINGS
-from layout.engines.mysql.catalog.inspect import modes_of
+from layout.engines.mysql.catalog import settings, tables
 from layout.engines.mysql.ddl import creation, hazards, widening
 from layout.engines.mysql.ddl.alter import INDEX, AlterTable
 from layout.engines.mysql.scratch import script
@@ -98,10 +96,7 @@ class Ddl(ddl.Ddl):
     def _creation(self, item: Object) -> list[str]:
         if written := self._as_written(item):
             return [written]
-        known = facts.of(item)
-        is_open = all(known.get(name) == known.get(INHERITED + name) for name in SETTINGS)
-        needs_mode = creation.has_odd_date(item.sql) or (not known and modes_of(item))
-        if item.type != "table" and is_open and not needs_mode:
+        if item.type != "table" and not creation.needs_settings(item):
             return [self._trigger_as_written(item) or item.sql]
         try:
             return creation.statements(self.session, item)
