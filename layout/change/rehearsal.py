@@ -88,7 +88,7 @@ class Rehearsal:
     def _compare(self, copy: Store) -> None:
         db, layout = self._db, self._layout
         with readable(copy):
-            inventory = copy.inventory()._replace(span=db.session.span)
+            inventory = copy.inventory()._replace(extra_schemas=db.session.extra_schemas)
             failure = _RetiredError if any(map(copy.holds, layout.retired)) else UpgradeError
         claim = db.expected.claim(layout)
         if found := blocking(db.expected.differences(layout, inventory, claim, layout.tolerate)):

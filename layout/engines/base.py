@@ -60,7 +60,7 @@ class Session(ABC, Generic[C]):
     database = ""  # its name, where that changes how statements read
     database_label = ""  # if the label names a schema: the label without it
     layout: Layout | None = None  # for which it is opened, if for any
-    span: frozenset[str] = frozenset()  # what is read beyond the store's own schema. It only grows.
+    extra_schemas: frozenset[str] = frozenset()  # read beside the store's own. They only grow.
     is_store = True  # where that matters; a scratch area otherwise
     is_borrowed = False
     in_callers_transaction = False
@@ -100,9 +100,9 @@ class Session(ABC, Generic[C]):
         """Before it is opened."""
         self.layout = layout
 
-    def widen(self, span: Iterable[str]) -> None:
+    def widen(self, extra_schemas: Iterable[str]) -> None:
         """From now on, read these too."""
-        self.span = self.span.union(span)
+        self.extra_schemas = self.extra_schemas.union(extra_schemas)
 
     def attach(self, journal: Journal) -> None:
         """Once the lock is held."""
@@ -170,7 +170,7 @@ class Inventory(NamedTuple):
 
     objects: Catalog
     fingerprint: str
-    span: frozenset[str] = frozenset()  # the session's, when it was read
+    extra_schemas: frozenset[str] = frozenset()  # the session's, when it was read
     # Only if the objects are from `Evidence.touched`: the one rendering that they can be held to.
     against: Rendering | None = None
 
@@ -183,7 +183,7 @@ class Evidence(ABC, Generic[S, P]):
 
     fingerprint: object  # of the store when it was sealed with no difference at all
     entries: Sequence[dict[str, Any]] = ()  # renderings, each with "statements" and "version"
-    span: frozenset[str] = frozenset()  # the session's, for which the fingerprint holds
+    extra_schemas: frozenset[str] = frozenset()  # the session's, for which the fingerprint holds
 
     def __init__(self, session: S, details: Mapping[str, Any]) -> None:
         self.session, self.details = session, details

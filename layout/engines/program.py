@@ -82,7 +82,7 @@ class Program(ABC):
         """The objects that the statements create, if reading them is enough to name them all."""
         return None
 
-    def span(self, home: str) -> frozenset[str]:
+    def extra_schemas(self, home: str) -> frozenset[str]:
         """What the statements reach beyond the store's own schema, as far as reading them tells."""
         return frozenset()
 
@@ -165,7 +165,7 @@ class Rendering(NamedTuple):
     unchecked: tuple[str, ...] = ()  # what the statements create but is not compared, in words
     is_partial: bool = False  # stored under an earlier revision of the comparison, which saw less
     is_frozen: bool = False  # read from beside a snapshot
-    span: frozenset[str] = frozenset()  # what a session must read to find all of the objects
+    extra_schemas: frozenset[str] = frozenset()  # to be read, to find all of the objects
     # The "type key" of each object that was there already, so that its statement did nothing.
     assumed: tuple[str, ...] = ()
 

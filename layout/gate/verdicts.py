@@ -138,7 +138,7 @@ def _to_compare(
         return None, known.unchecked
     if is_sealed and (touched := evidence.touched()):
         rendering, objects = touched
-        return Inventory(objects, fingerprint, store.session.span, against=rendering), ()
+        return Inventory(objects, fingerprint, store.session.extra_schemas, against=rendering), ()
     claim = store.claim_of(header, layout.ignore)
     if is_sealed and evidence.confirms(store.inventory().objects, claim):
         store.expected.comparer.note_match(layout, fingerprint)
@@ -210,7 +210,7 @@ class Assessment:
             return ()
         found = self.differences(snapshots[version])
         objects = self.survey.inventory.objects if self.survey.inventory else ()
-        if not (blocking(found) and self.store.session.span):
+        if not (blocking(found) and self.store.session.extra_schemas):
             return found
         later = [*(each for v, each in snapshots.items() if version < v < layout.version), layout]
         own = expected.program(snapshots[version]).own_schemas(self.store.session.home)

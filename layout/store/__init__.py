@@ -165,9 +165,9 @@ class Store:
         with self.session.reading():
             yield self.read()
 
-    def read(self, span: frozenset[str] = frozenset()) -> Reading:
-        """Look again. From now on, readings also cover this span."""
-        return self.reader.read(span)
+    def read(self, extra_schemas: frozenset[str] = frozenset()) -> Reading:
+        """Look again. From now on, readings also cover these schemas."""
+        return self.reader.read(extra_schemas)
 
     def headers(self) -> dict[str, Header]:
         reading = self.reader.latest
@@ -184,22 +184,22 @@ class Store:
     def cover(self, layout: Layout) -> None:
         """From now on, also read the other schemas that the layout names."""
         if "schemas" in self.engine.abilities:
-            span = self.expected.claims.span(layout)
-            if not span <= self.session.span:
-                self.read(span)
+            extra_schemas = self.expected.claims.extra_schemas(layout)
+            if not extra_schemas <= self.session.extra_schemas:
+                self.read(extra_schemas)
 
     def contents(self) -> Catalog:
         """All that the store consists of, for a verb that has no layout to go by."""
         if "schemas" not in self.engine.abilities:
             return self.inventory().objects
-        claim, span = Claim(None), frozenset[str]()
+        claim, extra_schemas = Claim(None), frozenset[str]()
         for header in self.reader.latest.headers.values():
             theirs = Claim.of_header(header)
             claim = Claim(
                 None, outside=claim.outside | theirs.outside, schemas=claim.schemas | theirs.schemas
             )
-            span |= self.engine.stored.Evidence(self.session, header.details).span
-        return self.engine.schemas.contents(self.session, claim, span)
+            extra_schemas |= self.engine.stored.Evidence(self.session, header.details).extra_schemas
+        return self.engine.schemas.contents(self.session, claim, extra_schemas)
 
     def claim_of(self, header: Header, ignore: tuple[str, ...] = ()) -> Claim:
         return Claim.of_header(header, ignore, self.session.home)

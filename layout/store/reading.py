@@ -47,15 +47,15 @@ class Reader:
         self.latest = Reading({})
         self._inventory: Inventory | None = None
 
-    def read(self, span: frozenset[str] = frozenset()) -> Reading:
-        """Inside the session's view. This span is covered from now on, as is the header's."""
+    def read(self, extra_schemas: frozenset[str] = frozenset()) -> Reading:
+        """Inside the session's view. These schemas are covered from now on, as are the header's."""
         session, engine = self._session, self._engine
         # Without transactional DDL each row is read twice, and it may be megabytes long.
         parse = from_row if engine.transactional_ddl else cache(from_row)
         found, unfit = self._headers(parse)
         if engine.is_server and session.layout and (header := found.get(session.layout.name)):
-            span |= engine.stored.Evidence(session, header.details).span
-        session.widen(span)
+            extra_schemas |= engine.stored.Evidence(session, header.details).extra_schemas
+        session.widen(extra_schemas)
         for _ in range(_ATTEMPTS):
             reading = Reading(found, unfit, engine.stored.fingerprint(session))
             if engine.transactional_ddl:
@@ -85,16 +85,16 @@ class Reader:
         fingerprint = self.latest.fingerprint
         if self._inventory is None or self._inventory.fingerprint != fingerprint:
             objects = self._engine.inspect.objects(self._session)
-            self._inventory = Inventory(objects, fingerprint, self._session.span)
+            self._inventory = Inventory(objects, fingerprint, self._session.extra_schemas)
         return self._inventory
 
-    def widened(self, inventory: Inventory, span: frozenset[str]) -> Inventory:
-        """After a reading: the same inventory, unless it has to be read again to cover the span."""
-        if span <= inventory.span:
+    def widened(self, inventory: Inventory, extra_schemas: frozenset[str]) -> Inventory:
+        """After a reading: the same inventory, unless it must be read again to cover these too."""
+        if extra_schemas <= inventory.extra_schemas:
             return inventory
         before = self.latest.states
         with self._session.reading():
-            if self.read(span).states != before:
+            if self.read(extra_schemas).states != before:
                 raise unavailable(self._session.label, _RESTLESS)
             return self.inventory()
 

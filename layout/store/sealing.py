@@ -42,7 +42,7 @@ def _evidence(store: Store, layout: Layout, inventory: Inventory) -> dict[str, A
     """What the header keeps of the layout, and of how the store compares with it."""
     expected = store.expected
     claim, evidence = expected.claim(layout), store.reader.evidence(layout)
-    inventory = store.reader.widened(inventory, expected.rendering(layout).span)
+    inventory = store.reader.widened(inventory, expected.rendering(layout).extra_schemas)
     is_exact = not expected.differences(layout, inventory, claim, layout.tolerate)
     rendering, claim = expected.rendering(layout), expected.claims.whole(layout, claim)
     # What an earlier version claimed is forgotten only once it has gone.

@@ -164,8 +164,8 @@ class Schemas(Protocol[S_contra]):
     def names(self, session: S_contra) -> list[str]:
         """Those of the database that could hold a store."""
 
-    def contents(self, session: S_contra, claim: Claim, span: frozenset[str]) -> Catalog:
-        """What a store consists of, given what its headers claim and what their span is."""
+    def contents(self, session: S_contra, claim: Claim, extra_schemas: frozenset[str]) -> Catalog:
+        """What a store consists of, given what its headers claim and their extra schemas."""
 
 
 class Databases(Protocol):

@@ -115,8 +115,8 @@ class Transaction(base.Transaction):
         return None
 
     def revision(self) -> object:
-        span = self._memory.get("span", frozenset())
-        return self.connection.run_prepared(fingerprints.query(None, span))
+        extra_schemas = self._memory.get("extra_schemas", frozenset())
+        return self.connection.run_prepared(fingerprints.query(None, extra_schemas))
 
     def _move_in(self) -> None:
         """The block's own statements must find the store that is checked."""

@@ -32,11 +32,11 @@ def names(session: PostgresSession) -> list[str]:
     return [name for name, _ in session.run(_SCHEMAS)]
 
 
-def contents(session: PostgresSession, claim: Claim, span: frozenset[str]) -> Catalog:
+def contents(session: PostgresSession, claim: Claim, extra_schemas: frozenset[str]) -> Catalog:
     """What a store is when there is no layout to say. In `public` that is the whole database, less
     the schemas of other stores. Elsewhere it is the schema, and what its headers claim. Whatever
     those need comes too."""
-    session.widen(span | {DATABASE})
+    session.widen(extra_schemas | {DATABASE})
     if session.home == "public":
         others = {name for name, is_a_store in session.run(_SCHEMAS) if not is_a_store}
         claim = claim._replace(schemas=claim.schemas | (others - {"public"}) | {DATABASE})
@@ -45,14 +45,14 @@ def contents(session: PostgresSession, claim: Claim, span: frozenset[str]) -> Ca
     session.widen(claim.schemas)
     while True:
         session.widen(schemas_of_children(session))
-        graph, span = Graph(session), session.span
+        graph, before = Graph(session), session.extra_schemas
         taken = _with_needs(graph, claim)
         for address in taken - graph.known:
             found = session.run(_SCHEMA_OF, address.split(":"))
             session.widen({name for (name,) in found} - {session.schema})
         if not taken:
             session.widen({PRIVILEGES})  # default privileges may be all that there is
-        if session.span == span:
+        if session.extra_schemas == before:
             return [item for item in graph.objects if graph.addresses[item.identity] in taken]
 
 

@@ -179,9 +179,9 @@ class PostgresSession(Session[PostgresConnection]):
         """The schema as the statements know it, which a side schema stands in for."""
         return self.schema
 
-    def scope(self, span: frozenset[str]) -> dict[str, str]:
-        """The parameters of a query on the store's schema and on this span."""
-        return {"schema": self.schema, "span": json.dumps(sorted(span))}
+    def scope(self) -> dict[str, str]:
+        """The parameters of a query on the store's schema and on the extra ones."""
+        return {"schema": self.schema, "extra": json.dumps(sorted(self.extra_schemas))}
 
     def translated(self, sql: str) -> str:
         """An application's SQL, as it must run in this schema."""
@@ -360,9 +360,10 @@ class Borrowed(PostgresSession):
         with self.connection.plain():
             self.locate()
             yield self
-        if self.span:  # a write transaction must notice a change to whatever a check has read
+        # A write transaction must notice a change to whatever a check has read.
+        if self.extra_schemas:
             memory = self.connection.memory
-            memory["span"] = self.span.union(memory.get("span", ()))
+            memory["extra_schemas"] = self.extra_schemas.union(memory.get("extra_schemas", ()))
 
 
 class Dialled(PostgresSession):

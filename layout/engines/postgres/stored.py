@@ -34,10 +34,10 @@ from layout.engines import base
 from layout.engines.postgres.catalog import fingerprints
 from layout.engines.postgres.catalog.definitions import (
     Fact,
+    extra_schemas_of,
     facts_from,
     facts_of,
     objects_of,
-    span_of,
 )
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.program import Rendering, Seal
@@ -53,7 +53,7 @@ _ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
 
 
 def fingerprint(session: PostgresSession) -> str:
-    return str(session.value(fingerprints.query(session.schema, session.span)))
+    return str(session.value(fingerprints.query(session.schema, session.extra_schemas)))
 
 
 class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
@@ -65,7 +65,7 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
         super().__init__(session, found if found and is_known else {})
         self.fingerprint = self.details.get("revision")
         self.entries = _listed(self.details, "expected", dict)
-        self.span = frozenset(_listed(self.details, "span", str))
+        self.extra_schemas = frozenset(_listed(self.details, "span", str))
 
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
         return self.details.get("objects") == _digest_of(claim.select(objects))
@@ -76,15 +76,15 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
         if not (self.entries and isinstance(sealed := self.details.get("tables"), str)):
             return None
         known = set(sealed.split())
-        same = {name for name, found in self._tables(self.session.span) if found in known}
+        same = {name for name, found in self._tables(self.session.extra_schemas) if found in known}
         if not same or (rendering := self.rendering(self.entries[0], same)) is None:
             return None
         names = [o for o in rendering.objects if o.key in same and _is_table(o.type, o.schema)]
         return rendering, [*names, *inspect.objects(self.session, same)]
 
-    def _tables(self, span: frozenset[str]) -> list[Row]:
+    def _tables(self, extra_schemas: frozenset[str]) -> list[Row]:
         session: PostgresSession = self.session
-        return session.run(fingerprints.of_each_table(span), {"schema": session.schema})
+        return session.run(fingerprints.of_each_table(extra_schemas), {"schema": session.schema})
 
     def rendering(self, entry: Mapping[str, Any], skipped: Container[str] = ()) -> Rendering | None:
         """Of a `skipped` table or view, it has only the name."""
@@ -112,7 +112,7 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
             for fact in facts
             if not (fact.is_of_first_revision or fact.schema or fact.is_privilege)
         ]
-        named = program.span(self.session.home)
+        named = program.extra_schemas(self.session.home)
         unseen += (f"table {o.key}" for o in objects if o.parents and o.schema not in ("", *named))
         return seen, sorted({*unseen, *program.beyond_first_revision(self.session.home)})
 
@@ -128,15 +128,16 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
         else:
             current["all_facts"] = _packed(facts)
             current["unchecked"], current["assumed"] = rendering.unchecked, rendering.assumed
-        span = rendering.span | seal.program.span(session.home) | seal.claim.named_schemas
-        span |= span_of(seal.claim.select(seal.found))
-        span |= {item.schema for item in seal.found if item.schema and item.parents}
-        known = {"format": _FORMAT, "expected": [current, *seal.earlier], "span": sorted(span)}
+        extra = rendering.extra_schemas | seal.program.extra_schemas(session.home)
+        extra |= seal.claim.named_schemas
+        extra |= extra_schemas_of(seal.claim.select(seal.found))
+        extra |= {item.schema for item in seal.found if item.schema and item.parents}
+        known = {"format": _FORMAT, "expected": [current, *seal.earlier], "span": sorted(extra)}
         if seal.exact is not None and not rendering.is_partial:
             known["objects"] = _digest_of(seal.claim.select(seal.exact))
-            revisions = {"revision": session.value(fingerprints.query(session.schema, span))}
+            revisions = {"revision": session.value(fingerprints.query(session.schema, extra))}
             if not rendering.assumed:
-                revisions["tables"] = " ".join(sorted(each for _, each in self._tables(span)))
+                revisions["tables"] = " ".join(sorted(each for _, each in self._tables(extra)))
             if fingerprint(session) == seal.fingerprint:  # DDL takes no advisory lock
                 known |= revisions
         return {_KEY: known}
@@ -164,7 +165,9 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
     def _rendering(self, rows: Iterable[list[Any]], entry: Mapping[str, Any]) -> Rendering:
         objects = objects_of(facts_from(rows), self.session.made)
         unchecked, assumed = (tuple(_listed(entry, key, str)) for key in ("unchecked", "assumed"))
-        return Rendering(objects, unchecked=unchecked, span=span_of(objects), assumed=assumed)
+        return Rendering(
+            objects, unchecked=unchecked, extra_schemas=extra_schemas_of(objects), assumed=assumed
+        )
 
 
 def _is_table(type: str, schema: str) -> bool:

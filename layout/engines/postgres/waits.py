@@ -30,7 +30,7 @@ JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid
 WHERE l.granted AND l.pid IS DISTINCT FROM pg_backend_pid() AND c.relkind NOT IN ('i', 'I')
   AND l.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
-  AND (nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(nspname::text))
+  AND (nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(nspname::text))
 ORDER BY coalesce(a.xact_start < clock_timestamp() - interval '0.1 s', true) DESC,
          relname = ANY (string_to_array(%(names)s, chr(1))) DESC, a.xact_start, l.pid
 LIMIT 1
@@ -83,7 +83,7 @@ def blocker_of(session: PostgresSession) -> tuple[str, float]:
     names = "\x01".join(t.key for t in statement.tokens[:200] if t.key) if statement else TABLE
     with suppress(session.Error), session.transaction(keep=False):
         session.run("SELECT pg_catalog.pg_stat_clear_snapshot()")
-        found = session.run(_HOLDERS, {**session.scope(session.span), "names": names})
+        found = session.run(_HOLDERS, {**session.scope(), "names": names})
         for pid, table, role, application, state, age, query, patience in found:
             who = f"process {pid}" if pid else "a prepared transaction"
             if role:

@@ -53,7 +53,7 @@ class Claims:
             claim = claim._replace(outside=claim.outside | earlier)
         return claim._replace(schemas=schemas, also=layout.also_compare)
 
-    def span(self, layout: Layout) -> frozenset[str]:
+    def extra_schemas(self, layout: Layout) -> frozenset[str]:
         home = self._session.home
         return Claim(layout.owns, home=home).named_schemas.union(
             self._statements.summary(layout).span

@@ -55,10 +55,11 @@ class Comparer:
         # On a server, what is expected depends on the store's own header.
         found = None if self._engine.is_server else self._recall(layout, key)
         if found is None:
-            inventory = self._reader.widened(inventory, rendering.span)
+            inventory = self._reader.widened(inventory, rendering.extra_schemas)
             found = self._compared(layout, inventory, claim, tolerate)
             if self._is_in_doubt(found, rendering) and self._renderings.confirm(layout):
-                inventory = self._reader.widened(inventory, self._renderings.of(layout).span)
+                confirmed = self._renderings.of(layout)
+                inventory = self._reader.widened(inventory, confirmed.extra_schemas)
                 found = self._compared(layout, inventory, claim, tolerate)
             if not self._engine.is_server:
                 self._note(layout, key, found)
@@ -108,11 +109,12 @@ class Comparer:
         self._note(layout, self._state(layout), Comparison(report.differences, report.unchecked))
 
     def _state(self, layout: Layout) -> Hashable:
-        """Once the span has grown, the same fingerprint may cover too little."""
+        """Once more schemas are read, the same fingerprint may cover too little."""
         reading, era = self._reader.latest, memo_of(self._session, layout).era
         header = reading.headers.get(layout.name)
         sealed_for = header and str(header.details.get("layout"))
-        return "compatible", era, self._place, reading.fingerprint, self._session.span, sealed_for
+        extra_schemas = self._session.extra_schemas
+        return "compatible", era, self._place, reading.fingerprint, extra_schemas, sealed_for
 
     def _recall(self, layout: Layout, key: Hashable) -> Comparison | None:
         return memo_of(self._session, layout).comparisons.get(key)

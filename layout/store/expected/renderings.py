@@ -126,7 +126,10 @@ class Renderings:
         objects = [item for item in rendering.objects if not is_assumed(item)]
         objects += filter(is_assumed, proof.objects)
         return rendering._replace(
-            objects=objects, assumed=(), is_frozen=proof.is_frozen, span=rendering.span | proof.span
+            objects=objects,
+            assumed=(),
+            is_frozen=proof.is_frozen,
+            extra_schemas=rendering.extra_schemas | proof.extra_schemas,
         )
 
     def _assumed(self, layout: Layout, rendering: Rendering) -> list[str]:

@@ -27,7 +27,7 @@ class Summary(NamedTuple):
     its fields are a stored format."""
 
     statements: str  # their digest
-    span: Sequence[str]
+    span: Sequence[str]  # their extra schemas
     schemas: Sequence[str]  # that are wholly theirs
 
 
@@ -121,4 +121,6 @@ class Statements:
 
 
 def _summary_of(program: Program, home: str) -> Summary:
-    return Summary(program.digest, sorted(program.span(home)), sorted(program.own_schemas(home)))
+    return Summary(
+        program.digest, sorted(program.extra_schemas(home)), sorted(program.own_schemas(home))
+    )

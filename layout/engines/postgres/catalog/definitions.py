@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from layout.engines.postgres.session import quote
 from layout.model.catalog import Catalog, Object, identity_of
 
-# Two members of a span that no schema can be called: what belongs to the database as a whole, and
+# Two extra schemas that no real one can be called: what belongs to the database as a whole, and
 # the facts of owners and privileges.
 DATABASE, PRIVILEGES = "pg_database", "pg_privileges"
 OF_PRIVILEGES = {"owners": "owner", "grants": "privileges"}  # the kinds that `also_compare` adds
@@ -120,14 +120,15 @@ def objects_of(facts: Iterable[Fact], made: Made | None = None) -> list[Object]:
     return [made.get(its) or made.setdefault(its, _object(its)) for its in each_ones]
 
 
-def span_of(objects: Catalog) -> frozenset[str]:
+def extra_schemas_of(objects: Catalog) -> frozenset[str]:
     """What a session must read, and a fingerprint cover, to follow these objects."""
     facts = facts_of(objects)
-    span = {fact.schema for fact in facts if fact.schema}
-    span |= {fact.label for fact in facts if fact.kind == "multirange" and fact.label}  # its schema
+    found = {fact.schema for fact in facts if fact.schema}
+    # A multirange's label is its schema.
+    found |= {fact.label for fact in facts if fact.kind == "multirange" and fact.label}
     if any(fact.type not in _FIRST_TYPES or fact.kind == "presence" for fact in facts):
-        span.add(DATABASE)
-    return frozenset(span | {PRIVILEGES for fact in facts if fact.is_privilege})
+        found.add(DATABASE)
+    return frozenset(found | {PRIVILEGES for fact in facts if fact.is_privilege})
 
 
 def _place(fact: Fact) -> tuple[int, str, str, str, str, str, str]:

@@ -113,36 +113,38 @@ WHERE oid NOT IN (
 
 
 @lru_cache(1024)
-def query(schema: str | None, span: frozenset[str]) -> str:
+def query(schema: str | None, extra_schemas: frozenset[str]) -> str:
     """It has no parameters, so that it can be prepared. Without a schema, of the current one."""
-    names = [_text(name) for name in sorted(span)]
+    names = [_text(name) for name in sorted(extra_schemas)]
     home = "current_schema()" if schema is None else _text(schema)
     ids = [f"to_regnamespace(quote_ident({name}))::oid" for name in (home, *names)]
-    schemas = f"ANY (ARRAY[{', '.join(ids)}])" if span else ids[0]
-    others = _OF_OTHERS | (_OF_RARER if DATABASE in span else {})
+    schemas = f"ANY (ARRAY[{', '.join(ids)}])" if extra_schemas else ids[0]
+    others = _OF_OTHERS | (_OF_RARER if DATABASE in extra_schemas else {})
     marks = ["SELECT concat_ws FROM relation", _ANY_RARER]
     for members, catalogs in (_RELATIONS, _OF_RELATIONS), (_TABLES, _OF_TABLES), (_OTHERS, others):
         for catalog, column in catalogs.items():
             marks.append(_rows(catalog, f"{column} = ANY (ARRAY({members}))"))
     outside: dict[str, str] = {}  # what is in no schema: each catalog, with a condition
-    if span:
+    if extra_schemas:
         marks.append(f"SELECT concat({', '.join(names)})")
         outside["pg_namespace"] = f"oid = {schemas}"
-    if DATABASE in span:
+    if DATABASE in extra_schemas:
         marks += "SELECT extname::text FROM pg_catalog.pg_extension", _PUBLISHED_SCHEMAS
         outside |= dict.fromkeys(_OF_THE_DATABASE, "oid >= 16384")
     marks += (_rows(*each) for each in outside.items())
-    if PRIVILEGES in span:
+    if PRIVILEGES in extra_schemas:
         defaults = _rows("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}")
         objects = [_AS_OBJECTS.format(""), "SELECT classid, objid FROM member"]
         objects += (
             f"SELECT tableoid, oid FROM pg_catalog.{c} WHERE {w}" for c, w in outside.items()
         )
         marks += defaults, _ROLES.format(columns="", objects=" UNION ALL ".join(objects))
-    return _QUERY.format(schemas=schemas, content=_content(span), marks=" UNION ALL ".join(marks))
+    return _QUERY.format(
+        schemas=schemas, content=_content(extra_schemas), marks=" UNION ALL ".join(marks)
+    )
 
 
-def of_each_table(span: frozenset[str]) -> str:
+def of_each_table(extra_schemas: frozenset[str]) -> str:
     """The name and revision of each table and view in the store's own schema. A revision also
     covers the table's indexes, triggers, rules, policies and sequences."""
     rows = [
@@ -150,9 +152,9 @@ def of_each_table(span: frozenset[str]) -> str:
         for only, catalogs in (("", _OF_RELATIONS), (" AND relkind <> 'i'", _OF_TABLES))
         for catalog, column in catalogs.items()
     ]
-    if PRIVILEGES in span:
+    if PRIVILEGES in extra_schemas:
         rows.append(_ROLES.format(columns="host, ", objects=_AS_OBJECTS.format(", host")))
-    return _OF_EACH_TABLE.format(content=_content(span), rows=" UNION ALL ".join(rows))
+    return _OF_EACH_TABLE.format(content=_content(extra_schemas), rows=" UNION ALL ".join(rows))
 
 
 def _rows(catalog: str, condition: str) -> str:
@@ -165,8 +167,8 @@ def _mark(catalog: str) -> str:
     return f"concat(x.tableoid, x.ctid, x.xmin{roles})"
 
 
-def _content(span: frozenset[str]) -> str:
-    return _CLASS.format(", relowner::regrole, relacl" if PRIVILEGES in span else "")
+def _content(extra_schemas: frozenset[str]) -> str:
+    return _CLASS.format(", relowner::regrole, relacl" if PRIVILEGES in extra_schemas else "")
 
 
 def _text(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What the server says about a schema, and about its span."""
+"""What the server says about a schema, and about the extra schemas."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ WITH RECURSIVE family (oid, namespace) AS (
     SELECT c.oid, relnamespace FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE relhassubclass
-      AND (nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(nspname::text))
+      AND (nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(nspname::text))
     UNION
     SELECT c.oid, relnamespace FROM family JOIN pg_catalog.pg_inherits ON inhparent = family.oid
     JOIN pg_catalog.pg_class c ON c.oid = inhrelid
@@ -99,7 +99,7 @@ WHERE oid IN (SELECT namespace FROM family) AND nspname <> %(schema)s
 
 def schemas_of_children(session: PostgresSession) -> set[str]:
     """Where the tables in sight have children and partitions, whose rows are theirs too."""
-    return {name for (name,) in session.run(_OF_CHILDREN, session.scope(session.span))}
+    return {name for (name,) in session.run(_OF_CHILDREN, session.scope())}
 
 
 def objects(session: PostgresSession, skipped: Collection[str] = ()) -> Catalog:
@@ -121,11 +121,11 @@ def read_facts(session: PostgresSession, skipped: Collection[str] = ()) -> list[
 
 def fact_rows(session: PostgresSession, skipped: Collection[str] = ()) -> list[list[Any]]:
     """Each ends with its object's address, as pg_depend has it."""
-    has_rarer = bool(session.span or session.value(_HAS_RARER, [session.schema]))
+    has_rarer = bool(session.extra_schemas or session.value(_HAS_RARER, [session.schema]))
     files = ["facts"]
     if has_rarer:
         files.append("rarer_facts")
-    if PRIVILEGES in session.span:
+    if PRIVILEGES in session.extra_schemas:
         files.append("privilege_facts")
     query = _FACTS.format(scope=query_in("scope"), parts="UNION ALL\n".join(map(query_in, files)))
     rows: list[list[Any]] = json.loads(rendered(session, query, skipped)[0][0])
@@ -133,13 +133,12 @@ def fact_rows(session: PostgresSession, skipped: Collection[str] = ()) -> list[l
 
 
 def rendered(session: PostgresSession, query: str, skipped: Collection[str] = ()) -> list[Row]:
-    """Run a query on the session's span, so that no setting of the session shows in its rows."""
+    """Run a query on the schemas in sight, so that no setting of the session shows in its rows."""
     if session.major >= 15:
         query = re.sub(r"(?s)/\*15 (.*?)\*/", r"\1", query)
     with session.transaction(keep=False):
         session.configure({**RENDERING, "search_path": search_path(session.schema, session.home)})
-        scope = session.scope(session.span)
-        return session.run(query, {**scope, "skipped": json.dumps(list(skipped))})
+        return session.run(query, {**session.scope(), "skipped": json.dumps(list(skipped))})
 
 
 @cache
@@ -156,6 +155,6 @@ def damage(session: PostgresSession) -> list[str]:
     """Rows that break a foreign key, as a load with triggers switched off can leave."""
     with session.transaction(keep=False):
         session.configure({"row_security": "off"})  # an error, rather than parents out of sight
-        keys = session.run(_KEYS, [json.dumps([session.schema, *session.span])])
+        keys = session.run(_KEYS, [json.dumps([session.schema, *session.extra_schemas])])
         counts = [(words, session.value(query)) for words, query in keys]
     return [f"{words} ({plural(count, 'row')})" for words, count in counts if count]

@@ -9,9 +9,9 @@ from copy import copy
 from layout.engines.postgres.catalog import privileges
 from layout.engines.postgres.catalog.definitions import (
     PRIVILEGES,
+    extra_schemas_of,
     is_constraint,
     objects_of,
-    span_of,
 )
 from layout.engines.postgres.catalog.inspect import query_in, read_facts, schemas_of_children
 from layout.engines.postgres.scratch.declarations import IF_MISSING
@@ -73,15 +73,16 @@ def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Ca
     """Returns the objects before and after. If code among the statements turns out to reach a
     schema that they do not name, they are run again with that one in sight."""
     _require_home(session, program)
-    session.widen(program.span(session.home))
+    session.widen(program.extra_schemas(session.home))
     if not session.is_store and not isinstance(session, SideSchema):
-        provide(session, program.span(session.home) - program.schemas)  # as the store's host would
+        # As the store's host would.
+        provide(session, program.extra_schemas(session.home) - program.schemas)
     while True:
         before, earlier = objects_of(read_facts(session)), set(session.run(query_in("written")))
         with suppress(_TakeBackError), session.transaction(keep=True):
             with session.settings.keeping():
                 run_all(session, _less_needless(program, before) if session.is_store else program)
-            seen = {*session.span, session.schema}
+            seen = {*session.extra_schemas, session.schema}
             written = set(session.run(query_in("written"))) - earlier
             unseen = {s for s, id in written if s not in seen and session.value(_IS_OURS, [id])}
             unseen |= schemas_of_children(session) - seen
@@ -154,7 +155,9 @@ def rendering(
         if _place(item) in altered or _essence(item) != _essence(old[item.identity])
     ]
     unchecked = tuple(_unchecked(session, program, objects, theirs))
-    return Rendering(objects, unchecked=unchecked, span=span_of(objects), assumed=assumed)
+    return Rendering(
+        objects, unchecked=unchecked, extra_schemas=extra_schemas_of(objects), assumed=assumed
+    )
 
 
 def _subjects(
@@ -213,9 +216,9 @@ def _essence(item: Object) -> object:
 def _wait_for_others(session: PostgresSession, program: PostgresProgram) -> None:
     """Stores that share a schema or an extension take turns, for as long as there is anything to
     create. Two who did so at once would both find it missing."""
-    span = program.span(session.home)
-    session.widen(span)
-    if not (shared := sorted(span - {PRIVILEGES})):
+    extra_schemas = program.extra_schemas(session.home)
+    session.widen(extra_schemas)
+    if not (shared := sorted(extra_schemas - {PRIVILEGES})):
         return
     with suppress(_TakeBackError), session.transaction(keep=True):
         for schema in shared:

@@ -68,7 +68,7 @@ def _run(session: PostgresSession, program: PostgresProgram, statement: Statemen
         _attempt(session, statement, *errors.DUPLICATES, *denied)
     elif statements.is_about_privileges(statement):
         # An area in which steps are tried must have the privileges of earlier versions too.
-        count = program.also or (PRIVILEGES in session.span and not session.is_store)
+        count = program.also or (PRIVILEGES in session.extra_schemas and not session.is_store)
         if count and statement.verb != "COMMENT":
             _with_roles(session, statement)
         elif session.is_store:

@@ -89,7 +89,7 @@ class PostgresProgram(Program):
             each.schema in ("", home) and each.kind not in _HOLD_NOTHING for each in self.declared
         )
 
-    def span(self, home: str) -> frozenset[str]:
+    def extra_schemas(self, home: str) -> frozenset[str]:
         named = {each.schema for each in self.elsewhere(home)}
         return frozenset(named | {PRIVILEGES} if self.also else named)
 

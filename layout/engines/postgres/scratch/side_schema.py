@@ -97,7 +97,7 @@ class SideSchema(PostgresSession):
     def admit(self, program: PostgresProgram) -> None:
         if program.also:
             raise self._refusal("grants and changes of owner would reach the store")
-        if others := program.span(self.home) - {DATABASE}:
+        if others := program.extra_schemas(self.home) - {DATABASE}:
             raise self._refusal(f'they put objects in schema "{min(others)}"')
         created = (s for s in program.statements if s.verb == "CREATE" and s.kind != "extension")
         self._declared = {statement.head.key for statement in created}

@@ -205,7 +205,7 @@ class Edits(edits.Edits):
     def source_of(self, table: str) -> str:
         """A table of another schema is named as in messages: audit.log."""
         schema, _, name = table.partition(".")
-        is_elsewhere = name and schema in self.session.span
+        is_elsewhere = name and schema in self.session.extra_schemas
         return f"{quote(schema)}.{quote(name)}" if is_elsewhere else quote(table)
 
     def primary_key(self, table: str) -> list[tuple[str, str]] | None:

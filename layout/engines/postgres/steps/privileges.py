@@ -16,7 +16,7 @@ from layout.model.text import fold
 _OBJECTS = """
 WITH place AS (
     SELECT oid, nspname FROM pg_catalog.pg_namespace
-    WHERE nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(nspname::text)
+    WHERE nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(nspname::text)
 ), owned (id, word, namespace, name, arguments, owner, acl, class) AS (
     SELECT oid, CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, relnamespace, relname, '',
            relowner, relacl, CASE relkind WHEN 'S' THEN 's' ELSE 'r' END
@@ -47,7 +47,7 @@ WHERE %(names)s::text ISNULL OR %(names)s::text::jsonb @> to_jsonb(name::text)
 _IDS = """
 WITH place AS (
     SELECT oid FROM pg_catalog.pg_namespace
-    WHERE nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(nspname::text))
+    WHERE nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(nspname::text))
 SELECT coalesce(json_agg(oid::bigint), '[]')::text FROM (
     SELECT oid FROM pg_catalog.pg_class WHERE relnamespace IN (TABLE place) AND relkind <> 'i'
     UNION ALL SELECT oid FROM pg_catalog.pg_proc WHERE pronamespace IN (TABLE place)
@@ -72,7 +72,7 @@ class Owned(NamedTuple):
 def read(session: PostgresSession, names: Collection[str] | None) -> list[Owned]:
     """Those in the store that have one of the names. None stands for any name."""
     listed = None if names is None else json.dumps(sorted(names))
-    found = session.value(_OBJECTS, {**session.scope(session.span), "names": listed})
+    found = session.value(_OBJECTS, {**session.scope(), "names": listed})
     return [Owned(*row) for row in json.loads(found)]
 
 
@@ -81,7 +81,7 @@ class Privileges:
 
     def __init__(self, session: PostgresSession) -> None:
         self._session = session
-        self._existed = set(json.loads(session.value(_IDS, session.scope(session.span))))
+        self._existed = set(json.loads(session.value(_IDS, session.scope())))
         self._heirs: set[int] = set()
         self._chosen: set[str] = set()  # every name in the step's own GRANT, REVOKE and OWNER TO
 

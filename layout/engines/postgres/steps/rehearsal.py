@@ -18,7 +18,7 @@ def copy(area: PostgresSession, store: PostgresSession) -> None:
     """Create the store's objects in an empty area, without rows and without the header."""
     try:
         with store.reading():
-            contents = schemas.contents(store, Claim(None), store.span)
+            contents = schemas.contents(store, Claim(None), store.extra_schemas)
             text = dump.dump(store, contents, ())
         build.run(area, script.program(Layout(text, engine="postgres"), ""))
     except InvalidLayoutError as error:

@@ -91,7 +91,7 @@ def _query(
     session: PostgresSession, others: Iterable[int], *, only_changed: bool
 ) -> tuple[set[int], dict[int, Relation]]:
     parameters = {"others": json.dumps([*others]), "only_changed": str(only_changed).lower()}
-    found = session.value(query_in("relations"), {**session.scope(session.span), **parameters})
+    found = session.value(query_in("relations"), {**session.scope(), **parameters})
     held, rows = json.loads(found)
     return set(held), {row[0]: Relation(*row) for row in rows}
 

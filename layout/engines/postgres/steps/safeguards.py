@@ -12,7 +12,7 @@ from layout.model.errors import UpgradeError
 
 _SECURITY, _POLICY, _ROWS = "row security", "policy", "materialized rows"
 _KEY = "CASE WHEN {0}.nspname = %(schema)s THEN '' ELSE {0}.nspname || '.' END || {1}.relname"
-_IN_SCOPE = """(n.nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(n.nspname::text))"""
+_IN_SCOPE = """(n.nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(n.nspname::text))"""
 _IS_NAMED = "(%(names)s::text ISNULL OR %(names)s::text::jsonb @> to_jsonb({}::text))"
 _OF_TABLES = f"""
 SELECT {_KEY.format("n", "c")}, format('%%I.%%I', nspname, relname), c.oid::bigint,
@@ -152,4 +152,4 @@ def _parameters(
     session: PostgresSession, names: Collection[str] | None, id: int
 ) -> dict[str, object]:
     listed = None if names is None else json.dumps(sorted(names))
-    return {**session.scope(session.span), "names": listed, "id": str(id)}
+    return {**session.scope(), "names": listed, "id": str(id)}

@@ -44,7 +44,7 @@ class _Lessons:
     """What the attempts that were started again have shown."""
 
     def __init__(self) -> None:
-        self.strangers: set[int] = set()  # tables beyond the span, which a statement reached
+        self.strangers: set[int] = set()  # tables out of sight, which a statement reached
         self.threats: dict[int, list[Threat]] = {}  # by the version of their step
 
 

@@ -61,7 +61,8 @@ WITH owned (catalog, id, schema, type, name, key, host, word, subject, owner, ac
         UNION ALL
         SELECT tableoid, oid, 'event trigger', evtname, evtowner, NULL, NULL FROM pg_event_trigger
     ) shared (catalog, id, type, name, owner, acl, class)
-    WHERE 'pg_database' IN (TABLE span) AND (catalog, id) NOT IN (SELECT * FROM foreign_made)
+    WHERE 'pg_database' IN (TABLE extra_schema)
+      AND (catalog, id) NOT IN (SELECT * FROM foreign_made)
 ), listed (catalog, id, schema, type, name, key, host, head, columns, subject, owner, acl, usual) AS (
     SELECT catalog, id, schema, type, name, key, host, '', '', word || ' ' || subject, owner, acl,
            acldefault(class::"char", owner)

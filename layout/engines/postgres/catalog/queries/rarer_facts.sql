@@ -172,7 +172,7 @@ SELECT catalog, id, 'pg_database', type, name, name, host, kind, text FROM (
          pg_identify_object(catalog, id, 0)
 
 ) shared (catalog, id, type, name, host, kind, text)
-WHERE id >= 16384 AND 'pg_database' IN (TABLE span)  -- lower ids are the server's own
+WHERE id >= 16384 AND 'pg_database' IN (TABLE extra_schema)  -- lower ids are the server's own
 
 ) rarer (catalog, id, schema, type, name, key, host, kind, text)
 WHERE (catalog, id) NOT IN (SELECT * FROM foreign_made)

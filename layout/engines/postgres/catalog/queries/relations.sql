@@ -1,6 +1,6 @@
 -- A row for each table that is followed, and for each partition of one. Those are the tables in the
--- span and the `others`. With `only_changed`, they are also the new tables in any schema, and only
--- those whose definitions this transaction has locked.
+-- extra schemas and the `others`. With `only_changed`, they are also the new tables in any schema,
+-- and only those whose definitions this transaction has locked.
 WITH RECURSIVE held AS (
     SELECT relation FROM pg_catalog.pg_locks
     WHERE pid = pg_backend_pid() AND locktype = 'relation'
@@ -19,7 +19,7 @@ WITH RECURSIVE held AS (
       AND (c.oid IN (SELECT id FROM up)
            OR c.oid IN (SELECT json_array_elements_text(%(others)s::text::json)::oid)
            OR %(only_changed)s::text = 'false'
-              AND (nspname = %(schema)s OR %(span)s::text::jsonb @> to_jsonb(nspname::text)))
+              AND (nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(nspname::text)))
 ), tree AS (
     -- pg_partition_tree would wait for a lock on each.
     TABLE chosen

@@ -1,14 +1,14 @@
--- What is in the store's schema and in its span, for the other queries to describe. The search path
--- has the store's schema alone, so the server spells out any other.
-WITH span AS (
-    SELECT json_array_elements_text(%(span)s::text::json) AS name
+-- What is in the store's schema and the extra ones, for the other queries to describe. The search
+-- path has the store's schema alone, so the server spells out any other.
+WITH extra_schema AS (
+    SELECT json_array_elements_text(%(extra)s::text::json) AS name
 ), place AS (
     -- `qualifier` goes before a name. `prefix` is the one that some renderings have regardless.
     SELECT oid, CASE WHEN is_home THEN '' ELSE nspname::text END AS schema,
            CASE WHEN is_home THEN '' ELSE quote_ident(nspname) || '.' END AS qualifier,
            CASE WHEN is_home THEN quote_ident(nspname) || '.' ELSE '' END AS prefix
     FROM pg_namespace, LATERAL (SELECT nspname = %(schema)s) h (is_home)
-    WHERE nspname = ANY (ARRAY(SELECT name::name FROM span) || %(schema)s::name)
+    WHERE nspname = ANY (ARRAY(SELECT name::name FROM extra_schema) || %(schema)s::name)
 ), foreign_made AS (
     -- Members of extensions, and what the server makes along with a type.
     SELECT classid, objid FROM pg_depend
