@@ -75,6 +75,10 @@ class Receipt(NamedTuple):
         )
 
     def __str__(self) -> str:
+        return f"{printable(self.store)}: {self.unlabelled()}"
+
+    def unlabelled(self) -> str:
+        """The text that follows the store's label."""
         start = f"version {self.from_version}" if self.from_version else "no known version"
         outcome = {
             "current": f"nothing to do at version {self.to_version}",
@@ -86,7 +90,7 @@ class Receipt(NamedTuple):
         if self.restamped:
             outcome = f"restamped at version {self.to_version}, with the layout's compatible_from"
         pretended = self.dry_run and (self.action != "current" or self.restamped)
-        lines = [f"{self.store}: {'would be ' if pretended else ''}{outcome}"]
+        lines = [f"would be {outcome}" if pretended else outcome]
         for sql in self.statements:
             lines += (f"  {line}" for line in sql.expandtabs(4).split("\n"))
         for step in self.steps:  # a repair's SQL stands for its one step

@@ -36,7 +36,7 @@ def init(store: str, path: str | None, style: str, options: Options) -> None:
 
     def visit(target: Target) -> Outcome:
         report = ensure_layout(target.store, layout, **target.keywords)
-        done = printable(f"{report.store}: created with {layout}")
+        done = printable(f"created with {layout}")
         outcome = Outcome.of_report(report)
         done = "\n".join([done, *not_checked(report.unchecked)])
         return outcome._replace(text=lambda: done, change="created") if report.created else outcome
@@ -66,7 +66,7 @@ def adopt(
     def visit(target: Target) -> Outcome:
         report = adopt_layout(target.store, layout, version=version, **target.keywords)
         word = "adopted" if report.adopted else "already adopted"
-        text = printable(f"{report.store}: {word} as {report.summary}")
+        text = printable(f"{word} as {report.summary}")
         text = "\n".join([text, *not_checked(report.unchecked)])
         outcome = Outcome(report.store, 0, word, lambda: text, lambda: fields_of(report))
         return outcome._replace(change=word) if report.adopted else outcome

@@ -103,7 +103,7 @@ def _diff(standard: Layout | Standard, name: str, target: Target) -> Outcome:
         wording = OF_TWO_STORES
     label, store, count = target.label, target.address, len(blocking(found))
     outcome = f"{plural(count, 'difference') if count else 'no differences'} from {name}"
-    summary = printable(f"{label}: {outcome}")
+    summary = printable(outcome)
     if found and not count:
         summary += " but tolerated ones"
     if not is_url(store) and not os.path.exists(store):

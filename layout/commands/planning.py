@@ -178,4 +178,4 @@ def _repair(layout: Layout, target: Target, **keywords: Any) -> Outcome:
         return outcome
     rest = f"It is older than {layout}: `layout upgrade` brings it there."
     code = EXIT_CODES[Verdict.INCOMPATIBLE]
-    return outcome._replace(code=code, word="older", text=lambda: f"{receipt}\n{rest}")
+    return outcome._replace(code=code, word="older", text=lambda: f"{receipt.unlabelled()}\n{rest}")

@@ -33,12 +33,16 @@ class Outcome(NamedTuple):
     store: str
     code: int
     word: str  # what it is counted as
-    text: Callable[[], str]  # starts with the store's name
+    text: Callable[[], str]  # without the store's label
     fields: Callable[[], dict[str, Any]]
     differences: Sequence[Difference] = ()
     notable: bool = False  # worth printing even among many, although nothing is wrong
     drift: Report | None = None  # among many, such stores are summed up by their differences
     change: str = ""  # what a command that writes has done to the store, if anything
+    is_labelled: bool = True  # an error may begin with something else, and its text is then whole
+
+    def message(self) -> str:
+        return _message(self.store, self.text(), self.is_labelled)
 
     @classmethod
     def of_report(cls, report: Report) -> Outcome:
@@ -46,7 +50,7 @@ class Outcome(NamedTuple):
             report.store,
             EXIT_CODES[report.verdict],
             str(report.verdict),
-            report.__str__,
+            report.unlabelled,
             partial(fields_of, report),
             report.differences,
             notable=bool(report.unchecked),
@@ -63,7 +67,7 @@ class Outcome(NamedTuple):
             receipt.store,
             0,
             receipt.action,
-            receipt.__str__,
+            receipt.unlabelled,
             fields,
             notable=action != "current" or bool(receipt.unchecked),
             change="" if action == "current" or receipt.dry_run else action,
@@ -71,7 +75,12 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of_error(cls, store: str, error: LayoutError) -> Outcome:
-        message, report = str(error), error.report
+        message, report, code = str(error), error.report, exit_code(error)
+        label = printable(store if report is None else report.store)
+        if error.label is None and message.startswith(f"{label}: "):  # not made with `about`
+            error = LayoutError.about(label, message.removeprefix(f"{label}: "))
+        is_labelled = error.label == label
+        text = error.unlabelled if is_labelled else message
         if report is None:
             blank: dict[str, Any] = {
                 **dict.fromkeys(Report(Verdict.FRESH).documented()),
@@ -79,12 +88,15 @@ class Outcome(NamedTuple):
                 "unchecked": [],
             }
             fields = {**blank, "store": store, "created": False, "adopted": False, "error": message}
-            return cls(store, exit_code(error), "unavailable", lambda: message, lambda: fields)
+            return cls(
+                store, code, "unavailable", lambda: text, lambda: fields, is_labelled=is_labelled
+            )
         outcome = cls.of_report(report)
         return outcome._replace(
-            drift=outcome.drift if message == str(report) else None,
-            code=exit_code(error),
-            text=lambda: message,
+            drift=outcome.drift if text == report.unlabelled() else None,
+            code=code,
+            text=lambda: text,
+            is_labelled=is_labelled,
             fields=lambda: {**fields_of(report), "error": message},
         )
 
@@ -103,6 +115,13 @@ def fields_of(report: Report) -> dict[str, Any]:
     }
 
 
+class _Remark(NamedTuple):
+    """What is said of a store. Among many, the stores with the same remark are listed together."""
+
+    text: str
+    is_labelled: bool
+
+
 class _Entry(NamedTuple):
     """As much of an outcome as is printed."""
 
@@ -110,7 +129,8 @@ class _Entry(NamedTuple):
     word: str
     code: int
     change: str
-    lines: Sequence[str] = ()
+    lines: Sequence[str] = ()  # printed at once
+    remark: _Remark | None = None
     drift: Report | None = None
 
 
@@ -136,7 +156,7 @@ def for_each(
     else:
         run = nullcontext(_in_turn(stores, attempt, progress, printer))
     tally: Counter[tuple[str, int]] = Counter()
-    groups: dict[str, list[str]] = {}
+    groups: dict[_Remark, list[str]] = {}
     drifted: list[Report] = []
     changes: list[str] = []  # that are not known to have been reported
     with run as entries:
@@ -154,12 +174,11 @@ def for_each(
                             changes.clear()
                     elif entry.drift:
                         drifted.append(entry.drift)
-                    elif entry.lines:
-                        rest = entry.lines[0].removeprefix(printable(entry.store))
-                        groups.setdefault(rest, []).append(entry.store)
+                    elif entry.remark:
+                        groups.setdefault(entry.remark, []).append(entry.store)
         finally:  # even an interrupted run says what it has done
-            for rest, members in groups.items():
-                printer.say(_grouped(rest, members) + "\n")
+            for remark, members in groups.items():
+                printer.say(_grouped(remark, members) + "\n")
             for paragraph in summed_up(drifted):
                 printer.say(paragraph + "\n")
             if printer.failure and changes:
@@ -193,7 +212,7 @@ def _attempt(visit: Callable[[Target], Outcome], style: str, many: bool, store: 
     except InvalidLayoutError as error:
         if not (many and isinstance(error, WrongStoreError)):
             raise
-        named = InvalidLayoutError(f"{printable(store.label)}: {error}")
+        named = InvalidLayoutError.about(printable(store.label), str(error))
         outcome = Outcome.of_error(store.label, named)._replace(word="not checked")
     except LayoutError as error:
         return _failed(style, many, store, error)
@@ -209,28 +228,34 @@ def _failed(style: str, many: bool, store: Target, error: LayoutError) -> _Entry
 
 def _entry(outcome: Outcome, style: str, many: bool) -> _Entry:
     counted = outcome.store, outcome.word, outcome.code, outcome.change
-    if style == "text" and many and (outcome.drift or not (outcome.code or outcome.notable)):
+    if style != "text" or not many:
+        return _Entry(*counted, lines=list(_lines(outcome, style)))
+    if outcome.drift:
         return _Entry(*counted, drift=outcome.drift)
-    return _Entry(*counted, list(_lines(outcome, style)))
+    if outcome.code or outcome.notable:
+        return _Entry(*counted, remark=_Remark(outcome.text(), outcome.is_labelled))
+    return _Entry(*counted)
 
 
-def _grouped(rest: str, stores: list[str]) -> str:
-    if len(stores) == 1 or not rest.startswith(": "):
-        return "\n".join(
-            printable(store) + rest if rest.startswith(": ") else rest for store in stores
-        )
+def _message(store: str, text: str, is_labelled: bool) -> str:
+    return f"{printable(store)}: {text}" if is_labelled else text
+
+
+def _grouped(remark: _Remark, stores: list[str]) -> str:
+    if len(stores) == 1 or not remark.is_labelled:
+        return "\n".join(_message(store, remark.text, remark.is_labelled) for store in stores)
     listed = [f"    {printable(store)}" for store in stores[:_MOST_LISTED]]
     if more := stores[_MOST_LISTED:]:
         listed.append(f"    and {len(more):,} more, which --format json lists")
-    headline, _, body = rest.partition("\n")
-    return "\n".join([f"{plural(len(stores), 'store')}{headline}", *listed, body]).rstrip()
+    headline, _, body = remark.text.partition("\n")
+    return "\n".join([f"{plural(len(stores), 'store')}: {headline}", *listed, body]).rstrip()
 
 
 def _lines(outcome: Outcome, style: str) -> Iterator[str]:
     if style == "json":
         yield json.dumps(outcome.fields())
     elif style == "text":
-        yield outcome.text()
+        yield outcome.message()
     else:
         for difference in outcome.differences:
             level = "notice" if difference.tolerated else "error"
@@ -239,7 +264,7 @@ def _lines(outcome: Outcome, style: str) -> Iterator[str]:
                 level, f"{outcome.store}: {outcome.word}", message, difference.location
             )
         if outcome.code:
-            yield annotation("error", f"{outcome.store}: {outcome.word}", outcome.text())
+            yield annotation("error", f"{outcome.store}: {outcome.word}", outcome.message())
 
 
 def annotation(level: str, title: str, message: str, location: str | None = None) -> str:

@@ -18,6 +18,8 @@ class LayoutError(Exception):
         self.report = report
         self.location: str | None = None  # of the statement or the step that is to blame
         self.problem = message  # without the location
+        self.label: str | None = None  # of the store, as the message begins with it
+        self.unlabelled = message
 
     @classmethod
     def at(cls, location: str, problem: str) -> Self:
@@ -25,6 +27,25 @@ class LayoutError(Exception):
         error = cls(f"{location}: {problem}")
         error.location, error.problem = location, problem
         return error
+
+    @classmethod
+    def about(cls, label: str, unlabelled: str, report: Report | None = None) -> Self:
+        """The error of one store."""
+        error = cls(f"{label}: {unlabelled}", report)
+        error.label, error.unlabelled = label, unlabelled
+        return error
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        """The error that says what a report says."""
+        return cls.about(printable(report.store), report.unlabelled(), report)
+
+    @classmethod
+    def repeating(cls, error: LayoutError, ending: str = "") -> Self:
+        """The error that says what another says, of the same store, and then the ending."""
+        if error.label is None:
+            return cls(f"{error}{ending}")
+        return cls.about(error.label, error.unlabelled + ending)
 
 
 class InvalidLayoutError(LayoutError):
@@ -93,4 +114,4 @@ class UnfitStoreError(Exception):
 
 
 def unavailable(label: str, problem: str) -> StoreUnavailableError:
-    return StoreUnavailableError(printable(f"{label}: unavailable: {problem}"))
+    return StoreUnavailableError.about(printable(label), printable(f"unavailable: {problem}"))

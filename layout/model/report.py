@@ -97,11 +97,15 @@ class Report(NamedTuple):
         refusal: type[LayoutError] = IncompatibleStoreError
         if self.verdict is Verdict.CORRUPT:
             refusal = LayoutDriftError if self.reason == "drift" else CorruptStoreError
-        raise refusal(str(self), self)
+        raise refusal.of(self)
 
     def __str__(self) -> str:
+        return f"{printable(self.store)}: {self.unlabelled()}"
+
+    def unlabelled(self) -> str:
+        """The text that follows the store's label."""
         paragraphs = (
-            printable(f"{self.store}: {self.verdict}: {self.summary}"),
+            printable(f"{self.verdict}: {self.summary}"),
             describe(self.differences),
             "\n".join(not_checked(self.unchecked)),
             printable(self.advice, keep="\n"),
