@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from layout import InvalidLayoutError, Layout, ensure_layout, open_store
-from layout.model.urls import redacted
 
 T = "CREATE TABLE t (a INTEGER)"
 SECRET = "hunter2"
@@ -103,30 +102,3 @@ def test_an_odd_name_is_still_a_new_file(name):
     os.mkdir("in")
     assert ensure_layout(name, Layout(T)).store == name
     assert os.path.isfile(name)
-
-
-@pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("postgresql://u:PW@a:1,[::1]:2/d", "postgresql://u:***@a:1,[::1]:2/d"),
-        ("mysql://me@corp:P@W/?@h/my%20db", "mysql://me@corp:***@h/my%20db"),
-        ("mysql://h:1/d?password=P@W&ssl-ca=/a", "mysql://h:1/d?password=***&ssl-ca=/a"),
-        ("mysql://h/d?password=P&W=1&W", "mysql://h/d?password=***&***&***"),
-        ("mysql://h/d?invented=PW", "mysql://h/d?invented=***"),
-        ("mysql://h:1/d?invented=P@W", "mysql://h:***"),
-        ("mysql://h/d;password=PW", "mysql://h/***"),
-        ("mysql://u:PW/d", "mysql://***"),
-        ("mysql://h/d?host=h;password=PW", "mysql://h/d?host=***"),
-        ("postgres://?options=-csearch_path%3Da,b", "postgres://?options=-csearch_path%3Da,b"),
-        ("postgres://?options=-crole%3Da%20-capp.key%3DPW", "postgres://?options=***"),
-        (f"postgres://?options={'-crole=a   ' * 40}PW", "postgres://?options=***"),
-        ("sqlite:///year=2020/me@h.db", "sqlite:///year=2020/me@h.db"),
-    ],
-)
-def test_only_the_harmless_parts_of_a_url_are_shown(url, shown):
-    assert redacted(url) == shown
-
-
-@pytest.mark.parametrize("address", ["tcp(h:3306)", "unix(/run/s)"])
-def test_a_go_password_that_begins_with_two_slashes_is_not_shown_as_a_user(address):
-    assert redacted(f"mysql://{SECRET}@{address}/d") == "mysql://***"

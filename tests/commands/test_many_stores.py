@@ -29,6 +29,18 @@ def test_only_problems_are_printed_grouped_and_counted(cli, snapshot):
     assert (result.exit_code, result.stdout) == (1, snapshot)
 
 
+def test_stores_that_fail_alike_are_listed_under_one_message(cli, tmp_path):
+    for name in "a.db", "b: c.db":
+        shutil.copy("fleet/good.db", name)
+    assert cli("snapshot").exit_code == 0
+    step = {"upgrades/0002_fail.sql": "INSERT INTO nowhere VALUES (1)"}
+    write_files(tmp_path / "statements", {"layout.toml": "version = 2", **step})
+    output = cli("upgrade", "a.db", "b: c.db").stdout
+    headline, *listed = output.splitlines()[:3]
+    assert headline.startswith("2 stores: upgrade failed: "), output
+    assert listed == ["    a.db", "    b: c.db"]
+
+
 def test_json_has_a_line_for_every_store(cli):
     lines = map(json.loads, cli("check", "fleet", "--format", "json").stdout.splitlines())
     assert {os.path.basename(line["store"]): line["verdict"] for line in lines} == {
