@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +18,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from layout import Layout, LayoutError
 from layout.commands.output import INVALID, UNAVAILABLE, exit_code
 from layout.django.scratch import migrated
+from layout.django.vendors import store_of
 from layout.engines.base import Options
 from layout.engines.program import Rendering
 from layout.gate import dump
@@ -70,7 +70,7 @@ class Command(BaseCommand):  # type: ignore[misc]
         with migrated(alias) as scratch:
             built, unmanaged = dump.dump(scratch, Options()), _unmanaged(scratch)
         layout = Layout(built.statements, ignore=unmanaged, tolerate=_TOLERATED)
-        with connect(_store(connections[alias]), layout, Options()) as db:
+        with connect(store_of(connections[alias]), layout, Options()) as db:
             db.expected.note_built(layout, Rendering(built.objects, db.session.version))
             report = judge_objects(db, layout)
         found = [difference._replace(location=None) for difference in report.differences]
@@ -114,13 +114,6 @@ class Command(BaseCommand):  # type: ignore[misc]
                     f"The migrations also put rows into {', '.join(seeded)}. "
                     "A store that `layout init` makes from this layout will not have them."
                 )
-
-
-def _store(connection: Any) -> object:
-    """Django would create a SQLite file that is missing, and its `init_command` may write."""
-    name = os.fspath(connection.settings_dict["NAME"] or "")
-    is_file = connection.vendor == "sqlite" and not name.startswith(("file:", ":memory:"))
-    return name if is_file else connection
 
 
 def _unmanaged(scratch: Any) -> list[str]:
