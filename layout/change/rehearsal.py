@@ -55,7 +55,7 @@ class Rehearsal:
             report = judge(db, self._layout) if isinstance(error, _RetiredError) else None
             if report and report.reason == "retired":
                 report.require_compatible()
-            raise UpgradeError(f"{error}\n\n{_WHERE}") from error.__cause__
+            raise UpgradeError.repeating(error, f"\n\n{_WHERE}") from error.__cause__
 
     def _try(self, copy: Store) -> None:
         db, layout = self._db, self._layout
@@ -73,7 +73,7 @@ class Rehearsal:
                 or rows.has_looked
                 or db.engine.rehearsal.is_inconclusive(copy.session, cause)
             ):
-                raise InconclusiveError(str(error)) from None
+                raise InconclusiveError.repeating(error) from None
             raise
         try:
             self._compare(copy)

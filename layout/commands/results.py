@@ -77,8 +77,6 @@ class Outcome(NamedTuple):
     def of_error(cls, store: str, error: LayoutError) -> Outcome:
         message, report, code = str(error), error.report, exit_code(error)
         label = printable(store if report is None else report.store)
-        if error.label is None and message.startswith(f"{label}: "):  # not made with `about`
-            error = LayoutError.about(label, message.removeprefix(f"{label}: "))
         is_labelled = error.label == label
         text = error.unlabelled if is_labelled else message
         if report is None:

@@ -22,7 +22,7 @@ class Standard:
         if not self._objects:
             summary = "it is missing or has no objects"
             report = Report(Verdict.FRESH, store=db.label, summary=summary)
-            raise IncompatibleStoreError(str(report), report)
+            raise IncompatibleStoreError.of(report)
 
     def differences(
         self, store: object, options: Options

@@ -43,7 +43,7 @@ def dump(store: object, options: Options, layout: Layout | None = None) -> Dump:
         if not (objects := _share_of(layout, db, objects) if layout else objects):
             lack = f"has nothing for {layout}" if layout else "has no objects"
             report = Report(Verdict.FRESH, store=db.label, summary=f"it is missing or {lack}")
-            raise IncompatibleStoreError(str(report), report)
+            raise IncompatibleStoreError.of(report)
         with suppress(UnfitStoreError):  # the statements are worth having whatever the header is
             headers = list(db.headers().values())
         statements = db.dump(objects, with_rows_to_keep(objects))

@@ -254,7 +254,9 @@ class Store:
 
     def require_backups(self) -> None:
         if "backup" not in self.engine.abilities:
-            raise WrongStoreError(f"{self.label}: backup {engines.only_for('backup', self.engine)}")
+            raise WrongStoreError.about(
+                self.label, f"backup {engines.only_for('backup', self.engine)}"
+            )
 
     def back_up(self, target: str, version: int | None) -> str:
         self.require_backups()

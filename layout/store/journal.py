@@ -113,7 +113,7 @@ class Journal:
             self._commits.commit()
         except LostCommitError as error:
             if has_rows:  # a step is not run twice unasked
-                raise StoreUnavailableError(str(error)) from None
+                raise StoreUnavailableError.repeating(error) from None
             raise
 
     def _abandon(self, error: BaseException) -> None:

@@ -85,7 +85,7 @@ class Repair:
             if not (self._is_final and self._has_begun) or self._is_untouched():
                 raise
             outage = error if isinstance(error, LayoutError) else timed_diagnosis(db.session, error)
-            raise StoreUnavailableError(f"{outage}\n\n{self._partly_done}") from error
+            raise StoreUnavailableError.repeating(outage, f"\n\n{self._partly_done}") from error
         tell("%s", str(receipt).partition("\n")[0])
         return receipt
 
@@ -264,7 +264,7 @@ class Repair:
         state = _RENAMED if self._is_final and self._renames else advice.UNCHANGED
         report = self._report._replace(advice=f"{state} {way_out}", offers_repair=False)
         report.require_compatible()
-        raise _RefusedError(f"{self._db.label}: {report.advice}", report)
+        raise _RefusedError.about(self._db.label, report.advice, report)
 
     def _mend(self, backup: str | None, show: Callable[[str], object]) -> Receipt:
         db, planned = self._db, self._plan
@@ -377,8 +377,9 @@ class Repair:
                 self._object(self._plan, to_rows=True)
             copy = f" The backup is {self._copy}." if self._copy else ""
             self._refuse(f"The repair failed: {problem}{copy}")
-        message = f"{db.label}: repair failed: {problem}\n\n{self._partly_done} {left}"
-        raise UpgradeError(printable(message, keep="\n"), after) from error.__cause__
+        message = printable(f"repair failed: {problem}\n\n{self._partly_done} {left}", keep="\n")
+        label = printable(db.label, keep="\n")
+        raise UpgradeError.about(label, message, after) from error.__cause__
 
     @property
     def _partly_done(self) -> str:

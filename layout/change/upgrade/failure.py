@@ -35,8 +35,9 @@ def failure(
         state = advice.UNCHANGED
     if backup:
         state += f" The backup is {backup}."
-    message = f"{db.label}: upgrade failed: {error}\n\n{state}"
-    return UpgradeError(printable(message, keep="\n"), after)
+    message = printable(f"upgrade failed: {error}\n\n{state}", keep="\n")
+    label = printable(db.label, keep="\n")
+    return UpgradeError.about(label, message, after)
 
 
 def _how_to_resume(

@@ -98,7 +98,7 @@ def _check_against_snapshot(
             + way_back(assessment.store, assessment.layout, differences, start),
             offers_repair=assessment.store.is_changeable,
         )
-        raise LayoutDriftError(str(drift), drift)
+        raise LayoutDriftError.of(drift)
     return differences
 
 

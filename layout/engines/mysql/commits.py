@@ -42,7 +42,7 @@ class Commits:
             return self._note_commit()
         # On Galera, it is enough that another node tried to create the lease just then.
         self.is_void = True
-        raise LostCommitError(str(unavailable(self._session.label, _CONFLICT)))
+        raise LostCommitError.repeating(unavailable(self._session.label, _CONFLICT))
 
     def void(self) -> None:
         """The server has rolled back rows that a step believes written."""

@@ -176,7 +176,9 @@ class MysqlSession(SessionWithVariables):
         with self.closing:
             self._open()
             if not self.database:
-                raise WrongStoreError(f"{self.label}: it names no database, as in mysql://host/app")
+                raise WrongStoreError.about(
+                    self.label, "it names no database, as in mysql://host/app"
+                )
             yield self
 
     def _open(self) -> None:

@@ -43,10 +43,11 @@ def driver_for(path: str, ours: Any, label: str, *, may_be_another: bool) -> Any
         # Nothing says whose the descriptor is, unless it is one of our own copy's.
         elif _is_among(path, _files_of(ours, held_before)):
             return ours
-    raise WrongStoreError(
-        f"{label}: this process has the file open, as far as can be told through "
+    raise WrongStoreError.about(
+        label,
+        "this process has the file open, as far as can be told through "
         f"{' or '.join(suspects)}. Opening it by its path would drop that library's locks, and "
-        "could lose its writes. Pass the connection instead, or make this call before connecting."
+        "could lose its writes. Pass the connection instead, or make this call before connecting.",
     )
 
 

@@ -41,7 +41,7 @@ class Renderings:
         except NoScratchError as error:
             if layout not in self._unfit:
                 raise
-            raise NoScratchError(f"{error}\n{self._unfit[layout]}") from None
+            raise NoScratchError.repeating(error, f"\n{self._unfit[layout]}") from None
 
     def without_running(self, layout: Layout) -> Rendering | None:
         if known := self._known.get(self._key(layout)):

@@ -43,8 +43,8 @@ def dump(session: MysqlSession, objects: Catalog, filled: Catalog) -> str:
 
 def _failure(session: MysqlSession, problems: list[str]) -> WrongStoreError:
     listed = "".join(f"\n  {problem}" for problem in problems)
-    return WrongStoreError(
-        f"{session.label}: a dump would not match the store. It cannot write:{listed}"
+    return WrongStoreError.about(
+        session.label, f"a dump would not match the store. It cannot write:{listed}"
     )
 
 

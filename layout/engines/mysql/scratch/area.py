@@ -117,7 +117,7 @@ class _Area(Dialled):
             except StoreUnavailableError as error:
                 if self.options.scratch:
                     raise
-                raise NoScratchError(f"{error}\n{_WAY_OUT}") from None
+                raise NoScratchError.repeating(error, f"\n{_WAY_OUT}") from None
             store = self._store
             if store and store.is_mariadb != self.is_mariadb:
                 raise InvalidLayoutError(
@@ -159,9 +159,10 @@ class _Shared(_Area):
         assert store is not None
         self.connection = store.connection
         if store.in_callers_transaction or store.has_uncommitted_rows():
-            raise NoScratchError(
-                f"{self.label}: these statements must be run to be compared, which would commit "
-                f"the connection's open transaction. Commit first.\n{_WAY_OUT}"
+            raise NoScratchError.about(
+                self.label,
+                "these statements must be run to be compared, which would commit "
+                f"the connection's open transaction. Commit first.\n{_WAY_OUT}",
             )
         self.run(COMMIT)  # whatever is open is ours, and has only read
         self._settle()
@@ -215,7 +216,7 @@ def _occupy(session: MysqlSession, store: MysqlSession | None) -> None:
 
 def _require_empty(session: MysqlSession) -> None:
     if session.run("SHOW TABLES") or inspect.read(session):
-        raise NoScratchError(f"{session.label}: the scratch database is not empty. {_WAY_OUT}")
+        raise NoScratchError.about(session.label, f"the scratch database is not empty. {_WAY_OUT}")
 
 
 def _vacate(session: MysqlSession, collation: str) -> None:
@@ -236,7 +237,8 @@ def _refusals(session: MysqlSession) -> Iterator[None]:
     except session.Error as error:
         if session.code_of(error) not in REFUSALS:
             raise
-        raise NoScratchError(
-            f"{session.label}: these statements must be run to be compared, and there is nowhere "
-            f"to run them: {session.driver.words_of(error)}.\n{_WAY_OUT}"
+        raise NoScratchError.about(
+            session.label,
+            "these statements must be run to be compared, and there is nowhere "
+            f"to run them: {session.driver.words_of(error)}.\n{_WAY_OUT}",
         ) from error

@@ -15,7 +15,7 @@ from layout.model.urls import with_database
 def temporary(options: Options) -> Iterator[str]:
     with scratch.area(options, None).opened() as area:
         if not area.database.startswith(scratch.PREFIX):
-            raise NoScratchError(
-                f"{area.label}: the user may not create databases named {scratch.PREFIX}*"
+            raise NoScratchError.about(
+                area.label, f"the user may not create databases named {scratch.PREFIX}*"
             )
         yield with_database(options.scratch or "", area.database)

@@ -42,9 +42,10 @@ class Original(NamedTuple):
     def require_out_of_reach(self, statement: Statement) -> None:
         """For a step's statement, from which the qualifiers that mean the store have been cut."""
         if self.is_in_reach(statement, may_create=commits(statement)):
-            raise NoScratchError(
-                f"{self.label}: the steps cannot be tried on a copy, since this could reach "
-                f"beyond it: {' '.join(statement.sql.split()):.80}"
+            raise NoScratchError.about(
+                self.label,
+                "the steps cannot be tried on a copy, since this could reach "
+                f"beyond it: {' '.join(statement.sql.split()):.80}",
             )
 
     def is_in_reach(self, statement: Statement, may_create: bool) -> bool:
@@ -85,8 +86,8 @@ class _Beside(Dialled):
 
 
 def impossible(store: MysqlSession, reason: str) -> NoScratchError:
-    return NoScratchError(
-        f"{store.label}: its objects cannot be copied to a scratch area: {reason}"
+    return NoScratchError.about(
+        store.label, f"its objects cannot be copied to a scratch area: {reason}"
     )
 
 

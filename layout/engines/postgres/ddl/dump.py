@@ -114,9 +114,10 @@ def _try_out(session: PostgresSession, text: str, objects: Catalog) -> None:
 
 
 def _cannot(session: PostgresSession, problem: str) -> WrongStoreError:
-    return WrongStoreError(
-        f"{session.label}: no dump was made, because it cannot write {problem}. "
-        "Start the layout from the output of `pg_dump --schema-only` instead."
+    return WrongStoreError.about(
+        session.label,
+        f"no dump was made, because it cannot write {problem}. "
+        "Start the layout from the output of `pg_dump --schema-only` instead.",
     )
 
 

@@ -22,7 +22,7 @@ def temporary(options: Options) -> Iterator[str]:
     url = options.scratch or ""
     with Dialled(url, options).opened() as session:
         if not may_create(session):
-            raise NoScratchError(f"{session.label}: the role may not create databases")
+            raise NoScratchError.about(session.label, "the role may not create databases")
         with created(session) as name:
             yield with_database(url, name)
 

@@ -185,10 +185,11 @@ class SideSchema(PostgresSession):
         return list(filter(is_schema, found))
 
     def _refusal(self, reason: str) -> NoScratchError:
-        return NoScratchError(
-            f"{self.label}: the statements must be run to be compared, and cannot be "
+        return NoScratchError.about(
+            self.label,
+            "the statements must be run to be compared, and cannot be "
             f"here: {reason}. Name an empty database, or a server on which one may be created, "
-            "with --scratch URL (scratch= in Python)."
+            "with --scratch URL (scratch= in Python).",
         )
 
     def _stand_in(self, written: str) -> str:

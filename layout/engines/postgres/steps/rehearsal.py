@@ -22,8 +22,8 @@ def copy(area: PostgresSession, store: PostgresSession) -> None:
             text = dump.dump(store, contents, ())
         build.run(area, script.program(Layout(text, engine="postgres"), ""))
     except InvalidLayoutError as error:
-        raise NoScratchError(
-            f"{store.label}: it cannot be copied to a scratch area: {error}"
+        raise NoScratchError.about(
+            store.label, f"it cannot be copied to a scratch area: {error}"
         ) from None
 
 

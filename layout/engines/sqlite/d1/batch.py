@@ -42,7 +42,7 @@ def commit(db: D1Session, header: Header) -> None:
             if _has_run(db, mark, failure):
                 return
             if (db.texts, _headers(db)) != before:
-                raise LostCommitError(f"{db.label}: unavailable: others kept changing it")
+                raise LostCommitError.about(db.label, "unavailable: others kept changing it")
         if not db.is_outage(failure):
             source = db.layout.source if db.layout else db.label
             raise InvalidLayoutError(f"{source}: D1 refused it, and nothing was changed: {failure}")

@@ -27,7 +27,7 @@ def build(db: D1Session, program: SqliteProgram) -> None:
             if not patience.wait():
                 raise UnfitStoreError("unfinished", f'its state is "{INITIALISING}"')
             db.refresh()
-        raise LostCommitError(f"{db.label}: others kept initialising it")
+        raise LostCommitError.about(db.label, "others kept initialising it")
     db.pending = statements(program, names_among(db.rows))
 
 
