@@ -186,10 +186,23 @@ SWAP = """-- allow_loss: scores.points
 ALTER TABLE scores ADD COLUMN new INTEGER NOT NULL DEFAULT 0; UPDATE scores SET new = points * 100;
 ALTER TABLE scores DROP COLUMN points; ALTER TABLE scores RENAME COLUMN new TO points;
 ALTER TABLE scores ALTER COLUMN points DROP DEFAULT;"""
+COPY = """
+CREATE TABLE new (id INTEGER NOT NULL, points INTEGER NOT NULL);
+INSERT INTO new SELECT id, points * 100 FROM scores;
+DROP TABLE scores; ALTER TABLE new RENAME TO scores; ALTER TABLE scores ADD PRIMARY KEY (id);"""
 
 
-@pytest.mark.parametrize("step", [SWAP, "-- allow_loss: scores\nDELETE FROM scores WHERE id = 1;"])
-def test_nor_is_a_conversion_by_way_of_a_new_column_or_a_delete(old, step):
+@pytest.mark.parametrize(
+    "step",
+    [
+        SWAP,
+        f"-- allow_loss: scores.points{COPY}",
+        f"-- allow_loss: scores{COPY}",
+        f"-- verify: rows{COPY}",
+        "-- allow_loss: scores\nDELETE FROM scores WHERE id = 1;",
+    ],
+)
+def test_nor_is_a_delete_or_a_conversion_by_way_of_a_copy(old, step):
     stopped(old, with_steps(NONE + step + CLASH))
     repair_layout(old.url, V1, version=1)
     refused(old, with_steps(NONE + step), "a repair puts no values back")

@@ -169,9 +169,10 @@ class Record(Observer):
         attempt, (harm, table, columns, *_) = self.attempt, threat
         if harm is Harm.CONVERT:
             return []
-        if not columns:
-            return [""] if attempt.is_declared(table) else []
-        is_proved = harm is not Harm.UPDATE or attempt.step.directives.proves_overwrites
+        if not columns and attempt.is_declared(table):
+            return [""]
+        columns = columns or table.stored  # its rows may come back with other values
+        is_proved = harm is Harm.DROP_COLUMNS or attempt.step.directives.proves_overwrites
         proved = attempt.owed(table, columns) if is_proved else {}
         return [column for column in columns if column not in proved]
 

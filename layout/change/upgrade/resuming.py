@@ -87,7 +87,9 @@ def _may_repeat(statement: Statement, change: Lasting) -> bool:
         is_alike = statement.verb == verb and not statement.words.isdisjoint({"DROP", "USING"})
     else:
         is_alike = statement.verb not in DEFINES
-    names = {fold(change.table.rpartition(".")[2]), fold(change.column)} - {""}
+    names = {fold(change.table.rpartition(".")[2])}
+    if change.column and verb not in ("DROP", "DELETE", "TRUNCATE"):
+        names.add(fold(change.column))
     return is_alike and names <= {fold(token.key) for token in statement.tokens}
 
 

@@ -5,6 +5,7 @@ from layout.engines.base import Fault, Session
 
 ROW_CHANGED = 1020  # under MariaDB's innodb_snapshot_isolation
 NO_SUCH_DATABASE = 1049
+NO_TABLE_TO_DROP = 1051
 NO_SUCH_COLUMN = 1054
 DUPLICATE_ROW = 1062
 EMPTY_QUERY = 1065

@@ -23,8 +23,6 @@ from layout.model.errors import InvalidLayoutError
 from layout.model.header import TABLE
 from layout.sql.statement import Statement
 
-_MAY_TAKE_BACK = ("DROP TABLE IF EXISTS _layout_absent", f"DELETE FROM {TABLE} WHERE FALSE")
-
 
 def build(session: MysqlSession, program: MysqlProgram) -> Rendering:
     building = _Build(session, program)
@@ -106,8 +104,10 @@ class _Build:
         if not (isinstance(error, InvalidLayoutError) or errors.is_denial(self._session, error)):
             return True
         session, made = self._session, self.made()
-        for probe in _MAY_TAKE_BACK:
-            session.run(probe)  # without these privileges, a later attempt can only go on
+        # Without the privileges for these two, a later attempt can only go on.
+        session.run(f"DELETE FROM {TABLE} WHERE FALSE")
+        with session.unless([errors.NO_TABLE_TO_DROP]):
+            session.run("DROP TABLE _layout_absent")
         tables = (quote(item.name) for item in made if item.type == "table")
         # Since an interruption, anyone could have written to them.
         if self._is_resumed and any(session.run(f"SELECT 1 FROM {t} LIMIT 1") for t in tables):
