@@ -28,9 +28,8 @@ class Attempt:
         self.origins, self.fillings = Origins(), Fillings()
         self.suspected: Sequence[Threat] = ()  # what an earlier try at this transaction has shown
         self.heirs: list[Heir] = []  # of what the next statement drops
-        self.vouched: Mapping[
-            str, Collection[str]
-        ] = {}  # columns that a rebuild copied as they are
+        # Of each new table, the columns that a rebuild has copied as they are.
+        self.vouched: Mapping[str, Collection[str]] = {}
         self._next: tuple[Statement, Impact] | None = None
         self._loop: dict[Statement, Impact] = {}  # the writes since anything else has happened
         # What the step tells of itself

@@ -29,6 +29,10 @@ class Head(NamedTuple):
     definer: tuple[int, int] | None = None  # the span of MySQL's DEFINER = …
 
     @property
+    def is_temporary(self) -> bool:
+        return "TEMP" in self.words or "TEMPORARY" in self.words
+
+    @property
     def key(self) -> str:
         return self.name.key
 

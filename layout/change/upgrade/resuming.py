@@ -53,7 +53,7 @@ def _require_resumable(step: Loaded, progress: Progress, edits: Edits) -> None:
 def _require_no_temporaries(statements: Sequence[Statement], committed: int) -> None:
     """They went with their session, and a table of the same name could take their writes."""
     made = (each for each in statements[:committed] if each.verb == "CREATE")
-    for name in {s.head.key for s in made if not {"TEMP", "TEMPORARY"}.isdisjoint(s.head.words)}:
+    for name in {s.head.key for s in made if s.head.is_temporary}:
         users = [s for s in statements if any(token.key == name for token in s.tokens)]
         done = [each for each in users if each in statements[:committed]]
         following = users[len(done) :]

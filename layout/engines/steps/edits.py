@@ -78,8 +78,7 @@ class Edits(ABC):
 
     def defines(self, statement: Statement) -> bool:
         """Whether a Python step that starts again must pass over it, once it has committed."""
-        is_temporary = not {"TEMP", "TEMPORARY"}.isdisjoint(statement.head.words)
-        return statement.verb in DEFINES and not is_temporary
+        return statement.verb in DEFINES and not statement.head.is_temporary
 
     def is_setting(self, statement: Statement) -> bool:
         """Whether a step that resumes must run it again, since no commit keeps what it does."""

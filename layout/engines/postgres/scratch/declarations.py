@@ -78,7 +78,7 @@ def _created(head: Head, tokens: Tokens, first: str) -> Iterator[Declaration]:
         schema = tokens[table].key if at(tokens, table + 1).word == "." else first
     elif kind == "operator":
         name = name or head.name.text
-    elif kind not in _IN_A_SCHEMA or {"TEMP", "TEMPORARY"} & {*head.words}:
+    elif kind not in _IN_A_SCHEMA or head.is_temporary:
         return
     if schema in (DATABASE, NEVER_COMPARED) or not schema.startswith("pg_"):
         yield Declaration(kind, schema, name, condition)

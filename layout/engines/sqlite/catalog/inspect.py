@@ -131,6 +131,14 @@ def rowid_name(db: SqliteSession, table: str) -> str | None:
     return None
 
 
+def table_named(db: SqliteSession, name: str) -> tuple[str, str] | None:
+    """Its name as the store spells it, and its CREATE statement. None if there is no such table."""
+    query = "SELECT +name, +sql FROM main.sqlite_master WHERE type = 'table' AND name = ?"
+    for spelled, sql in db.run(f"{query} COLLATE NOCASE", (name,)):
+        return spelled, sql
+    return None
+
+
 def rowid_alias(db: SqliteSession, table: str) -> str:
     """The key of the column that is the table's rowid, if one is."""
     key = [fold(row[1]) for row in db.run(f"PRAGMA main.table_info({quote(table)})") if row[5]]

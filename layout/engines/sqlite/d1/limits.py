@@ -60,7 +60,7 @@ def _denied(statement: Statement, shadows: set[str]) -> Iterator[str]:
         yield f"a statement of more than {_STATEMENT_BYTES:,} bytes, and this one has {size:,}"
     if head.verb in ("SAVEPOINT", "RELEASE", "ROLLBACK"):
         yield "savepoints"
-    if head.verb == "CREATE" and (head.schema == "temp" or {"TEMP", "TEMPORARY"} & {*head.words}):
+    if head.verb == "CREATE" and (head.schema == "temp" or head.is_temporary):
         yield "TEMP objects"
     is_renaming = head.verb == "ALTER" and [t.word for t in tokens[-3:-1]] == ["RENAME", "TO"]
     if (tokens[-1].key if is_renaming else head.key).startswith("_cf_"):

@@ -109,8 +109,7 @@ class Edits(edits.Edits):
             del own[innermost + (verb == "ROLLBACK") :]
 
     def primary_key(self, table: str) -> list[tuple[str, str]] | None:
-        query = "SELECT 1 FROM main.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
-        if not self._db.run(query, (table,)):
+        if not inspect.table_named(self._db, table):
             return None
         if rowid := inspect.rowid_name(self._db, table):
             return [(rowid, "")]

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from layout.engines.sqlite import errors
-from layout.engines.sqlite.catalog.inspect import rowid_alias, rowid_name
+from layout.engines.sqlite.catalog.inspect import rowid_alias, rowid_name, table_named
 from layout.engines.sqlite.catalog.virtual import FULL_TEXT, VirtualTable
 from layout.engines.sqlite.session import SqliteSession
 from layout.engines.sqlite.steps.counters import counter_of, raise_counter
@@ -36,11 +36,8 @@ class Rebuild:
         self._definition = statements[0][head.name.end :]
         if skim.lexemes(self._definition)[:1] != ["("]:
             raise UpgradeError("rebuild takes a CREATE TABLE that lists its columns")
-        query = (
-            "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
-        )
-        found = db.run(query, (head.name.value,))
-        if not found or VirtualTable.read(found[0][0]):
+        found = table_named(db, head.name.value)
+        if not found or VirtualTable.read(found[1]):
             raise UpgradeError(f"rebuild: the store has no ordinary table {head.name.value}")
         self._db, self._table, self._columns = db, head.name.value, columns
         self._attaching = ""  # the index or the trigger that is being made again

@@ -30,9 +30,6 @@ from layout.sql.statement import Statement
 from layout.sql.tokens import STRING, Tokens, at
 from layout.sql.writes import DELETE, INSERT, Write
 
-_TABLE = (
-    "SELECT +name, +sql FROM main.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
-)
 _TEMPORARY = "SELECT 1 FROM temp.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
 _VIRTUAL = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
 _SETTING = "setting"
@@ -81,7 +78,7 @@ class Tables(tables.Tables):
         return None
 
     def _columns(self, key: str) -> list[Row]:
-        is_table = self._db.run(_TABLE, (key,))
+        is_table = inspect.table_named(self._db, key)
         return self._db.run(f"PRAGMA main.table_xinfo({quote(key)})") if is_table else []
 
     def _keeps(self, name: str, key: str) -> bool:
@@ -138,7 +135,7 @@ class Tables(tables.Tables):
     def _is_elsewhere(self, statement: Statement) -> bool:
         head = statement.head
         if head.schema or statement.verb == "CREATE":
-            return head.schema not in ("", "main") or bool({"TEMP", "TEMPORARY"} & {*head.words})
+            return head.schema not in ("", "main") or head.is_temporary
         return bool(self._db.run(_TEMPORARY, (head.key,)))
 
     def reshaped(self, statement: Statement, rows: int) -> Reshape:
@@ -176,7 +173,7 @@ class Tables(tables.Tables):
         db, key = self._db, safeguard.table
         if safeguard.kind == _SETTING:
             is_there = key in self._virtual and safeguard in self._safeguards_of(key)
-            return 1 if is_there or not db.run(_TABLE, (key,)) else None
+            return 1 if is_there or not inspect.table_named(db, key) else None
         level = counters.counter_of(db, key)
         if level is None and safeguard.level and inspect.rowid_alias(db, key):
             return db.value(f"SELECT max({quote(safeguard.part)}) FROM main.{quote(key)}") or None
