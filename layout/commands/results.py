@@ -21,7 +21,7 @@ from layout.model.errors import (
     WrongStoreError,
 )
 from layout.model.report import Difference, Report, Verdict
-from layout.model.text import plural, printable
+from layout.model.text import file_and_line, plural, printable
 
 if TYPE_CHECKING:
     from layout.change.upgrade import Receipt
@@ -269,12 +269,11 @@ def annotation(level: str, title: str, message: str, location: str | None = None
     """A GitHub Actions workflow command."""
     properties = {"title": title}
     if location and not location.startswith("<"):
-        file, _, line = location.rpartition(":")
-        properties = {
-            "file": os.path.relpath(file).replace(os.sep, "/"),
-            "line": line,
-            **properties,
-        }
+        file, line = file_and_line(location)
+        place = {"file": os.path.relpath(file).replace(os.sep, "/")}
+        if line is not None:
+            place["line"] = str(line)
+        properties = {**place, **properties}
     listed = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())
     return f"::{level} {listed}::{_escaped(message)}"
 

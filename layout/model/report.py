@@ -11,7 +11,6 @@ from layout.model.errors import (
     LayoutError,
 )
 from layout.model.header import Header
-from layout.model.lines import changed_lines
 from layout.model.text import printable
 
 _HAVE_BODIES = ("function", "procedure", "trigger", "view", "rule", "event")
@@ -136,6 +135,8 @@ def describe(
 
 
 def _sides(difference: Difference, wording: Wording) -> Iterator[str]:
+    from layout.model.lines import changed_lines  # the usual open describes nothing
+
     if not difference.detail:
         return
     expected, actual = difference.expected, difference.actual

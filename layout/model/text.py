@@ -17,6 +17,12 @@ def printable(text: str, keep: str = "") -> str:
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
+def file_and_line(location: str) -> tuple[str, int | None]:
+    """The parts of a location, which users know as one text: "file:line", or a name alone."""
+    file, _, line = location.rpartition(":")
+    return (file, int(line)) if file and line.isdecimal() else (location, None)
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

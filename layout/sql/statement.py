@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from layout.model.errors import InvalidLayoutError, LayoutError
+from layout.model.text import file_and_line
 from layout.sql.dialects import SQLITE, Dialect
 from layout.sql.head import head_of, sqlite_head
 from layout.sql.tokens import Token
@@ -72,7 +73,7 @@ class Statement:
 def line_blamed(error: LayoutError, source: str, text: str) -> str | None:
     """The line of a script on which the statement that failed begins. None if it is no
     statement of that script."""
-    file, _, number = (error.location or "").rpartition(":")
-    if file != source or not number.isdigit():
+    file, line = file_and_line(error.location or "")
+    if file != source or line is None:
         return None
-    return text.split("\n")[int(number) - 1]
+    return text.split("\n")[line - 1]

@@ -20,12 +20,11 @@ from layout import (
     upgrade_layout,
     write_transaction,
 )
-from layout.engines.base import Options
-from layout.store import connect
 from tests.contract.abilities import only_where
 from tests.contract.refusals import fenced
 from tests.contract.scores import ADD_STARS, SCORES, STARRED, UNTOUCHED, V1, points, with_steps
 from tests.contract.test_write_transactions import MARKED
+from tests.support.inside import set_clock, under_the_write_lock
 
 HOUR = 3600
 DRIFT = "CREATE INDEX by_points ON scores (points)"
@@ -47,7 +46,7 @@ def writer(old, connection):
 @pytest.fixture
 def clock(monkeypatch):
     now = [0]
-    monkeypatch.setattr("layout.store.fence.monotonic", lambda: now[0])
+    set_clock(monkeypatch, lambda: now[0])
     return now
 
 
@@ -188,8 +187,7 @@ def test_the_objects_are_looked_at_while_someone_has_the_write_lock(old, writer)
         old.run(DRIFT)
         fenced(old, writer, V1, LayoutDriftError, recheck=HOUR)
 
-    with connect(old.url, V1, Options()) as db:
-        db.exclusively(in_mid_repair)
+    under_the_write_lock(old.url, V1, in_mid_repair)
 
 
 def test_it_holds_through_a_framework_and_inside_its_transaction(old):

@@ -3,10 +3,10 @@
 import pytest
 
 from layout import Layout, UpgradeError, ensure_layout, upgrade_layout
-from layout.change import rehearsal
 from tests.contract.abilities import only_where
 from tests.contract.refusals import refused
 from tests.contract.scores import ADD_STARS, ADD_TAGS, BUMP, SCORES, STARRED, bump, with_steps
+from tests.support.inside import before_the_next_rehearsal
 
 pytestmark = only_where(transactional_ddl=False)
 
@@ -82,14 +82,8 @@ def test_a_trigger_that_a_step_would_break_is_found_on_the_copy(site):
 
 
 def test_an_upgrader_that_is_overtaken_before_the_copy_is_not_refused(old, monkeypatch):
-    layout, area = with_steps(ADD_STARS, statements=STARRED), rehearsal.Store
-
-    def overtaken(session):
-        monkeypatch.setattr(rehearsal, "Store", area)
-        upgrade_layout(old.url, layout)
-        return area(session)
-
-    monkeypatch.setattr(rehearsal, "Store", overtaken)
+    layout = with_steps(ADD_STARS, statements=STARRED)
+    before_the_next_rehearsal(monkeypatch, lambda: upgrade_layout(old.url, layout))
     assert upgrade_layout(old.url, layout).action == "current"
 
 

@@ -19,6 +19,7 @@ from layout import (
     upgrade_layout,
 )
 from tests.contract.abilities import only_where
+from tests.support.inside import forbid_reading_statements
 from tests.support.stores import files_in, write_files
 
 pytestmark = only_where(is_server=True)
@@ -158,7 +159,7 @@ def test_a_store_that_was_accepted_is_compared_again_once_it_changes(site, snaps
 def test_a_store_without_a_header_is_accepted_without_reading_the_statements(
     site, snapshot, monkeypatch
 ):
-    monkeypatch.delattr("layout.sql.reader.read")
+    forbid_reading_statements(monkeypatch)
     assert require_layout(site.url, Layout.load("statements")).verdict == "compatible"
 
 
@@ -170,7 +171,7 @@ def test_an_edited_comment_costs_a_reading_only_until_the_next_snapshot(
     assert snapshot("--check").exit_code == 0
     assert snapshot().output.endswith(f"\nwrote {DIGESTED}\n")
     assert "wrote" not in snapshot().output
-    monkeypatch.delattr("layout.sql.reader.read")
+    forbid_reading_statements(monkeypatch)
     assert diff_layout(site.url, Layout.load("statements")) == []
 
 
@@ -187,6 +188,6 @@ def test_drift_is_located_without_reading_the_statements_again(site, tmp_path, m
     ensure_layout(site.url, Layout.load(write_files(tmp_path / "built", scripts)))
     site.run(STEP, "DROP INDEX by_b" + " ON t" * (site.engine == "mysql"))
     moved = Layout.load(write_files(tmp_path / "moved", scripts))
-    monkeypatch.delattr("layout.sql.reader.read")
+    forbid_reading_statements(monkeypatch)
     found = {each.name: each.location for each in check_layout(site.url, moved).differences}
     assert found == {"t": f"{tmp_path}/moved/a.sql:1", "by_b": f"{tmp_path}/moved/b.sql:3"}

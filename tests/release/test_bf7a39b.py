@@ -26,6 +26,7 @@ from tests.release.depot import (
     target_of,
 )
 from tests.release.shop import ENGINES, header_rows
+from tests.support.inside import forbid_reading_statements
 
 SERVERS = ["postgres", "mysql", "mariadb"]
 RESUMABLE = [
@@ -101,7 +102,7 @@ def test_frozen_renderings_serve_a_role_without_a_scratch_area(site, flavour, re
 @pytest.mark.parametrize("flavour", SERVERS)
 def test_the_digested_file_spares_reading_the_statements(site, flavour, reader, monkeypatch):
     site.run("DROP TABLE _layout_header")
-    monkeypatch.delattr("layout.sql.reader.read")
+    forbid_reading_statements(monkeypatch)
     assert require_layout(reader, depot(flavour, 2)).verdict == "compatible"
 
 

@@ -1,0 +1,30 @@
+"""What the tests of public behaviour cannot arrange from outside: a moment, a clock or a count."""
+
+from layout.change import rehearsal
+from layout.engines.base import Options
+from layout.store import connect
+
+
+def forbid_reading_statements(monkeypatch):
+    monkeypatch.delattr("layout.sql.reader.read")
+
+
+def set_clock(monkeypatch, clock):
+    """The one by which `recheck` counts."""
+    monkeypatch.setattr("layout.store.fence.monotonic", clock)
+
+
+def under_the_write_lock(url, layout, work):
+    with connect(url, layout, Options()) as db:
+        db.exclusively(work)
+
+
+def before_the_next_rehearsal(monkeypatch, work):
+    area = rehearsal.Store
+
+    def delayed(session):
+        monkeypatch.setattr(rehearsal, "Store", area)
+        work()
+        return area(session)
+
+    monkeypatch.setattr(rehearsal, "Store", delayed)
