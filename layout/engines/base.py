@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from layout.drivers.connection import Connection, Parameters, Row
 from layout.model.header import TABLE
+from layout.model.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from layout.engines import Engine

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from layout.engines.base import Inventory
 from layout.gate import advice
-from layout.model.errors import InvalidLayoutError, NoScratchError, UnfitStoreError, WrongStoreError
+from layout.model.errors import (
+    InvalidLayoutError,
+    NoScratchError,
+    QueryError,
+    UnfitStoreError,
+    WrongStoreError,
+)
 from layout.model.header import READY, UPGRADING, Header
 from layout.model.ownership import Claim
 from layout.model.report import Difference, Report, Verdict, blocking
 from layout.model.text import plural
+from layout.model.tuples import NamedTuple
 from layout.model.urls import redacted
 from layout.source import Layout
 from layout.source.manifest import EXTRAS
 from layout.store import Store
-from layout.store.marker import Marker, QueryError
-from layout.store.marker import read as read_marker
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
+    from layout.store.marker import Marker
 
 _CORRUPT = {"drift", "bad-header", "damaged", "not-a-database"}
 
@@ -152,7 +158,9 @@ def _marker(store: Store, layout: Layout) -> Marker | None:
         return None
     if not store.is_sealed(layout):
         store.expected.statements.summary(layout)  # it refuses a query that does more than read
-    return read_marker(store.session, layout.version_query)
+    from layout.store import marker  # few layouts have a query
+
+    return marker.read(store.session, layout.version_query)
 
 
 def _foreign_mark(store: Store, layout: Layout) -> str | None:
@@ -265,7 +273,8 @@ class Assessment:
             return self._unfinished(header)
         marker = self.survey.marker
         if marker and not marker.agrees(version, header.record_format):
-            summary = f"its header says {Marker(version, header.record_format)}"
+            said = marker._replace(version=version, record_format=header.record_format)
+            summary = f"its header says {said}"
             return self._refuse("bad-header", f"{summary}; version_query says {marker}")
         if version > layout.version:
             return self._newer(header)
@@ -334,8 +343,8 @@ class Assessment:
             layout, found
         )
         if survey.retired or has_run or (inventory and self._owns_any(inventory)):
-            marker = survey.marker or Marker(layout.version, None)
-            return self._mismatch(*marker) or self._unversioned(inventory)
+            version, record_format = survey.marker or (layout.version, None)
+            return self._mismatch(version, record_format) or self._unversioned(inventory)
         mark = survey.foreign_mark
         if (
             inventory

@@ -113,5 +113,9 @@ class UnfitStoreError(Exception):
         self.reason = reason
 
 
+class QueryError(Exception):
+    """`version_query` failed. That is the layout's fault, unless the store differs from it."""
+
+
 def unavailable(label: str, problem: str) -> StoreUnavailableError:
     return StoreUnavailableError.about(printable(label), printable(f"unavailable: {problem}"))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from layout.model.header import Header, names_in
 from layout.model.text import fold
+from layout.model.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog, Object

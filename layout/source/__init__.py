@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, Unpack
 
 from layout.model.errors import InvalidLayoutError
 from layout.model.header import digest
-from layout.source import files, frozen, manifest
+from layout.source import files, manifest
 from layout.source.files import Script
 
 if TYPE_CHECKING:
@@ -96,6 +96,8 @@ class Layout:
                     f"{place}: the folder has no *.sql files. List any others under `files`."
                 )
         else:
+            from layout.source import frozen  # a folder loads without it
+
             scripts = files.read_scripts([place])
             written = frozen.manifest_of(scripts[0])
         if place.is_dir() or not written:  # a snapshot holds only statements that run
@@ -165,6 +167,8 @@ class Layout:
         """This layout's snapshots, oldest first."""
         folder = snapshots or self.snapshots
         found = {}
+        from layout.source import frozen  # the usual open looks at no snapshot
+
         for version, file in (frozen.versions(folder, self.name) if folder else {}).items():
             if version == leaving_out:
                 continue

@@ -6,9 +6,10 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import IO, TYPE_CHECKING, Any, Literal, Protocol
 
 from layout.model.errors import InvalidLayoutError
+from layout.model.tuples import NamedTuple
 
 MAX_BYTES = 32 * 1024 * 1024
 MAX_OBJECTS = 20_000

@@ -20,7 +20,6 @@ from layout.model.errors import (
 from layout.model.header import Header, names_in
 from layout.model.ownership import Claim
 from layout.source import Layout
-from layout.store import marker
 from layout.store.errors import diagnosed
 from layout.store.reading import Reader, Reading
 
@@ -216,6 +215,8 @@ class Store:
         return layout.written_for(self.engine.name, self.session.version).digest
 
     def holds(self, name: str) -> bool:
+        from layout.store import marker  # few layouts have retired a name
+
         return marker.holds(self.session, name)
 
     def unchecked(self, layout: Layout) -> tuple[str, ...]:

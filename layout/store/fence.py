@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from layout import drivers, engines
 from layout.engines.base import Fault, Transaction
-from layout.model.errors import InvalidLayoutError, UnfitStoreError, unavailable
+from layout.model.errors import InvalidLayoutError, QueryError, UnfitStoreError, unavailable
 from layout.model.header import Header
 from layout.model.memo import remember
 from layout.model.urls import is_url
@@ -135,7 +135,7 @@ class Fence(Generic[Connection]):
         session = self._transaction.session
         try:
             found = marker.read(session, self._layout.version_query or "")
-        except (marker.QueryError, UnfitStoreError, UnicodeError, session.Error):
+        except (QueryError, UnfitStoreError, UnicodeError, session.Error):
             return True
         return found is not None and not found.agrees(header.layout_version, header.record_format)
 

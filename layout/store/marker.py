@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from layout.engines.base import Fault, Session
-from layout.model.errors import UnfitStoreError
+from layout.model.errors import QueryError, UnfitStoreError
 
 
 class Marker(NamedTuple):
@@ -17,10 +17,6 @@ class Marker(NamedTuple):
     def __str__(self) -> str:
         record_format = self.record_format and f', record format "{self.record_format}"'
         return f"version {self.version}{record_format or ''}"
-
-
-class QueryError(Exception):
-    """The query failed. That is the layout's fault unless the store differs from the layout."""
 
 
 def read(session: Session[Any], query: str) -> Marker | None:

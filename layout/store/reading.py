@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from layout.drivers.connection import Row
 from layout.engines.base import Evidence, Inventory, Session
 from layout.model.errors import UnfitStoreError, unavailable
 from layout.model.header import Header, from_row
+from layout.model.tuples import NamedTuple
 from layout.source import Layout
 from layout.store import headers
 

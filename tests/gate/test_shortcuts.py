@@ -65,6 +65,16 @@ def test_an_untouched_store_needs_nothing_that_compares(store, tmp_path):
     assert "layout.store.expected" not in modules_loaded_by("ensure_layout", store, statements)
 
 
+def test_the_usual_open_compiles_no_annotation(store, tmp_path):
+    initialised(store, write_files(tmp_path / "statements", {"a.sql": SQL}))
+    program = (
+        "import sys, typing, layout; typing.ForwardRef.__init__ = None; "
+        "print(layout.ensure_layout(sys.argv[1], layout.Layout.load(sys.argv[2])).verdict)"
+    )
+    command = [sys.executable, "-c", program, store, tmp_path / "statements"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "compatible\n"
+
+
 def test_an_edited_comment_needs_no_parse(store, tmp_path):
     ensure_layout(store, Layout(SQL))
     statements = write_files(tmp_path / "statements", {"a.sql": SQL.replace("one", "the text")})

@@ -7,13 +7,14 @@ import stat
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from layout import drivers
 from layout.drivers.sqlite import SqliteConnection
 from layout.engines.base import Options
 from layout.engines.sqlite import copies, errors
 from layout.model.errors import InvalidLayoutError, UnfitStoreError, WrongStoreError, unavailable
+from layout.model.tuples import NamedTuple
 
 MEMORY = ":memory:"
 SIDE_FILES = ("-wal", "-shm", "-journal")

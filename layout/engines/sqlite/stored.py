@@ -15,9 +15,13 @@ from layout.model.ownership import Claim
 
 if TYPE_CHECKING:
     from layout.engines.program import Seal
-    from layout.engines.sqlite.scratch.script import SqliteProgram  # noqa: F401
+    from layout.engines.sqlite.scratch.script import SqliteProgram
     from layout.engines.sqlite.session import SqliteSession
     from layout.model.catalog import Catalog
+
+    _Evidence = base.Evidence[SqliteSession, SqliteProgram]
+else:
+    _Evidence = base.Evidence  # quoted names would be compiled: see `model.tuples`
 
 
 def fingerprint(session: SqliteSession) -> str:
@@ -31,7 +35,7 @@ def writers_version(details: str) -> str:
     return version
 
 
-class Evidence(base.Evidence["SqliteSession", "SqliteProgram"]):
+class Evidence(_Evidence):
     revision = 2
 
     def __init__(self, session: SqliteSession, details: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from layout.engines.base import Session
 from layout.engines.program import Rendering
-from layout.model.errors import InvalidLayoutError, NoScratchError, UnfitStoreError
+from layout.model.errors import InvalidLayoutError, NoScratchError, QueryError, UnfitStoreError
 from layout.model.memo import remember
 from layout.model.ownership import Claim, label
 from layout.source import Layout
@@ -168,7 +168,7 @@ def _flaw(area: Session[Any], layout: Layout, rendering: Rendering) -> str | Non
             raise invalid(f"{name} is retired, but the statements create it")
     try:
         found = marker.read(area, layout.version_query) if layout.version_query else None
-    except marker.QueryError as error:
+    except QueryError as error:
         raise invalid(str(error)) from None
     except UnfitStoreError as error:
         raise invalid(f"after the statements, {error}") from None

@@ -16,6 +16,7 @@ from layout import (
     repair_layout,
     upgrade_layout,
 )
+from tests.contract.consent import made, needs_consent, second
 from tests.contract.refusals import refused
 from tests.contract.scores import unrehearsed
 from tests.engines.mysql.test_resumed_ddl import killed
@@ -25,23 +26,6 @@ ROWS = "INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)"
 ADD = "ALTER TABLE t ADD b INT;"
 only_mysql = pytest.mark.parametrize("server", ["mysql"], indirect=True)
 only_mariadb = pytest.mark.parametrize("server", ["mariadb"], indirect=True)
-
-
-def made(site, statements, *rows):
-    ensure_layout(site.url, layout := Layout(statements))
-    site.run("DO 0", *rows)
-    return layout
-
-
-def second(statements, step):
-    return Layout(statements, version=2, upgrades={2: step})
-
-
-def needs_consent(site, layout, name):
-    before = site.contents()
-    with pytest.raises(LayoutError, match=rf"--allow-loss {name}\b"):
-        repair_layout(site.url, layout)
-    assert site.contents() == before
 
 
 def test_a_python_steps_delete_is_refused_before_its_alter_commits_it(site):

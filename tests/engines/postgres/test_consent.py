@@ -4,36 +4,18 @@ import psycopg
 import pytest
 
 from layout import (
-    Layout,
     LayoutError,
     UpgradeError,
     check_layout,
-    ensure_layout,
     repair_layout,
     upgrade_layout,
 )
+from tests.contract.consent import made, needs_consent, second
 from tests.contract.drafts import Project
 from tests.contract.refusals import refused
 
 T = "CREATE TABLE t (id int PRIMARY KEY, n int);"
 ROWS = "INSERT INTO t SELECT i, i FROM generate_series(1, 100) i"
-
-
-def made(site, statements, *rows, **keys):
-    ensure_layout(site.url, layout := Layout(statements, **keys))
-    site.run("SELECT", *rows)
-    return layout
-
-
-def second(statements, step, **keys):
-    return Layout(statements, version=2, upgrades={2: step}, **keys)
-
-
-def needs_consent(site, layout, name):
-    before = site.contents()
-    with pytest.raises(LayoutError, match=rf"--allow-loss '?{name}\b"):
-        repair_layout(site.url, layout, scratch=site.scratch)
-    assert site.contents() == before
 
 
 @pytest.mark.parametrize(
