@@ -8,6 +8,7 @@ from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
 from layout.engines.base import Session
+from layout.engines.probes import Meter, Rows
 from layout.engines.program import Program
 from layout.model.catalog import Catalog, Column, Object
 from layout.model.change.alteration import Alteration, traits
@@ -49,6 +50,11 @@ class Change(NamedTuple):
     is_online: bool = False  # it needs `transaction: none`
     rebuilds: bool = False  # `sql` is a table's new definition
     columns: Sequence[tuple[str, str]] = ()  # what a rebuild fills new columns with
+
+
+# What a draft has where its author must write an expression. Left as it is, it loses nothing: the
+# upgrade refuses it on any table with values.
+TO_WRITE = "NULL /* write this */"
 
 
 class Risk(StrEnum):
@@ -124,7 +130,13 @@ class Ddl(ABC):
 
     @abstractmethod
     def hazards(self, step: Sequence[Statement]) -> Iterable[Hazard]:
-        """Those that come from how this engine runs the statements, which lead from old to new."""
+        """This engine's own, of statements that lead from old to new, which no meter can see."""
+
+    def meter(self) -> Meter:
+        return Meter()
+
+    def rows(self) -> Rows:
+        return Rows(self.session)
 
     def units(self, catalog: Catalog) -> Catalog:
         """The objects as this engine creates and alters them."""

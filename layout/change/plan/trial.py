@@ -84,7 +84,7 @@ def unaccepted_hazards(
             db.cover(goal)
         ensure(db, start)
         risks = db.exclusively(lambda: _observed(db, goal, steps))
-        found = hazards.hazards(ddl, risks.statements, risks.hazards)
+        found = hazards.hazards(ddl, risks.statements, [*risks.hazards, *risks.costs])
         accepted = {
             step.name: hazards.accepted(step.name, step.directives.hazards) for step in steps
         }
