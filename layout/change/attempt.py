@@ -30,6 +30,7 @@ class Attempt:
         self.heirs: list[Heir] = []  # of what the next statement drops
         # Of each new table, the columns that a rebuild has copied as they are.
         self.vouched: Mapping[str, Collection[str]] = {}
+        self.group: object = None  # stands for the statements that commit together, while in them
         self._next: tuple[Statement, Impact] | None = None
         self._loop: dict[Statement, Impact] = {}  # the writes since anything else has happened
         # What the step tells of itself

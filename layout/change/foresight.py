@@ -25,7 +25,6 @@ from layout.sql.statement import Statement
 from layout.store import Store
 
 _OF_WRITES = (Harm.UPDATE, Harm.DELETE)
-_CONSTRAINING = ("UNIQUE", "PRIMARY", "CHECK", "REFERENCES", "EXCLUDE", "VALIDATE", "NOT")
 
 
 class Foresight:
@@ -78,8 +77,6 @@ class Foresight:
             self._try(step, rest)
         if impact.is_final and statement.head.key not in self._changed:
             self._safeguards.foresee(statement)
-        if _demands_of_rows(statement):
-            self.unproved.append(f"whether the rows satisfy {statement.location}")
         self._note(statement, impact)
 
     def _is_settled(self, threat: Threat) -> bool:
@@ -127,12 +124,6 @@ class Foresight:
             self._changed.update(
                 key(name) for e in statement.effects for name in (e.key, e.new_key)
             )
-
-
-def _demands_of_rows(statement: Statement) -> bool:
-    if (statement.verb, statement.kind) == ("CREATE", "index"):
-        return "UNIQUE" in statement.words
-    return bool(statement.actions) and not statement.words.isdisjoint(_CONSTRAINING)
 
 
 def _leaves_columns(statement: Statement, table: Table | None) -> bool:

@@ -31,7 +31,6 @@ class Policy(ABC):
         self._db, self._editor, self._record = db, editor, record
         self._observers, self._attempt = observers, attempt
         self._savepoints: dict[str, Any] = {}  # the observers' state at each of the step's own
-        self._is_grouped = False
 
     def start(self) -> None:
         self._attempt.resume(self._record.progress)
@@ -48,7 +47,8 @@ class Policy(ABC):
         """The statements in the block commit together. If it raises, they are undone."""
         state = self._observers.state()
         self._editor.require_transaction()
-        was_grouped, self._is_grouped = self._is_grouped, True
+        outer = self._attempt.group
+        self._attempt.group = outer or object()
         try:
             with self._editor.savepoint():
                 yield
@@ -56,7 +56,7 @@ class Policy(ABC):
             self._observers.restore(state)
             raise
         finally:
-            self._is_grouped = was_grouped
+            self._attempt.group = outer
 
     def together(self, work: Callable[[], _T]) -> _T:
         """The same, for work that may be started again."""
@@ -85,7 +85,7 @@ class Policy(ABC):
         return self._editor.has_escaped
 
     def _require_alone(self) -> None:
-        if self._is_grouped:
+        if self._attempt.group:
             raise UpgradeError("this statement commits by itself, so it cannot be in a transaction")
 
     def _observed(self, statement: Statement, send: Callable[[], Rows]) -> Rows:
@@ -150,7 +150,6 @@ class EachCommits(Policy):
         super().__init__(db, editor, record, observers, attempt)
         self._online = db.engine.online
         self._edits = editor.edits
-        self._is_open = False
         self._written: object = None  # the header, as it is in the store
 
     def start(self) -> None:
@@ -172,7 +171,7 @@ class EachCommits(Policy):
                 yield
             return
         state, settings = self._observers.state(), self._edits.settings
-        rows_changed, self._is_open = self._attempt.rows_changed, True
+        rows_changed, self._attempt.group = self._attempt.rows_changed, object()
         try:
             with self._online.transaction(self._db.session, self._edits.settings):
                 self._editor.begin()
@@ -191,7 +190,11 @@ class EachCommits(Policy):
             self._edits.settings, self._attempt.rows_changed = settings, rows_changed
             raise
         finally:
-            self._is_open = False
+            self._attempt.group = None
+
+    @property
+    def _is_open(self) -> bool:
+        return self._attempt.group is not None
 
     def together(self, work: Callable[[], _T]) -> _T:
         return work() if self._is_open else persistently(self.group, work)
@@ -311,7 +314,7 @@ class DdlCommits(Policy):
     def _commit_if_possible(self) -> None:
         """A Python step starts again after a failure, so the less it has committed the better."""
         is_free = self._observers.can_commit and not any(self._savepoints.values())
-        if self._attempt.step.is_sql and is_free and not self._is_grouped:
+        if self._attempt.step.is_sql and is_free and not self._attempt.group:
             self._observers.before_commit()
             self._save()
 

@@ -37,6 +37,7 @@ class Rehearsal:
         self._db, self._layout, self._steps, self._extra_columns = db, layout, steps, extra_columns
         self.transcript = Transcript()
         self.doubt: str | None = None  # why it could not tell, if it could not
+        self.whole: list[Statement] = []  # all that the steps run, if no row could change that
 
     def run(self, is_overtaken: Callable[[], bool]) -> None:
         """Raise UpgradeError for what is sure to fail. No lock is held yet, so a failure does not
@@ -84,6 +85,8 @@ class Rehearsal:
                     "a step's DDL may depend on the rows that it reads"
                 ) from None
             raise
+        if not rows.has_looked:
+            self.whole = self.transcript.statements
 
     def _compare(self, copy: Store) -> None:
         db, layout = self._db, self._layout

@@ -33,7 +33,8 @@ from layout.source.writing import replacing
     "renames",
     multiple=True,
     metavar="OLD=NEW",
-    help="A table (t=u) or a column (t.a=b) that is renamed, and not dropped.",
+    help="What is renamed, and not dropped: a table (t=u, t=audit.t), a column (t.a=b), "
+    "or an enum (mood=temper, mood.sad=blue).",
 )
 @click.option("--accept", is_flag=True, help="Accept the draft's points to confirm and hazards.")
 @click.option(
@@ -69,6 +70,11 @@ def plan(
     remembered = text.renames_in(old.text) if old and amend else []
     draft = draft_step(layout, start, options, renames, remembered, accept=accept)
     folder, notes = folder_of(layout), "" if accept else _open_points(draft)
+    if version := draft.may_admit:
+        notes += (
+            f"\nBuilds of version {version} can keep running on the upgraded store: "
+            f"put compatible_from = {version} in layout.toml."
+        )
     target, obstacle = Path(str(folder), draft.file_name), _obstacle(layout, draft)
     if not (write or amend):
         emit(draft.text)

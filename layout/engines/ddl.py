@@ -20,6 +20,7 @@ from layout.sql.statement import Statement
 class Stage(IntEnum):
     """Changes run by stage, and within one in the order of what their objects need."""
 
+    ADMIT = 0  # what must have committed before it can be used
     DETACH = 1  # tables that stay let go of what is about to change
     DROP = 2
     PREPARE = 3  # what others need without naming it
@@ -47,7 +48,8 @@ class Change(NamedTuple):
     stage: Stage
     sql: str
     doubts: Sequence[Doubt] = ()
-    is_online: bool = False  # it needs `transaction: none`
+    is_online: bool = False  # it commits by itself, apart from the rest
+    joins_previous: bool = False  # unless it says this
     rebuilds: bool = False  # `sql` is a table's new definition
     columns: Sequence[tuple[str, str]] = ()  # what a rebuild fills new columns with
 
@@ -148,6 +150,14 @@ class Ddl(ABC):
     def rename(self, table: Object, name: str) -> list[str]:
         return [f"ALTER TABLE {self.source(table)} RENAME TO {self.name(name)}"]
 
+    def move(self, table: Object, schema: str) -> list[str]:
+        """Only where there are schemas. The store's own has no name."""
+        raise NotImplementedError
+
+    def rename_type(self, old: str, new: str) -> list[str] | None:
+        """For a type, or TYPE.VALUE. None if the old version has no such thing."""
+        return None
+
     def rename_column(self, table: Object, column: Column, name: str) -> list[str]:
         names = f"{self.name(column.name)} TO {self.name(name)}"
         return [f"ALTER TABLE {self.source(table)} RENAME COLUMN {names}"]
@@ -192,6 +202,15 @@ class Ddl(ABC):
         said = traits(column).keys()
         fillers = {"DEFAULT", "GENERATED", "IDENTITY", "AUTO_INCREMENT"}
         return "NOT NULL" in said and not said & fillers
+
+    def arranged(self, changes: list[Change]) -> list[Change]:
+        """All of a plan's changes, which come in the order of their stages."""
+        return changes
+
+    def ahead(self) -> list[tuple[str, str]]:
+        """For a repair that has been planned: the missing indexes that can be built before it,
+        outside any transaction. Each has its CREATE and its DROP."""
+        return []
 
     def seed(self, statement: Statement) -> list[str]:
         """A statement of the layout's that writes rows, as a step can run it."""

@@ -81,6 +81,11 @@ class RenameTable(NamedTuple):
     new_name: str
 
 
+class MoveTable(NamedTuple):
+    tokens: Tokens
+    schema: str
+
+
 class Partitions(NamedTuple):
     """Something that is done to partitions which exist."""
 
@@ -107,6 +112,7 @@ Action = (
     | DropConstraint
     | RenameConstraint
     | RenameTable
+    | MoveTable
     | Partitions
     | Other
 )
@@ -165,6 +171,8 @@ def _actions(clause: Tokens, dialect: Dialect) -> Iterator[Action]:
         yield RenameTable(clause, _name(rest[-1]))
     elif verb == "RENAME":
         yield RenameConstraint(clause, _name(at(rest, len(rest) - 3)), _name(rest[-1]))
+    elif verb == "SET" and rest[0].word == "SCHEMA":
+        yield MoveTable(clause, _name(rest[-1]))
     elif verb == "MODIFY":
         yield RedefineColumn(clause, name, name, rest)
     elif verb == "CHANGE" and len(rest) > 2:

@@ -71,9 +71,16 @@ def head_of(stream: Iterable[Token], dialect: Dialect) -> Head:
 
 def name_after(tokens: Tokens, word: str) -> str:
     """The key of the name after a word, such as the table of an index or a trigger after ON."""
+    return qualified_after(tokens, word)[1]
+
+
+def qualified_after(tokens: Tokens, word: str) -> tuple[str, str]:
+    """The same, after that of its schema if it has one."""
     index = find(tokens, word) + 1
     index += at(tokens, index).word in ("ONLY", "TABLE") and at(tokens, index + 1).can_name
-    return at(tokens, index + 2 if at(tokens, index + 1).word == "." else index).key
+    if at(tokens, index + 1).word == ".":
+        return at(tokens, index).key, at(tokens, index + 2).key
+    return "", at(tokens, index).key
 
 
 def _length_of_filler(tokens: Tokens, index: int, dialect: Dialect) -> int:

@@ -28,7 +28,7 @@ def altered(table: Object, action: alter.Action, statement: Statement) -> Object
         case alter.AddColumn(item=item) | alter.AddConstraint(item=item):
             return with_item(table, item, statement)
         case alter.DropColumn(name=name):
-            key = _column_key(name, dialect)
+            key = column_key(name, dialect)
             columns = tuple(column for column in table.columns if column.key != key)
             clauses = tuple(clause for clause in table.clauses if key not in clause.columns)
             return table._replace(columns=columns, clauses=clauses)
@@ -43,12 +43,12 @@ def altered(table: Object, action: alter.Action, statement: Statement) -> Object
             )
             return table._replace(clauses=clauses)
         case alter.RenameColumn(name=name, new_name=new):
-            return _renamed(table, _column_key(name, dialect), new, dialect)
+            return _renamed(table, column_key(name, dialect), new, dialect)
         case alter.RedefineColumn(name=name, new_name=new, item=item):
-            table = _renamed(table, _column_key(name, dialect), new, dialect)
+            table = _renamed(table, column_key(name, dialect), new, dialect)
             return with_item(table, item, statement)
         case alter.AlterColumn(name=name, change=change):
-            return _noted(table, _column_key(name, dialect), text_of(change))
+            return _noted(table, column_key(name, dialect), text_of(change))
     return table
 
 
@@ -69,7 +69,7 @@ def without_key(table: Object, name: str, change: str) -> Object:
 
 
 def _renamed(table: Object, old: str, name: str, dialect: Dialect) -> Object:
-    new = _column_key(name, dialect)
+    new = column_key(name, dialect)
     return table._replace(
         columns=tuple(c._replace(name=name, key=new) if c.key == old else c for c in table.columns),
         clauses=tuple(
@@ -103,7 +103,7 @@ def with_item(table: Object, item: Tokens, statement: Statement) -> Object:
         return table._replace(clauses=with_keys(found, name))
     if not item[0].key:
         raise statement.invalid(f"{text:.40} is not a column")
-    key, definition = _column_key(item[0].key, dialect), item[1:]
+    key, definition = column_key(item[0].key, dialect), item[1:]
     kind = text_of(definition[: find(definition, *_AFTER_A_TYPE)]).lower()
     nullness = tree.find_all(exp.NotNullColumnConstraint, exp.PrimaryKeyColumnConstraint)
     required = [Clause("NOT NULL", "", "") for each in nullness if not each.args.get("allow_null")]
@@ -128,7 +128,7 @@ def _keys(tree: Any, own: tuple[str, ...], text: str, dialect: Dialect) -> Itera
     def columns(node: Any) -> tuple[str, ...]:
         listed = node.expressions if node else ()
         names = (key_of(each.find(exp.Identifier), dialect) for each in listed)
-        return own or tuple(_column_key(name, dialect) for name in names)
+        return own or tuple(column_key(name, dialect) for name in names)
 
     for key in tree.find_all(exp.PrimaryKey, exp.PrimaryKeyColumnConstraint):
         yield Clause("PRIMARY KEY", "", text, columns=columns(key))
@@ -143,5 +143,5 @@ def _keys(tree: Any, own: tuple[str, ...], text: str, dialect: Dialect) -> Itera
         yield Clause("FOREIGN KEY", "", text, "", columns(tree.find(exp.ForeignKey)), target)
 
 
-def _column_key(name: str, dialect: Dialect) -> str:
+def column_key(name: str, dialect: Dialect) -> str:
     return fold(name) if dialect.name == "mysql" else name

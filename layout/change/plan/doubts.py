@@ -7,11 +7,7 @@ from difflib import SequenceMatcher
 
 from layout.engines.ddl import Ddl, Doubt
 from layout.model.catalog import Catalog, Column, Object
-from layout.model.change.alteration import Alteration, traits
-
-
-def is_generated(column: Column) -> bool:
-    return "GENERATED" in traits(column)
+from layout.model.change.alteration import Alteration, is_generated
 
 
 def of_drops(ddl: Ddl, dropped: Catalog, created: Catalog) -> Iterator[Doubt]:
@@ -79,6 +75,8 @@ def _heir(ddl: Ddl, column: Column, change: Alteration) -> Column | None:
         return of_names + 0.5 if is_in_place else of_names
 
     heirs = [each for each in change.added if not ddl.may_convert(column, each)]
+    if not heirs and change.is_reordered:  # it may have been given another type too
+        heirs = [each for each in change.new.columns[place : place + 1] if each in change.added]
     heir = max(heirs, key=likeness, default=None)
     is_the_only = len(change.added) == len(change.dropped) == 1
     return heir if heir and (is_the_only or likeness(heir) >= 0.5) else None

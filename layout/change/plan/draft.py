@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from layout.change.editor import Editor
 from layout.change.plan import renames, text, trial
+from layout.change.plan.compatibility import refused_by
 from layout.change.plan.hazards import hazards
+from layout.change.plan.order import bare_name
 from layout.change.plan.planner import objects_in, plan
 from layout.change.plan.seeds import Past
 from layout.engines.base import Options
@@ -25,6 +29,7 @@ from layout.model.errors import (
     UnplannableError,
 )
 from layout.model.report import Verdict
+from layout.model.text import fold
 from layout.source import Layout
 from layout.source.files import Script
 from layout.source.steps import LEGACY, StepSource
@@ -47,6 +52,7 @@ class Draft(NamedTuple):
     text: str
     doubts: int
     hazards: int
+    may_admit: int | None  # a version whose builds need only `compatible_from` to keep running
 
 
 def from_snapshot(layout: Layout, snapshots: Mapping[int, Layout]) -> Start:
@@ -99,11 +105,12 @@ def draft_step(
         goal = layout if start.is_store else trial.exactly(db, layout)
         contents, ddl = _contents(db, start, goal, renamed, remembered)
         accepted = text.written(contents, ddl, accept=True)
+        is_admissible = _is_admissible(db, start, layout)
     stem = f"{layout.version:04}_from_version_{start.version}" if start.version else "legacy"
     name = stem + (".sql" if contents.is_sql else ".py")
     step = StepSource(layout.version, Script(name, accepted), contents.is_sql)
     try:
-        losses = trial.try_out(start.layout, goal, step, options)
+        tried = trial.try_out(start.layout, goal, step, options)
     except StoreUnavailableError:
         raise
     except LayoutError as error:
@@ -111,12 +118,36 @@ def draft_step(
             f"no draft reaches {layout}, so write this step by hand.\n\n"
             f"{_with_statement(error, name, accepted)}"
         ) from error
-    contents = contents._replace(doubts=_with_losses(contents.doubts, losses))
+    labels = _with_costs(contents, tried.costs)
+    contents = contents._replace(doubts=_with_losses(contents.doubts, tried.losses), hazards=labels)
     name = stem + (".sql" if contents.is_sql else ".py")
     final = text.written(contents, ddl, accept=accept)
     version = {None: LEGACY, layout.version - 1: layout.version}.get(start.version)
     count = sum(map(len, contents.hazards.values()))
-    return Draft(version, name, final, len(contents.doubts), count)
+    may_admit = start.version if is_admissible else None
+    return Draft(version, name, final, len(contents.doubts), count, may_admit)
+
+
+def _is_admissible(db: Store, start: Start, layout: Layout) -> bool:
+    if start.is_store or (layout.compatible_from or layout.version) <= start.layout.version:
+        return False
+    has_same_records = start.layout.record_format == layout.record_format
+    return has_same_records and not refused_by(db, start.written, layout)
+
+
+def _with_costs(contents: text.Contents, costs: Sequence[Hazard]) -> dict[int, list[Hazard]]:
+    labels = {number: list(found) for number, found in contents.hazards.items()}
+    numbers = {_spelling(change.sql): n for n, change in enumerate(contents.changes)}
+    for cost in costs:
+        if (number := numbers.get(_spelling(cost.statement.sql))) is not None:
+            own = labels.setdefault(number, [])
+            if cost[:2] not in (each[:2] for each in own):
+                own.append(cost)
+    return {number: sorted(own, key=lambda each: each[:2]) for number, own in labels.items()}
+
+
+def _spelling(sql: str) -> str:
+    return " ".join(sql.split())
 
 
 def _with_losses(doubts: Sequence[Doubt], losses: Sequence[Loss]) -> list[Doubt]:
@@ -133,13 +164,12 @@ def _contents(
     ddl, earlier = db.engine.plan.Ddl(db.session, old, new), db.expected.program(start.written)
     is_known = start.written.version < goal.version or not start.is_store
     later = added(earlier.statements if is_known else (), db.expected.program(goal).statements)
-    followed, used = renames.made_by(later, old, new), [*renamed]
+    used = [*renamed]
     for each in (each for each in remembered if each not in renamed):
         with suppress(InvalidLayoutError):
-            renames.add(renames.made_by(later, old, new), [*used, each], old, new)
+            _renaming(ddl, later, [*used, each])
             used.append(each)
-    renames.add(followed, used, old, new)
-    first = [Change(Stage.DETACH, sql) for sql in renames.statements(ddl, followed)]
+    followed, first = _renaming(ddl, later, used)
     past = Past(earlier, followed)
     changes, doubts = db.exclusively(lambda: _after(db, first, start, goal, past))
     if start.layout.record_format != goal.record_format:
@@ -152,7 +182,37 @@ def _contents(
     for hazard in hazards(db.engine.plan.Ddl(db.session, claim.select(old), new, is_online), step):
         labels[hazard.statement.line].append(hazard)
     whence = f"Version {start.version}" if start.version else "A store of no known version"
-    return text.Contents(f"{whence} to {goal.version}.", used, changes, doubts, labels), ddl
+    title, left_out = f"{whence} to {goal.version}.", list(_left_out(ddl, later, step))
+    return text.Contents(title, used, changes, doubts, labels, left_out), ddl
+
+
+def _renaming(
+    ddl: Ddl, later: Sequence[Statement], flags: Sequence[str]
+) -> tuple[renames.Renames, list[Change]]:
+    """By the flags, and by the statements that are new in this version."""
+    old, new = [*ddl.old.values()], [*ddl.new.values()]
+    of_types: dict[str, list[str]] = {}
+    for each in renames.types_renamed_by(later):
+        with suppress(InvalidLayoutError):  # it may concern a type that is new too
+            of_types |= renames.of_types(ddl, [each])
+    of_types |= renames.of_types(ddl, flags)
+    followed = renames.made_by(later, old, new)
+    others = [flag for flag in flags if flag not in of_types]
+    renames.add(followed, others, old, new, ddl.session.home)
+    statements = [*chain.from_iterable(of_types.values()), *renames.statements(ddl, followed)]
+    return followed, [Change(Stage.DETACH, sql) for sql in statements]
+
+
+def _left_out(ddl: Ddl, later: Sequence[Statement], step: Sequence[Statement]) -> Iterator[str]:
+    """What a statement says anew of an object may be nothing that is compared, and yet matter."""
+    drafted = {name for statement in step for name in ddl.mentions(statement.sql)}
+    kept = {bare_name(item) for identity, item in ddl.new.items() if identity in ddl.old}
+    for statement in later:
+        name = fold(statement.head.key)
+        if statement.verb in ("CREATE", "ALTER") and name in kept and name not in drafted:
+            place = os.path.basename(statement.location)
+            subject = f"{statement.kind} {statement.head.key} ({place})"
+            yield f"what is new in {subject}, since it is nothing that is compared"
 
 
 def _after(

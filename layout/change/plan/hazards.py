@@ -10,28 +10,39 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from layout.change.plan import renames
-from layout.change.plan.constraints import Demand, demands
-from layout.change.plan.doubts import is_generated
+from layout.change.rows.demands import Demand, between
 from layout.engines.ddl import Ddl, Hazard, Risk
 from layout.model.catalog import Object
-from layout.model.change.alteration import Alteration
+from layout.model.change.alteration import Alteration, is_generated
 from layout.model.errors import InvalidLayoutError
 from layout.model.text import fold, suggestion
 from layout.sql.alter import column_changes
+from layout.sql.head import DEFINES
 from layout.sql.statement import Statement
 from layout.sql.tokens import find, inside, split
 
+_CONSTRAINING = {"CHECK", "UNIQUE", "PRIMARY", "REFERENCES", "NULL", "EXCLUDE"}
+_CONVERTING = "TYPE MODIFY CHANGE CONVERT AS"
 _DECLARED = re.compile(r"\s*(\S+)\s+(\S.*?)\s*")
 
 
-def hazards(ddl: Ddl, step: Sequence[Statement], observed: Sequence[Hazard] = ()) -> list[Hazard]:
-    """Each once, in the order of the statements."""
+def hazards(
+    ddl: Ddl,
+    step: Sequence[Statement],
+    observed: Sequence[Hazard] = (),
+    costs: Sequence[Hazard] = (),
+) -> list[Hazard]:
+    """In the order of the statements. Each stands once, and a cost once for each statement."""
     found = [*ddl.hazards(step), *_Step(ddl, step).hazards(), *observed] if step else []
-    unique = {(each.kind, fold(each.name)): each for each in reversed(found)}
-    places = {statement: place for place, statement in enumerate(step)}
-    return sorted(
-        unique.values(), key=lambda h: (places.get(h.statement, len(step)), h.kind, h.name)
-    )
+    unique = {(each.kind, fold(each.name), ""): each for each in reversed(found)}
+    unique |= {(each.kind, fold(each.name), each.statement.sql): each for each in costs}
+    places = {(each.location, each.sql): place for place, each in enumerate(step)}
+
+    def order(hazard: Hazard) -> tuple[int, str, str]:
+        place = places.get((hazard.statement.location, hazard.statement.sql), len(step))
+        return place, hazard.kind, hazard.name
+
+    return sorted(unique.values(), key=order)
 
 
 def accepted(step: str, lines: Iterable[str]) -> set[tuple[str, str]]:
@@ -68,7 +79,7 @@ class _Step:
         for name, old in self._had.items():
             new = self._has.get(self._renames.tables.get(name, name))
             if new is None or name in self._renames.tables:
-                where = self._blamed([old], verbs=("DROP", "RENAME", "ALTER"))
+                where = self._blamed([old], (), "RENAME SCHEMA" if new else "DROP DETACH")
                 yield _gone(old.name, "renamed" if new else "dropped", where)
                 if new is None and ddl.holds_rows(old):
                     yield Hazard(
@@ -78,14 +89,16 @@ class _Step:
                 yield from self._of_table(old, new, self._renames.columns[name])
         for identity, view in ddl.old.items():
             if view.type == "view" and identity not in ddl.new and fold(view.name) not in self._has:
-                yield _gone(view.name, "dropped", self._blamed([view]))
+                yield _gone(view.name, "dropped", self._blamed([view], (), "DROP"))
         for place, statement in enumerate(self._step):
             yield from self._of_replacement(statement, place)
 
     def _of_table(self, old: Object, new: Object, renamed: dict[str, str]) -> Iterator[Hazard]:
         ddl, tables = self._ddl, [old, new]
         for name in renamed:
-            yield _gone(f"{old.name}.{name}", "renamed", self._blamed(tables, [name]))
+            yield _gone(
+                f"{old.name}.{name}", "renamed", self._blamed(tables, [name], "RENAME CHANGE")
+            )
         heirs = {fold(column.name): column for column in new.columns}
         columns = (
             c._replace(key=heirs[heir].key) if (heir := renamed.get(fold(c.name))) else c
@@ -94,7 +107,7 @@ class _Step:
         old = old._replace(columns=tuple(columns))
         change = Alteration.of(old, new)
         for column in change.dropped:
-            name, where = f"{old.name}.{column.name}", self._blamed(tables, [column.name])
+            name, where = f"{old.name}.{column.name}", self._blamed(tables, [column.name], "DROP")
             yield _gone(name, "dropped", where)
             if not is_generated(column):
                 yield Hazard(Risk.LOSES_DATA, name, "its values are dropped", where)
@@ -102,33 +115,32 @@ class _Step:
             is_replaced = is_generated(column) and not is_generated(before)
             if is_replaced or (ddl.may_convert(before, column) and not is_generated(column)):
                 why = f"its values {'are replaced' if is_replaced else 'may be converted'}"
-                where = self._blamed(tables, [column.name])
+                where = self._blamed(tables, [column.name], _CONVERTING)
                 yield Hazard(Risk.LOSES_DATA, f"{new.name}.{column.name}", why, where)
-        for demand in demands(ddl, old, new):
+        for demand in between(ddl, old, new):
             yield from self._of_demand(demand, tables, {*renamed.values()})
 
     def _of_demand(
         self, demand: Demand, tables: list[Object], renamed: set[str]
     ) -> Iterator[Hazard]:
-        where = self._blamed(tables, demand.columns, demand.label)
+        words = {token.word for token in self._ddl.dialect.tokens(demand.rule)} & _CONSTRAINING
+        where = self._blamed(tables, demand.columns, " ".join(words) or _CONVERTING, demand.label)
         # A rename rewrites the constraints that name it, and demands nothing of any row.
         moved = {*renamed, *self._renames.tables.values()} - {fold(demand.table.name)}
         is_rename = "RENAME" in where.words and where.words.isdisjoint({"ADD", "SET", "MODIFY"})
-        if is_rename or (moved & self._ddl.mentions(demand.rule) and not self._says(demand)):
+        if is_rename or (moved & self._ddl.mentions(demand.rule) and not self._says(demand, words)):
             return
         name = demand.table.name
         if len(demand.columns) == 1:
-            name += f".{demand.columns[0]}"
+            name += f".{fold(demand.columns[0])}"
         if demand.lacks_value:
             why = "a build that does not know the column cannot insert a row"
             yield Hazard(Risk.BREAKS_OLD_BUILDS, name, why, where)
         if not (demand.lacks_value and self._is_filled(demand)):
             yield Hazard(Risk.DEPENDS_ON_ROWS, name, f"a row may break {demand.rule:.120}", where)
 
-    def _says(self, demand: Demand) -> bool:
+    def _says(self, demand: Demand, words: set[str]) -> bool:
         """Whether a statement of the step spells such a constraint out."""
-        words = {"CHECK", "UNIQUE", "PRIMARY", "REFERENCES", "NULL", "EXCLUDE"}
-        words &= {token.word for token in self._ddl.dialect.tokens(demand.rule)}
         mentioning = self._mentioning([demand.table], demand.columns)
         return not words or any(words & statement.words for statement in mentioning)
 
@@ -190,23 +202,29 @@ class _Step:
         return [statement for statement, names in each if hosts & names and wanted <= names]
 
     def _blamed(
-        self,
-        tables: Sequence[Object],
-        columns: Iterable[str] = (),
-        label: str = "",
-        verbs: Sequence[str] = ("ALTER", "CREATE", "DROP", "RENAME"),
+        self, tables: Sequence[Object], columns: Iterable[str], words: str, label: str = ""
     ) -> Statement:
-        """The statement that most likely does it."""
-        if label:
-            for statement in self._mentioning(tables, [label]):
-                if statement.verb in verbs:
-                    return statement
-        for found in self._mentioning(tables, columns), self._mentioning(tables, ()):
-            defining = [each for each in found if each.verb in verbs]
-            of_tables = [each for each in defining if each.kind == "table"]
-            if defining:
-                return (of_tables or defining)[-1]
-        return self._step[0]
+        """The statement that does it: one of these tables' own, in which a clause has one of the
+        words and names the columns. Failing that, whichever comes nearest."""
+        hosts, wanted = {fold(item.local_name) for item in tables}, {*map(fold, columns)}
+
+        def likeness(statement: Statement) -> tuple[bool, ...]:
+            subjects = {fold(name) for e in statement.effects for name in (e.key, e.table)}
+            clauses = [action.tokens for action in statement.actions] or [statement.tokens]
+            saying = [c for c in clauses if any(token.word in words.split() for token in c)]
+            names = [{fold(token.key) for token in clause} for clause in saying]
+            return (
+                statement.verb in DEFINES and not hosts.isdisjoint(subjects),
+                any(label and label in each for each in names),
+                any(wanted <= each for each in names),
+                statement.verb != "SET" and statement.kind not in ("function", "procedure"),
+                wanted <= self._ddl.mentions(statement.sql),
+                statement.kind == "table",
+            )
+
+        named = zip(self._step, self._names, strict=True)
+        candidates = [each for each, names in named if hosts & names or each.verb == "DO"]
+        return max(candidates or self._step, key=likeness)
 
 
 def _gone(name: str, how: str, statement: Statement) -> Hazard:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from layout.change.plan import doubts
 from layout.change.plan.order import Needs, bare_name
@@ -12,8 +13,9 @@ from layout.change.plan.seeds import Past, Seeds
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.gate.verbs import readable
 from layout.model.catalog import Catalog, Clause, Object
-from layout.model.change.alteration import Alteration
+from layout.model.change.alteration import Alteration, is_generated
 from layout.model.compare import compare
+from layout.model.errors import UnplannableError
 from layout.model.report import Difference, blocking
 from layout.source import Layout
 from layout.store import Store
@@ -82,6 +84,24 @@ def _goal(old: Catalog, wanted: Catalog, differences: Sequence[Difference]) -> C
 
 def _keys_of_hosts(objects: Iterable[Object]) -> set[str]:
     return {item.key for item in objects if item.type in _HOSTS}
+
+
+def _refuse_order(ddl: Ddl, change: Alteration) -> NoReturn:
+    order = ", ".join(column.name for column in change.new.columns)
+    ways = (
+        "Have the statements keep the order of its columns and put new ones last, or put "
+        'tolerate = ["column-order"] in layout.toml.'
+    )
+    renames = [doubt.rename for doubt in doubts.of(ddl, change) if doubt.rename]
+    if renames and ddl.is_repair:
+        ways = f"If {renames[0][0]} is {renames[0][1]} under another name, rename it back. {ways}"
+    elif renames:
+        flags = " ".join(f"--rename {shlex.quote('='.join(each))}" for each in renames)
+        ways = f"If a column is only renamed, draft again with {flags}"
+    raise UnplannableError(
+        f"{ddl.session.engine.title} adds a column only at the end, and moves none, so table "
+        f"{change.new.name} cannot get the order {order}. {ways}"
+    )
 
 
 class _Planner:
@@ -169,13 +189,16 @@ class _Planner:
         placed = [(0, change) for change in self._drops(created)]
         for item in self._in_order([*created, *(c.new for c in self._altered.values())], seeds):
             change = self._altered.get(item.identity)
+            if change and change.is_reordered and item.type == "table" and not ddl.places_columns:
+                _refuse_order(ddl, change)
             for each in ddl.alter(change) if change else ddl.create(item):
                 placed.append((seeds.place_of(item) if each.stage is Stage.FILL else 0, each))
             ddl.awaited.discard(item.identity)
         placed += seeds.changes()
         earlier = self._past.program if self._past else None
         placed += [(0, change) for change in ddl.finish(earlier, created)]
-        changes = [each for _, each in sorted(placed, key=lambda it: (it[1].stage, it[0]))]
+        placed.sort(key=lambda it: (it[1].stage, it[0]))
+        changes = ddl.arranged([each for _, each in placed])
         dropped = [item for identity, item in ddl.old.items() if identity in self._going]
         found = [
             *doubts.of_drops(ddl, dropped, created),
@@ -229,5 +252,5 @@ class _Planner:
             if not ddl.holds_rows(change.new):
                 continue
             for column in change.added:
-                if not doubts.is_generated(column):
+                if not is_generated(column):
                     yield f"{change.new.name}.{column.name}"

@@ -11,7 +11,7 @@ from layout.model.catalog import Catalog, Object
 from layout.model.change.origins import Origins, Reshape
 from layout.model.errors import InvalidLayoutError
 from layout.model.text import fold, suggestion
-from layout.sql.alter import Action, column_changes
+from layout.sql.alter import Action, MoveTable, column_changes
 from layout.sql.statement import Statement
 from layout.sql.tokens import STRING
 
@@ -53,6 +53,10 @@ def made_by(statements: Sequence[Statement], old: Catalog, new: Catalog) -> Rena
             elif effect.action == "RENAME":
                 prefix = name.removesuffix(fold(effect.key))
                 trail.rename_table(name, prefix + fold(effect.new_key))
+            elif moves := [each for each in statement.actions if isinstance(each, MoveTable)]:
+                there = fold(f"{moves[0].schema}.{effect.key}")
+                is_home = not any(each.startswith(fold(f"{moves[0].schema}.")) for each in known)
+                trail.rename_table(name, fold(effect.key) if is_home else there)
             else:
                 trail.alter_table(name, statement.actions)
     found = Renames(trail.renamed_tables(has), defaultdict(dict))
@@ -122,16 +126,19 @@ def _lasting(names: Mapping[str, str | None], existing: Collection[str]) -> dict
     return {old: new for old, new in names.items() if new and new != old and new in existing}
 
 
-def add(renames: Renames, given: Sequence[str], old: Catalog, new: Catalog) -> None:
-    """Take in `t=u` and `t.a=b`. A column's table may go by either of its names."""
+def add(renames: Renames, given: Sequence[str], old: Catalog, new: Catalog, home: str) -> None:
+    """Take in `t=u`, `t=audit.t` and `t.a=b`. A column's table may go by either of its names."""
     had, has = tables_of(old), tables_of(new)
     for text in sorted(given, key=lambda each: fold(each.partition("=")[0]) not in had):
         before, _, after = (fold(part.strip()) for part in text.partition("="))
         if not (before and after):
             raise _invalid(text, "write OLD=NEW for a table, or TABLE.OLD=NEW for a column.")
         if table := had.get(before):
-            prefix = f"{fold(table.schema)}." if table.schema else ""
-            after = prefix + after.removeprefix(prefix)
+            beside = fold(f"{table.schema}.{after}")
+            if beside in has and beside != before:
+                after = beside
+            elif home and after not in has:
+                after = after.removeprefix(fold(f"{home}."))
             renames.tables[before] = _among(text, after, has, "the statements have no table")
             continue
         name, _, column = before.rpartition(".")
@@ -179,7 +186,13 @@ def statements(ddl: Ddl, renames: Renames) -> Iterator[str]:
         table = had[origin]
         prefix = f"{table.schema}." if table.schema else ""
         now = table if present == origin else table._replace(name=prefix + present)
-        return ddl.rename(now, has[name].name.removeprefix(prefix) if name in has else name)
+        if name not in has:
+            return ddl.rename(now, name)
+        heir = has[name]
+        renaming = ddl.rename(now, heir.local_name) if heir.local_name != now.local_name else []
+        if heir.schema == table.schema:
+            return renaming
+        return [*renaming, *ddl.move(now._replace(name=prefix + heir.local_name), heir.schema)]
 
     yield from _in_turn(renames.tables, list(had), rename)
 
@@ -213,3 +226,31 @@ def _in_turn(
             origin = next(iter(present))
             yield from rename(origin, present[origin], _ASIDE)
             present[origin] = _ASIDE
+
+
+def of_types(ddl: Ddl, given: Sequence[str]) -> dict[str, list[str]]:
+    """Those of the flags that name a type or its value, with their statements. A value comes
+    before its type if it goes by that one's old name, and otherwise after it."""
+    tables, found = tables_of([*ddl.old.values()]), {}
+    for text in given:
+        before, _, after = (part.strip() for part in text.partition("="))
+        if after and fold(before) not in tables and (made := ddl.rename_type(before, after)):
+            found[text] = made
+    old = tuple(f"{fold(item.name)}." for item in ddl.old.values() if item.type != "schema")
+
+    def order(text: str) -> tuple[bool, int]:
+        return not fold(text).startswith(old), text.partition("=")[0].count(".")
+
+    return {text: found[text] for text in sorted(found, key=order)}
+
+
+def types_renamed_by(statements: Sequence[Statement]) -> Iterator[str]:
+    """As flags would say it."""
+    for statement in statements:
+        tokens, name = statement.tokens, statement.head.key
+        if statement.verb == "ALTER" and statement.kind in ("type", "domain"):
+            words = [token.word for token in tokens]
+            if words[-3:-1] == ["RENAME", "TO"]:
+                yield f"{name}={tokens[-1].key}"
+            elif words[-5:-3] == ["RENAME", "VALUE"]:
+                yield f"{name}.{tokens[-3].value}={tokens[-1].value}"

@@ -12,7 +12,6 @@ from layout.change.consent import Consent
 from layout.change.editor import Editor
 from layout.change.observer import Observer
 from layout.change.proof.safeguards import Safeguards
-from layout.engines.base import Rows
 from layout.engines.ddl import Ddl, Hazard, Risk
 from layout.engines.steps.tables import Harm
 from layout.model.errors import LayoutError
@@ -27,8 +26,6 @@ _UNSEEN = (Harm.UPDATE, Harm.DELETE, Harm.REMOVE)
 class Risks(Observer):
     def __init__(self, db: Store) -> None:
         self._editor = Editor(db.session)
-        self._ddl = db.engine.plan.Ddl(db.session, (), ())
-        self.costs: list[Hazard] = []
         self.safeguards = Safeguards(only_notes=True)
         self.statements: list[Statement] = []  # of a Python step, each with the line that ran it
         self.hazards: list[Hazard] = []
@@ -40,7 +37,6 @@ class Risks(Observer):
         self._placed = {}
         self._read: set[str | None] = set()  # the origins of tables that may have been copied
         self.statements += attempt.step.statements
-        self._meter = self._ddl.meter()
 
     def before(self, statement: Statement) -> None:
         step = self.attempt.step
@@ -54,13 +50,6 @@ class Risks(Observer):
             self.statements.append(placed)
         self._placed[statement.sql] = placed
         self._note(statement, placed)
-        self._origins = self.attempt.origins
-        self._meter.before(statement)
-
-    def after(self, statement: Statement, rows: Rows) -> None:
-        for kind, table, why in self._meter.after(statement):
-            if origin := self._origins.of_table(table):
-                self.costs.append(Hazard(kind, origin, why, self._placed[statement.sql]))
 
     def _note(self, statement: Statement, placed: Statement) -> None:
         origins = self.attempt.origins
@@ -98,6 +87,10 @@ class Risks(Observer):
                     found = self._editor.statement(text)
                     self.statements.append(Statement(found.sql, found.dialect, step.name, line))
                     yield self.statements[-1]
+
+    def placed(self, hazard: Hazard) -> Hazard:
+        """One of this step's, with the line that ran its statement."""
+        return hazard._replace(statement=self._placed.get(hazard.statement.sql, hazard.statement))
 
     def is_declared(self, hazard: Hazard, ddl: Ddl) -> bool:
         consent = self._consents[hazard.statement.source]

@@ -29,6 +29,7 @@ class Contents(NamedTuple):
     changes: Sequence[Change]
     doubts: Sequence[Doubt]
     hazards: Mapping[int, Sequence[Hazard]]  # by the number of the change
+    left_out: Sequence[str] = ()  # in words
 
     @property
     def losses(self) -> list[str]:
@@ -37,6 +38,18 @@ class Contents(NamedTuple):
     @property
     def is_online(self) -> bool:
         return any(change.is_online for change in self.changes)
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The numbers of the changes. Those in one list need a transaction that the step lacks."""
+        groups: list[list[int]] = []
+        for number, change in enumerate(self.changes):
+            is_inside = number and not (change.is_online or self.changes[number - 1].is_online)
+            if self.is_online and (is_inside or change.joins_previous):
+                groups[-1].append(number)
+            else:
+                groups.append([number])
+        return groups
 
     @property
     def is_sql(self) -> bool:
@@ -54,6 +67,7 @@ def written(contents: Contents, ddl: Ddl, *, accept: bool) -> str:
         return [f"{mark} {printable(line)}" for line in lines]
 
     renames = comments(*(_RENAME + each for each in contents.renames))
+    renames += comments(*(f"Left out: {each}" for each in contents.left_out))
     if accept:
         points = comments(*(f"Accepted: {_point(doubt)}" for doubt in contents.doubts))
     else:
@@ -88,8 +102,10 @@ def _sql(
     paragraphs = [
         [f"-- {contents.title}", *notes, *online],
         [*points, *map(allowing, contents.losses)],
-        *([*labels.get(n, ()), ddl.terminated(c.sql)] for n, c in enumerate(contents.changes)),
     ]
+    for group in contents.groups:
+        own = [[*labels.get(n, ()), ddl.terminated(contents.changes[n].sql)] for n in group]
+        paragraphs += [["BEGIN;"], *own, ["COMMIT;"]] if len(group) > 1 else own
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
@@ -100,13 +116,19 @@ def _python(
     lines = [*points, *(f"step.allow_loss({_literal(name)})" for name in contents.losses)]
     if lines:
         lines.append("")
-    for number, change in enumerate(contents.changes):
-        columns = f", columns={dict(change.columns)!r}" if change.columns else ""
-        verb = "rebuild" if change.rebuilds else "execute"
-        lines += [*labels.get(number, ()), f"step.{verb}({_literal(change.sql)}{columns})"]
+    for group in contents.groups:
+        own = [line for n in group for line in (*labels.get(n, ()), _call(contents.changes[n]))]
+        if len(group) > 1:
+            own = ["with step.transaction():", *(f"    {line}" for line in own)]
+        lines += own
     head = [f'"""{contents.title}"""', "", *notes, *online]
     head += ["", ""] if notes or online else [""]
     return "\n".join([*head, "def upgrade(step):", *(line and f"    {line}" for line in lines)])
+
+
+def _call(change: Change) -> str:
+    columns = f", columns={dict(change.columns)!r}" if change.columns else ""
+    return f"step.{'rebuild' if change.rebuilds else 'execute'}({_literal(change.sql)}{columns})"
 
 
 def _literal(sql: str) -> str:

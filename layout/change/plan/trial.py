@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from typing import NamedTuple
 
 from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.observers.audit import Audit
 from layout.change.plan import hazards
+from layout.change.plan.costs import Costs
 from layout.change.plan.risks import Risks
 from layout.change.proof import Privileges, Proof, Safeguards
 from layout.change.steps.loading import Loaded, load
 from layout.change.upgrade.run import Upgrade
 from layout.change.verification import verified
+from layout.engines import Engine
 from layout.engines.base import Options
 from layout.engines.ddl import Hazard, Risk
 from layout.gate.verbs import ensure
@@ -43,32 +47,57 @@ def exactly(db: Store, layout: Layout) -> Layout:
     return layout.replace(tolerate=layout.tolerate.intersection(beyond_help))
 
 
-def try_out(start: Layout, goal: Layout, step: StepSource, options: Options) -> list[Loss]:
-    """Raise UpgradeError unless the step takes a store of one layout to the other. Returns the
-    counters and protections that it would lose, and has not declared."""
+class Tried(NamedTuple):
+    losses: list[Loss]  # the counters and protections that a step loses, and has not declared
+    costs: list[Hazard]
+
+
+def try_out(start: Layout, goal: Layout, step: StepSource, options: Options) -> Tried:
+    """Raise UpgradeError unless the step takes a store of one layout to the other."""
     safeguards = Safeguards(only_notes=True)
     with store_of(start, goal, options) as db:
         loaded = load(step, Editor(db.session))
 
-        def work() -> list[Loss]:
-            before, audit = judge(db, start), Audit(db, goal.name)
+        def work() -> Tried:
+            before, audit, costs = judge(db, start), Audit(db, goal.name), Costs(db)
             proof = Proof(db.engine.values.Values(db.session))
-            Executor(db, goal, [proof, safeguards, Privileges(goal.also_compare), audit]).run(
-                [loaded]
-            )
+            observers = [proof, safeguards, Privileges(goal.also_compare), audit, costs]
+            Executor(db, goal, observers).run([loaded])
             verified(db, goal, audit, before)
-            return list(safeguards.noted_losses)
+            return Tried(list(safeguards.noted_losses), costs.hazards)
 
         with suppress(InconclusiveError):
             return db.exclusively(work)
         engine = db.engine
     # Nothing commits in a scratch area, and this step must use what it has committed.
-    with suppress(NoScratchError), engine.databases.temporary(options) as url:
-        with connect(url, goal, options) as db:
-            ensure(db, start.replace(version=max(goal.version - 1, 1)))
-            Upgrade(db, goal, {step.version: step}).run(judge(db, goal))
-        return list(safeguards.noted_losses)
+    with suppress(NoScratchError), _committing(engine, start, goal, options) as db:
+        Upgrade(db, goal, {step.version: step}).run(judge(db, goal))
+        costs = _costs_with_commits(engine, start, goal, [step], options)
+        return Tried(list(safeguards.noted_losses), costs)
     raise UpgradeError("it must commit as it goes, and the scratch role may not create a database")
+
+
+@contextmanager
+def _committing(engine: Engine, start: Layout, goal: Layout, options: Options) -> Iterator[Store]:
+    """A real store of the first version, in a database that is thrown away."""
+    with engine.databases.temporary(options) as url, connect(url, goal, options) as db:
+        ensure(db, start.replace(version=max(goal.version - 1, 1), compatible_from=None))
+        db.expected.rendering(goal)
+        yield db
+
+
+def _costs_with_commits(
+    engine: Engine, start: Layout, goal: Layout, sources: Sequence[StepSource], options: Options
+) -> list[Hazard]:
+    with _committing(engine, start, goal, options) as db, engine.online.turn(db.session):
+        costs = Costs(db)
+        executor = Executor(db, goal, [costs])
+        for step in (load(source, executor.editor) for source in sources):
+            if step.directives.is_online:
+                executor.run([step])
+            else:
+                db.exclusively(partial(executor.run, [step]))
+        return costs.hazards
 
 
 def unaccepted_hazards(
@@ -83,8 +112,11 @@ def unaccepted_hazards(
         with db.reading():
             db.cover(goal)
         ensure(db, start)
-        risks = db.exclusively(lambda: _observed(db, goal, steps))
-        found = hazards.hazards(ddl, risks.statements, [*risks.hazards, *risks.costs])
+        risks, costs = db.exclusively(lambda: _observed(db, goal, steps))
+        if costs is None:
+            with suppress(UpgradeError, NoScratchError):  # the check of the steps reports it
+                costs = _costs_with_commits(db.engine, start, goal, sources, options)
+        found = hazards.hazards(ddl, risks.statements, risks.hazards, costs or ())
         accepted = {
             step.name: hazards.accepted(step.name, step.directives.hazards) for step in steps
         }
@@ -96,12 +128,21 @@ def unaccepted_hazards(
         ]
 
 
-def _observed(db: Store, goal: Layout, steps: Sequence[Loaded]) -> Risks:
-    risks = Risks(db)
+def _observed(
+    db: Store, goal: Layout, steps: Sequence[Loaded]
+) -> tuple[Risks, list[Hazard] | None]:
+    """With their costs, unless a step cannot run where nothing commits."""
+    risks, is_whole = Risks(db), True
+    found: list[Hazard] = []
     for step in steps:
-        executor = Executor(db, goal, [risks.safeguards, risks])
+        costs = Costs(db)
+        executor = Executor(db, goal, [risks.safeguards, risks, costs])
         undoing = executor.editor.savepoint() if db.engine.transactional_ddl else nullcontext()
-        with suppress(UpgradeError), undoing:  # the check of the steps reports it
-            executor.run([step])
+        try:
+            with undoing:
+                executor.run([step])
+        except UpgradeError as error:  # the check of the steps reports it
+            is_whole &= not isinstance(error, InconclusiveError)
+        found += map(risks.placed, costs.hazards)
         risks.close()
-    return risks
+    return risks, found if is_whole else None

@@ -47,6 +47,7 @@ class Proof(Observer):
 
     def before(self, statement: Statement) -> None:
         attempt = self.attempt
+        self._values.expect(statement)
         impact = attempt.impact(statement)
         threats = concerning(attempt, impact.threats)
         if impact.is_final and threats:

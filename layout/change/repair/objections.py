@@ -6,13 +6,17 @@ import shlex
 from collections.abc import Iterator
 
 from layout.change.consent import Consent
-from layout.change.plan.constraints import Demand, demands
 from layout.change.plan.planner import Plan
-from layout.model.text import plural, printable
+from layout.change.rows.look import Look, of_catalogs
+from layout.model.text import printable
+from layout.source import Layout
+from layout.sql.statement import Statement
 from layout.store import Store
 
 
-def objections(db: Store, plan: Plan, consent: Consent, *, may_create: bool, to_rows: bool) -> str:
+def objections(
+    db: Store, goal: Layout, plan: Plan, consent: Consent, *, may_create: bool, to_rows: bool
+) -> str:
     """In words, with the way out. `to_rows` has every new constraint tried on the rows. Where a
     failure can be rolled back, the engine's own word decides, and that only explains it."""
     paragraphs = []
@@ -23,11 +27,14 @@ def objections(db: Store, plan: Plan, consent: Consent, *, may_create: bool, to_
             "\n".join(f"  {printable(text)}" for text, _ in lacking),
             f"If that is right, and no backup has anything better, repeat it with {flags}",
         ]
-    tried = (each for each in _demands(plan) if each.query and (to_rows or each.lacks_value))
-    if broken := list(filter(None, (_broken(db, demand) for demand in tried))):
+    look = Look(db, goal)
+    look.at(each for each in of_catalogs(plan.ddl) if to_rows or each.lacks_value)
+    if to_rows and not look.broken:  # only the statements say how values are converted
+        look.at_statements([Statement(c.sql, plan.ddl.dialect, "", 0) for c in plan.changes])
+    if look.broken:
         paragraphs += [
             "A repair cannot restore a constraint that rows break:",
-            "\n".join(broken),
+            "\n".join(look.broken),
             "Each query finds those rows. Correct them, and repair again.",
         ]
     return "\n\n".join(paragraphs)
@@ -54,26 +61,6 @@ def _without_consent(
         return
     for name in plan.missing:
         yield f"{name} is missing, so data may be lost. It is created empty", "--create-missing"
-
-
-def _demands(plan: Plan) -> Iterator[Demand]:
-    for identity, table in plan.ddl.new.items():
-        if table.type == "table" and identity in plan.ddl.old:
-            yield from demands(plan.ddl, plan.ddl.old[identity], table)
-
-
-def _broken(db: Store, demand: Demand) -> str:
-    try:
-        count = _count(db, f"SELECT count(*) FROM ({demand.query}) broken")
-    except db.session.Error as error:  # it may need a function or a type that is yet to be made
-        if db.session.is_outage(error):
-            raise
-        return ""
-    rows = f"{plural(count, 'row')} {'breaks' if count == 1 else 'break'}"
-    words = f"  table {demand.table.name}: {rows} {demand.rule}\n    {demand.query};"
-    if demand.lacks_value:
-        words += "\n    Add the column by hand without NOT NULL, and fill it."
-    return words if count else ""
 
 
 def _count(db: Store, query: str) -> int:

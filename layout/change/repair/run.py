@@ -17,7 +17,7 @@ from layout.change.plan.planner import Plan, objects_in, plan
 from layout.change.proof import provers
 from layout.change.receipt import Receipt
 from layout.change.rehearsal import Rehearsal
-from layout.change.repair import backing
+from layout.change.repair import backing, indexes
 from layout.change.repair.objections import objections
 from layout.change.steps.directives import Directives
 from layout.change.steps.loading import Loaded
@@ -34,6 +34,7 @@ from layout.model.errors import (
     UnfitStoreError,
     UnplannableError,
     UpgradeError,
+    WrongStoreError,
 )
 from layout.model.header import INITIALISING, READY, UPGRADING, Header
 from layout.model.log import tell
@@ -64,6 +65,8 @@ class Repair:
         self._is_final = not db.engine.transactional_ddl  # so all must be known first that can be
         self._has_begun = False  # to change the store
         self._renames: list[str] = []  # that an unfinished upgrade made, undone
+        self._built: list[str] = []  # the indexes that were restored ahead of the rest
+        self._has_turn = False
         self._copy: str | None = None
         self._plan: Plan | None = None
 
@@ -96,6 +99,7 @@ class Repair:
             if db.session.in_callers_transaction and progress.pending is None:
                 return
             stack.enter_context(db.engine.online.turn(db.session))
+            self._has_turn = True
             self._report = judge(db, self._layout)
             pending = (progress_in(self._report.header) or Progress()).pending
             if pending and pending.evidence["verb"] == "ALTER" and not self._dry_run:
@@ -119,7 +123,26 @@ class Repair:
                     Foresight(db, self._goal, only_reads=True).look([step])
             if self._is_final and self._dry_run:
                 return self._receipt(_script(found), self._report)
-        return db.exclusively(lambda: self._mend(backup, show), keep=not self._dry_run)
+        with ExitStack() as stack:
+            self._build_ahead(stack)
+            return db.exclusively(lambda: self._mend(backup, show), keep=not self._dry_run)
+
+    def _build_ahead(self, stack: ExitStack) -> None:
+        db = self._db
+        if self._dry_run or db.session.in_callers_transaction or not self._plan:
+            return
+        if not (ahead := self._plan.ddl.ahead()):
+            return
+        if not self._has_turn:
+            try:
+                stack.enter_context(db.engine.online.turn(db.session))
+            except WrongStoreError:  # this connection can do nothing outside a transaction
+                return
+            found = self._consider()  # another may have had its turn first
+            ahead = found.ddl.ahead() if found else []
+        db.writer.require_free_hand()
+        stack.enter_context(indexes.built(db, ahead))
+        self._built = [f"{create};" for create, _ in ahead]
 
     def _is_overtaken(self, found: Plan) -> bool:
         now = self._consider()
@@ -253,7 +276,12 @@ class Repair:
     def _object(self, found: Plan, *, to_rows: bool) -> None:
         with readable(self._db):
             words = objections(
-                self._db, found, self._consent, may_create=self._may_create, to_rows=to_rows
+                self._db,
+                self._goal,
+                found,
+                self._consent,
+                may_create=self._may_create,
+                to_rows=to_rows,
             )
         if words:
             self._refuse(words)
@@ -270,6 +298,9 @@ class Repair:
         db, planned = self._db, self._plan
         self._rename_back()
         if not (found := self._consider()):  # another may have won
+            if self._built:
+                after = self._verify(Audit(db, self._goal.name))
+                return self._receipt(self._built, after)
             return Receipt.of("current", self._report, self._dry_run)
         is_new = planned is None or planned.changes != found.changes
         self._object(found, to_rows=is_new and self._is_final)
@@ -296,7 +327,7 @@ class Repair:
             changes = backing.declared_since(db, self._layout, found.ddl, undone) if undone else []
         lasting = self._remember(after.header, changes, [*record.dropped, *found.missing])
         notes = (*record.notes, *dict.fromkeys(map(_stays, lasting)))
-        receipt = self._receipt([*self._renames, *_script(found)], after)
+        receipt = self._receipt([*self._renames, *self._built, *_script(found)], after)
         return receipt._replace(steps=(record._replace(notes=notes),), backup=self._copy)
 
     def _rename_back(self) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from layout.change.editor import Editor
 from layout.change.foresight import Foresight
 from layout.change.receipt import Receipt
 from layout.change.rehearsal import Rehearsal
 from layout.change.steps.loading import Loaded, load
+from layout.change.upgrade import rows
 from layout.change.upgrade.failure import failure
 from layout.change.upgrade.leg import Leg, is_online
 from layout.change.upgrade.resuming import left_of, reopened, require_safe
@@ -20,6 +21,7 @@ from layout.model.change.progress import progress_in
 from layout.model.errors import (
     InconclusiveError,
     InvalidLayoutError,
+    LayoutError,
     StartAgainError,
     UnfitStoreError,
     UpgradeError,
@@ -66,7 +68,10 @@ class Upgrade:
         except InconclusiveError:
             raise
         except UpgradeError as error:
-            raise failure(db, layout, error, report, self._copy) from error.__cause__
+            cause = error.__cause__
+            if route and isinstance(cause, db.session.Error):
+                error = UpgradeError.repeating(error, self._rows_to_blame())
+            raise failure(db, layout, error, report, self._copy) from cause
         tell("%s", str(receipt).partition("\n")[0])
         return receipt
 
@@ -78,8 +83,8 @@ class Upgrade:
             self._prepare(route, report)
         if self._dry_run and is_final:
             return self._pretend(route, report)
-        if route and not db.engine.transactional_ddl and db.session.layout:
-            self._rehearse(route, report)  # a scratch area was opened for no layout
+        if route and is_final and db.session.layout:  # a scratch area was opened for no layout
+            self._try_first(route, report)
         with ExitStack() as stack:
             if commits_as_it_goes:
                 stack.enter_context(db.engine.online.turn(db.session))
@@ -106,6 +111,31 @@ class Upgrade:
                 "Commit the connection's open transaction first, or pass a URL."
             )
 
+    def _try_first(self, route: Route, report: Report) -> None:
+        """What cannot be rolled back is tried on a copy, and its demands on the real rows."""
+        db, steps = self._db, self._left(route, report)
+        rehearsed: list[Statement] = []
+        if not (db.engine.transactional_ddl and all(step.is_sql for step in steps)):
+            rehearsed = self._rehearse(route, report).whole
+        try:
+            statements = rows.statements_of(steps, rehearsed)
+            rows.require_fit(db, self._layout, statements, rows.before_first_commit(db, steps))
+        except UpgradeError:
+            if report.reason == "unfinished" or not self._is_overtaken(steps[0]):
+                raise
+
+    def _left(self, route: Route, report: Report) -> list[Loaded]:
+        edits = Editor(self._db.session).edits
+        require_safe(self._load(route), report.header, edits)
+        return left_of(self._load(route), progress_in(report.header), edits)
+
+    def _rows_to_blame(self) -> str:
+        with suppress(LayoutError):
+            report, route = self._consider()
+            if route:
+                return rows.explained(self._db, self._layout, self._left(route, report))
+        return ""
+
     def _rehearse(self, route: Route, report: Report) -> Rehearsal:
         """A step that has begun may be half done, and so is not rehearsed."""
         steps = self._load(route)
@@ -125,9 +155,7 @@ class Upgrade:
             )
         if route is None:
             return Receipt("adopted", db.label, layout.version, layout.version, dry_run=True)
-        edits, progress = Editor(db.session).edits, progress_in(report.header)
-        require_safe(self._load(route), report.header, edits)
-        steps = left_of(self._load(route), progress, edits)
+        steps, progress = self._left(route, report), progress_in(report.header)
         rehearsal, foresight = self._rehearse(route, report), Foresight(db, layout, only_reads=True)
         statements = rehearsal.transcript.statements
         unchecked = (
@@ -135,6 +163,7 @@ class Upgrade:
         )
         if rehearsal.doubt and (not statements or all(step.is_sql for step in steps)):
             statements = [statement for step in steps for statement in step.statements]
+        unchecked += rows.require_fit(db, layout, rows.statements_of(steps, rehearsal.whole), 0)
         if not (progress and progress.has_begun):
             with readable(db):
                 foresight.look(steps)

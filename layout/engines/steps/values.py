@@ -80,8 +80,16 @@ class Values(ABC):
         """What a copy holds of a value."""
         return self.exact(value, type)
 
+    def expect(self, statement: Statement) -> None:  # noqa: B027
+        """It is about to run, and may say how values are converted."""
+
+    def as_old(self, value: str, types: tuple[str, str]) -> str:
+        """Like `exact`, for a value of the second type that is to equal one of the first. It is
+        converted back, if that alone tells whether it is the same."""
+        return self.exact(value, types[1])
+
     def differs(self, old: str, new: str, types: tuple[str, str]) -> str:
-        return f"{old} IS DISTINCT FROM {self.exact(new, types[1])}"
+        return f"{old} IS DISTINCT FROM {self.as_old(new, types)}"
 
     def joins(self, old: str, new: str, type: str) -> str:
         return f"{old} = {self.exact(new, type)}"
@@ -144,7 +152,7 @@ class Values(ABC):
     def unmatched(self, before: Before, now: Table, pairs: Pairs) -> int:
         """How many of the old rows have no partner that is equal in these columns."""
         old = [self.old(before, name) for name, _ in pairs]
-        new = [self.exact(self.quote(name), now.columns[name]) for _, name in pairs]
+        new = [self.as_old(self.quote(b), (before.types[a], now.columns[b])) for a, b in pairs]
         groups = ", ".join(self.grouped(f"v{i}") for i in range(len(pairs)))
         both = self.both(before.source, old, now.source, new)
         surplus = f"SELECT sum(side) AS n FROM ({both}) b GROUP BY {groups} HAVING sum(side) > 0"

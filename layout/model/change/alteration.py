@@ -58,3 +58,7 @@ def _differs(old: Column, new: Column, tolerated: set[str]) -> bool:
 
 def traits(column: Column) -> dict[str, Clause]:
     return {clause.kind: clause for clause in column.clauses}
+
+
+def is_generated(column: Column) -> bool:
+    return "GENERATED" in traits(column)

@@ -29,6 +29,8 @@ class Graph:
         for part, whole, how, _ in sorted(edges, key=lambda edge: "eian".index(edge[2])):
             if how != "n" and part != whole:  # a partition key depends on its own table
                 self._wholes.setdefault(part, whole)
+            if how == "i" and part in self.known and whole not in self.known:
+                self._wholes[whole] = part  # a composite type goes by its relation
         needs = (
             Need(self._whole(part), self._whole(other), clause)
             for part, other, how, clause in edges

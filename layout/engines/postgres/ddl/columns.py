@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Doubt, Stage
+from layout.engines.ddl import TO_WRITE, Change, Doubt, Stage
 from layout.engines.postgres.catalog.definitions import sql_name
-from layout.engines.postgres.ddl import counters, lookups
+from layout.engines.postgres.ddl import conversions, counters, lookups
 from layout.engines.postgres.ddl.lookups import bare, in_sql, said
 from layout.model.catalog import Column, Object
 from layout.model.change.alteration import Alteration, traits
@@ -18,50 +18,7 @@ from layout.sql.tokens import literal
 if TYPE_CHECKING:
     from layout.engines.postgres.ddl.plan import Ddl
 
-_TYPE = re.compile(r"([^(]*?)(?:\((\d+)(?:,(-?\d+))?\)(.*))?")
-_LADDERS = (
-    ("smallint", "integer", "bigint", "numeric"),
-    ("real", "double precision"),
-    ("character varying", "text"),
-)
-# The server converts within each of these by itself, and refuses a value that does not fit.
-_FAMILIES = (
-    {"smallint", "integer", "bigint", "numeric", "real", "double precision"},
-    {"date", "timestamp without time zone", "timestamp with time zone"},
-    {"json", "jsonb"},
-)
-_TEXTS = ("text", "character varying", "character")
 _OPTION = re.compile(r"START WITH \S+|INCREMENT BY \S+|M..VALUE \S+|CACHE \d+")
-
-
-def _parts(type: str) -> tuple[str, float, int]:
-    """Its name, its length or precision, and its scale."""
-    found = _TYPE.fullmatch(type)
-    if found is None or not found[2]:
-        return type, float("inf"), 0
-    return found[1] + found[4], int(found[2]), int(found[3] or 0)
-
-
-def is_widening(old: str, new: str) -> bool:
-    """Whether every value stays as it is."""
-    (before, length, scale), (after, room, new_scale) = _parts(old), _parts(new)
-    if before == after:
-        is_padded = before in ("character", "bit") and length != room
-        is_free = room == float("inf") and not is_padded
-        return is_free or (
-            not is_padded and new_scale >= scale and room - new_scale >= length - scale
-        )
-    if {before, after} == {"text", "character varying"}:
-        return room == float("inf")
-    ladders = (each for each in _LADDERS if before in each)
-    return room == float("inf") and any(after in each[each.index(before) :] for each in ladders)
-
-
-def is_rewritten(old: str, new: str) -> bool:
-    (before, _, scale), (after, room, new_scale) = _parts(old), _parts(new)
-    is_alike = before == after or {before, after} == {"text", "character varying"}
-    keeps_scale = scale == new_scale or room == float("inf")
-    return old != new and not (is_alike and keeps_scale and is_widening(old, new))
 
 
 def _text(column: Column, kind: str) -> str:
@@ -91,7 +48,7 @@ def remade(ddl: Ddl, change: Alteration) -> set[str]:
     return keys
 
 
-def changes(ddl: Ddl, change: Alteration) -> Iterator[Change]:
+def changes(ddl: Ddl, change: Alteration, *, is_online: bool) -> Iterator[Change]:
     table, again = change.new, remade(ddl, change)
     head = f"ALTER TABLE {in_sql(table)}"
     leaving = [column for column in change.old.columns if column.key in again]
@@ -104,10 +61,17 @@ def changes(ddl: Ddl, change: Alteration) -> Iterator[Change]:
         )
     for old, new in change.changed:
         if new.key not in again:
-            yield from _changed(ddl, table, old, new)
+            yield from _changed(ddl, table, old, new, is_online)
+    needy = [] if ddl.is_repair else list(filter(ddl.needs_value, change.added))
     for column in table.columns:
         if column in change.added or column.key in again:
-            yield Change(Stage.BUILD, f"{head} ADD COLUMN {sql_name(column.name)} {column.text}")
+            text = column.text.removesuffix(" NOT NULL") if column in needy else column.text
+            yield Change(Stage.BUILD, f"{head} ADD COLUMN {sql_name(column.name)} {text}")
+    if needy:
+        values = ", ".join(f"{sql_name(column.name)} = {TO_WRITE}" for column in needy)
+        yield Change(Stage.BUILD, f"UPDATE {in_sql(table)} SET {values}")
+    for column in needy:
+        yield from _required(table, column, is_online=False)
 
 
 def _only(ddl: Ddl, table: Object) -> str:
@@ -116,7 +80,9 @@ def _only(ddl: Ddl, table: Object) -> str:
     return f"ALTER TABLE {only}{in_sql(table)}"
 
 
-def _changed(ddl: Ddl, table: Object, old: Column, new: Column) -> Iterator[Change]:
+def _changed(
+    ddl: Ddl, table: Object, old: Column, new: Column, is_online: bool
+) -> Iterator[Change]:
     head, subject = f"ALTER TABLE {in_sql(table)}", f"ALTER COLUMN {sql_name(new.name)}"
     only = _only(ddl, table)
     default, wanted = _text(old, "DEFAULT"), _text(new, "DEFAULT")
@@ -131,14 +97,17 @@ def _changed(ddl: Ddl, table: Object, old: Column, new: Column) -> Iterator[Chan
         yield Change(Stage.DETACH, f"{head} {subject} DROP IDENTITY", doubts)
     if _text(old, "GENERATED") and not _text(new, "GENERATED"):
         yield Change(Stage.DETACH, f"{head} {subject} DROP EXPRESSION")
+    using = _using(ddl, old, new, is_remade) if is_retyped else ""
+    if using and default:  # the old one may not convert
+        yield Change(Stage.BUILD, f"{head} {subject} DROP DEFAULT")
     if is_retyped:
-        using = _using(old, new, is_remade)
-        actions = [" ".join(filter(None, ["TYPE", new.type, _text(new, "COLLATE"), using]))]
-        if using and default:  # the old one may not convert
-            actions, default = ["DROP DEFAULT", *actions, f"SET {wanted}"], wanted
+        action = ["TYPE", new.type, _text(new, "COLLATE"), using and f"USING {using}"]
         doubts = _of_remade_type(table, new) if is_remade and old.type == new.type else []
-        yield Change(Stage.BUILD, f"{head} " + ", ".join(f"{subject} {a}" for a in actions), doubts)
-    if wanted and (wanted != default or (is_retyped and not _using(old, new, is_remade))):
+        doubts += _of_using(table, new, using)
+        yield Change(Stage.BUILD, " ".join(filter(None, [head, subject, *action])), doubts)
+    if using and default and wanted:
+        yield Change(Stage.BUILD, f"{head} {subject} SET {wanted}")
+    elif wanted and (wanted != default or is_retyped):
         yield Change(Stage.BUILD, f"{only} {subject} SET {wanted}")
     formula = _text(new, "GENERATED")
     if formula and formula != _text(old, "GENERATED"):
@@ -147,7 +116,7 @@ def _changed(ddl: Ddl, table: Object, old: Column, new: Column) -> Iterator[Chan
     if _text(old, "NOT NULL") and not _text(new, "NOT NULL"):
         yield Change(Stage.BUILD, f"{head} {subject} DROP NOT NULL")
     elif _text(new, "NOT NULL") and not _text(old, "NOT NULL"):
-        yield from _required(ddl, table, new)
+        yield from _required(table, new, is_online and not _text(new, "IDENTITY"))
     if _text(new, "IDENTITY") not in ("", _text(old, "IDENTITY")):
         yield from _identity(ddl, table, old, new)
 
@@ -158,32 +127,37 @@ def _of_remade_type(table: Object, column: Column) -> list[Doubt]:
     return [Doubt(text, name, is_loss=False)]
 
 
-def _using(old: Column, new: Column, is_remade: bool) -> str:
-    """A cast would cut a value short, where an assignment refuses it."""
-    before, after = (_parts(column.type)[0].removesuffix("[]") for column in (old, new))
-    is_alike = before == after or any({before, after} <= family for family in _FAMILIES)
-    same_shape = old.type.endswith("]") == new.type.endswith("]")
-    if same_shape and (after in _TEXTS or (is_alike and not is_remade)):
-        return ""
-    name = sql_name(new.name)
-    if new.type.endswith("]") and not same_shape:
-        return f"USING CASE WHEN {name} IS NOT NULL THEN ARRAY[{name}]::{after}[] END"
-    is_direct = before in _TEXTS or {before, after} == {"boolean", "integer"}
-    value = name if is_direct else f"{name}::text"
-    return f"USING {value}::{_parts(new.type)[0]}"
+def _using(ddl: Ddl, old: Column, new: Column, is_remade: bool) -> str:
+    before, after = lookups.base_of(ddl.old, old.type), lookups.base_of(ddl.new, new.type)
+    is_new_base = is_remade and lookups.names_any(ddl, before, ddl.going, ddl.old)
+    return conversions.using(sql_name(new.name), before, after, is_remade=is_new_base)
 
 
-def _required(ddl: Ddl, table: Object, column: Column) -> Iterator[Change]:
+def _of_using(table: Object, column: Column, using: str) -> Iterator[Doubt]:
+    name = f"{table.name}.{column.name}"
+    if using == TO_WRITE:
+        text = f"write how column {name} becomes {column.type}, and declare that with allow_loss"
+        yield Doubt(text, name, is_loss=False)
+    elif conversions.ZONE in using:
+        text = f"the times in column {name} are those of the zone {conversions.ZONE}"
+        yield Doubt(text, name, is_loss=False)
+
+
+def is_rewritten(change: Alteration) -> bool:
+    return any(conversions.is_rewritten(old.type, new.type) for old, new in change.changed)
+
+
+def _required(table: Object, column: Column, is_online: bool) -> Iterator[Change]:
     """With a valid CHECK to vouch for it, SET NOT NULL scans nothing under its lock."""
     head, name = f"ALTER TABLE {in_sql(table)}", sql_name(column.name)
-    actions = [f"ALTER COLUMN {name} SET NOT NULL"]
-    if is_online := lookups.is_in_use(ddl, table):
-        check = (
-            f"CONSTRAINT {sql_name(lookups.suffixed(f'{bare(table)}_{column.name}', '_is_set'))}"
-        )
-        addition = f"ADD {check} CHECK ({name} IS NOT NULL) NOT VALID"
-        actions = [addition, f"VALIDATE {check}", *actions, f"DROP {check}"]
-    return (Change(Stage.BUILD, f"{head} {action}", is_online=is_online) for action in actions)
+    setting = f"ALTER COLUMN {name} SET NOT NULL"
+    if not is_online:
+        yield Change(Stage.BUILD, f"{head} {setting}")
+        return
+    check = f"CONSTRAINT {sql_name(lookups.suffixed(f'{bare(table)}_{column.name}', '_is_set'))}"
+    yield Change(Stage.BUILD, f"{head} ADD {check} CHECK ({name} IS NOT NULL) NOT VALID")
+    for action in f"VALIDATE {check}", setting, f"DROP {check}":
+        yield Change(Stage.BUILD, f"{head} {action}", is_online=True)
 
 
 def _identity(ddl: Ddl, table: Object, old: Column, new: Column) -> Iterator[Change]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from layout.engines.ddl import Change, Stage
 from layout.engines.postgres.catalog.definitions import sql_name
-from layout.engines.postgres.ddl import lookups
+from layout.engines.postgres.ddl import lookups, phases
 from layout.engines.postgres.ddl.lookups import bare, in_sql, is_in_use, is_partitioned, said
 from layout.model.catalog import Object
 from layout.model.change.alteration import Alteration
@@ -23,22 +23,34 @@ if TYPE_CHECKING:
 
 def create(ddl: Ddl, item: Object) -> Iterator[Change]:
     sql, host = said(item)["definition"], lookups.table(ddl.new, item.table)
+    is_later = _is_built_later(ddl, item)
     if not (host and is_partitioned(host)):
         written = _as_written(ddl, item)
-        yield _building(written.sql if written else sql, is_in_use(ddl, host))
+        yield _building(written.sql if written else sql, is_later)
         return
     # The server attaches each partition's own index, and builds only those that are lacking.
     kind, rest = sql.partition(" INDEX ")[0], sql.partition(f" ON {in_sql(host)} ")[2]
     for leaf in leaves(ddl, host):
-        share = _share(ddl, item, leaf)
+        share, is_online = _share(ddl, item, leaf), is_later and is_in_use(ddl, leaf)
         had = (
             o for o in ddl.old.values() if o.table == leaf.key and leaf.identity not in ddl.going
         )
-        if share is None and is_in_use(ddl, leaf):
-            yield _building(f"{kind} INDEX ON {in_sql(leaf)} {rest}", is_online=True)
+        if share is None and is_online:
+            yield _building(f"{kind} INDEX ON {in_sql(leaf)} {rest}", is_online)
         elif share and not any(_is_named(old, share) for old in had):
-            yield _building(share.sql, is_in_use(ddl, leaf))
-    yield Change(Stage.CONSTRAIN, sql)
+            yield _building(share.sql, is_online)
+    yield Change(Stage.CONSTRAIN, sql, is_online=is_later)
+
+
+def _is_built_later(ddl: Ddl, item: Object) -> bool:
+    host = lookups.table(ddl.new, item.table)
+    if not (host and is_in_use(ddl, host)) or item.identity in ddl.going:
+        return False
+    return not _is_unique(item) or phases.keys_can_wait(ddl, host)
+
+
+def _is_unique(index: Object) -> bool:
+    return index.sql.startswith("CREATE UNIQUE")
 
 
 def _building(sql: str, is_online: bool) -> Change:
@@ -93,14 +105,11 @@ def drop(ddl: Ddl, item: Object) -> Iterator[Change]:
         shares = (_share(ddl, each, host) for each in above if each.identity in ddl.awaited)
         if any(share and _is_named(item, share) for share in shares):
             return  # its parent's new index takes it over
-    stage = Stage.CLEAR if _can_wait(ddl, item) and not _is_taken(ddl, item) else Stage.DROP
-    yield _dropping(ddl, item, stage, bare(item))
-
-
-def _dropping(ddl: Ddl, item: Object, stage: Stage, name: str) -> Change:
-    host, sql = lookups.table(ddl.old, item.table), f"DROP INDEX {in_sql(item, name)}"
-    is_online = bool(host and is_in_use(ddl, host) and not is_partitioned(host))
-    return Change(stage, concurrently(sql) if is_online else sql, is_online=is_online)
+    sql = f"DROP INDEX {in_sql(item)}"
+    if _can_wait(ddl, item) and not _is_taken(ddl, item):
+        yield Change(Stage.CLEAR, concurrently(sql), is_online=True)
+    else:
+        yield Change(Stage.DROP, sql)
 
 
 def _is_taken(ddl: Ddl, item: Object) -> bool:
@@ -113,17 +122,61 @@ def _can_wait(ddl: Ddl, item: Object) -> bool:
     old, new = (lookups.table(side, item.table) for side in (ddl.old, ddl.new))
     if not (old and new and is_in_use(ddl, old)) or is_partitioned(old):
         return False
-    names = ddl.mentions(item.sql)
-    changed = {fold(column.key) for column in {*old.columns} - {*new.columns}}
-    return names.isdisjoint(changed) and not lookups.names_any(ddl, item.sql, ddl.going, ddl.old)
+    return phases.can_outlast(ddl, new, item.sql) and (
+        not _is_unique(item) or phases.keys_can_wait(ddl, new)
+    )
 
 
 def can_alter(ddl: Ddl, change: Alteration) -> bool:
-    return _can_wait(ddl, change.old) and "validity" not in said(change.old)
+    is_in_place = change.old.table == change.new.table and "validity" not in said(change.old)
+    return is_in_place and _can_wait(ddl, change.old) and _is_built_later(ddl, change.new)
 
 
 def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
-    aside = lookups.suffixed(bare(change.old), "_old")
-    yield Change(Stage.DETACH, f"ALTER INDEX {in_sql(change.old)} RENAME TO {sql_name(aside)}")
-    yield from create(ddl, change.new)
-    yield _dropping(ddl, change.old, Stage.CLEAR, aside)
+    """The old one serves until the new one is ready, and they then change names in one go."""
+    name = bare(change.old)
+    aside, old = lookups.suffixed(name, "_new"), lookups.suffixed(name, "_old")
+    (building,) = create(ddl, change.new)
+    token = Statement(building.sql, ddl.dialect, "", 0).head.name
+    sql = building.sql[: token.start] + sql_name(aside) + building.sql[token.end :]
+    yield building._replace(sql=sql)
+    for before, after in (name, old), (aside, name):
+        sql = f"ALTER INDEX {in_sql(change.old, before)} RENAME TO {sql_name(after)}"
+        yield Change(Stage.CONSTRAIN, sql, is_online=True, joins_previous=before == aside)
+    yield Change(Stage.CLEAR, f"DROP INDEX CONCURRENTLY {in_sql(change.old, old)}", is_online=True)
+
+
+def ahead(ddl: Ddl) -> Iterator[tuple[str, str]]:
+    """Those that are missing or invalid, and rest on nothing that the repair changes."""
+    changed = {i for i, item in ddl.new.items() if ddl.old.get(i) != item or i in ddl.going}
+    taken = {name for o in ddl.old.values() for f in o.facts for name in (f.name, f.label)}
+    for index in (ddl.new[identity] for identity in sorted(changed) if identity[0] == "index"):
+        host, old = lookups.table(ddl.new, index.table), ddl.old.get(index.identity)
+        if host is None or host.identity not in ddl.old or host.identity in ddl.going:
+            continue
+        if not phases.can_outlast(ddl, host, index.sql) or is_partitioned(host):
+            continue
+        new_columns = {fold(c.key) for c in {*host.columns} - {*ddl.old[host.identity].columns}}
+        if new_columns & ddl.mentions(index.sql) or lookups.names_any(
+            ddl, index.sql, changed, ddl.new
+        ):
+            continue
+        if old and "validity" in said(old) and said(old)["definition"] == said(index)["definition"]:
+            yield f"REINDEX INDEX CONCURRENTLY {in_sql(index)}", ""
+        elif bare(index) not in taken:
+            (building,) = create(ddl, index)
+            yield concurrently(building.sql), f"DROP INDEX CONCURRENTLY {in_sql(index)}"
+
+
+def of_changed_routines(ddl: Ddl) -> Iterator[Change]:
+    """An index holds what a function once returned."""
+    kept = ddl.old.keys() - ddl.going
+    changed = {each for each in kept if ddl.new[each].sql != ddl.old[each].sql}
+    routines = {each for each in changed if each[0] == "function"}
+    if not routines:
+        return
+    for identity in sorted(kept - changed):
+        index, host = ddl.new[identity], lookups.table(ddl.new, ddl.new[identity].table)
+        is_plain = index.type == "index" and host and not is_partitioned(host)
+        if is_plain and lookups.names_any(ddl, index.sql, routines, ddl.new):
+            yield Change(Stage.CONSTRAIN, f"REINDEX INDEX {in_sql(index)}")

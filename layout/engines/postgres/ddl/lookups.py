@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from layout.engines.postgres.ddl.plan import Ddl
 
 Objects = dict[tuple[str, str], Object]
+
+KEYS = ("PRIMARY KEY", "UNIQUE")
 
 _LONGEST_NAME = 63  # bytes
 _ASIDE = ("SECURITY",)  # an ALTER TABLE with this is made up for afterwards
@@ -52,15 +55,26 @@ def is_partitioned(item: Object) -> bool:
 
 
 def is_in_use(ddl: Ddl, item: Object | None) -> bool:
-    """Whether a table needs the online route: it was there before, and stays. A step that makes a
-    policy again must be one transaction, or the table would be without it for a while."""
-    remakes_policy = any(identity[0] == "policy" and identity in ddl.new for identity in ddl.going)
+    """Whether a table needs the online route: it was there before, and stays."""
     return bool(
-        ddl.is_online
-        and not remakes_policy
-        and item
-        and item.identity in ddl.old.keys() - ddl.going
+        ddl.is_online and item and item.identity in ddl.old and item.identity not in ddl.going
     )
+
+
+def domain_of(objects: Objects, type: str) -> Object | None:
+    return objects.get(("domain", type)) or next(
+        (item for item in objects.values() if item.type == "domain" and in_sql(item) == type), None
+    )
+
+
+def base_of(objects: Objects, type: str) -> str:
+    """A type, with a domain's own in its place."""
+    element = type.removesuffix("[]")
+    if (domain := domain_of(objects, element)) is None:
+        return type
+    definition = said(domain)["definition"].removeprefix(f"CREATE DOMAIN {in_sql(domain)} AS ")
+    base = re.split(" (?:COLLATE|DEFAULT|NOT NULL)", definition)[0]
+    return base_of(objects, base) + type[len(element) :]
 
 
 def names_any(ddl: Ddl, sql: str, among: set[tuple[str, str]], objects: Objects) -> bool:

@@ -12,16 +12,21 @@ from layout.engines.postgres.catalog import definitions, normalise, privileges
 from layout.engines.postgres.catalog.dependencies import Graph
 from layout.engines.postgres.ddl import (
     columns,
+    conversions,
+    costs,
     counters,
     grants,
     hazards,
     indexes,
     lookups,
     objects,
+    options,
+    phases,
     tables,
     types,
 )
 from layout.engines.postgres.ddl.lookups import said
+from layout.engines.postgres.ddl.rows import Rows
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.program import Program
@@ -102,12 +107,16 @@ class Ddl(ddl.Ddl):
         return self.keeper(parent) if parent and lookups.is_partitioned(parent) else table
 
     def may_convert(self, old: Column, new: Column) -> bool:
-        return not columns.is_widening(old.type, new.type)
+        return not conversions.is_widening(old.type, new.type)
+
+    def needs_value(self, column: Column) -> bool:
+        domain = lookups.domain_of(self.new, column.type)
+        return super().needs_value(column) and not (domain and " DEFAULT " in domain.sql)
 
     def unsettled(self, change: Alteration) -> Collection[str]:
         if change.old.type != "table":
             return ()
-        keys = (key for c in change.lost if c.kind in tables.KEYS for key in c.columns)
+        keys = (key for c in change.lost if c.kind in lookups.KEYS for key in c.columns)
         return {*map(fold, (*keys, *columns.remade(self, change), *columns.retyped(change)))}
 
     @cached_property
@@ -156,10 +165,34 @@ class Ddl(ddl.Ddl):
         if any(item in created or self.old.get(item.identity) != item for item in routines):
             yield Change(Stage.DETACH, "SET check_function_bodies = off")  # they need no order
         yield from grants.uncompared(self, earlier, created)
+        yield from indexes.of_changed_routines(self)
+        if earlier:
+            yield from options.changes(self, earlier)
         yield from counters.settings(self, earlier, created)
 
     def hazards(self, step: Sequence[Statement]) -> Iterable[Hazard]:
         return hazards.among(self, step)
+
+    def meter(self) -> costs.Meter:
+        return costs.Meter(self.session)
+
+    def rows(self) -> Rows:
+        return Rows(self.session)
+
+    def arranged(self, changes: list[Change]) -> list[Change]:
+        return phases.arranged(self, changes)
+
+    def ahead(self) -> list[tuple[str, str]]:
+        return list(indexes.ahead(self))
+
+    def move(self, table: Object, schema: str) -> list[str]:
+        name = self.name(schema or self.session.home)
+        is_there = not schema or any(item.schema == schema for item in self.old.values())
+        creation = [] if is_there else [f"CREATE SCHEMA IF NOT EXISTS {name}"]
+        return [*creation, f"ALTER TABLE {self.source(table)} SET SCHEMA {name}"]
+
+    def rename_type(self, old: str, new: str) -> list[str] | None:
+        return types.renaming(self, old, new)
 
 
 def _as_one_writes(ddl: Ddl, item: Object, changes: Iterable[Change]) -> Iterator[Change]:

@@ -10,7 +10,8 @@ from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import Fact, sql_name
 from layout.engines.postgres.ddl import columns, lookups
-from layout.engines.postgres.ddl.lookups import in_sql, is_in_use, is_partitioned, said
+from layout.engines.postgres.ddl.constraints import Constraints, fact_of
+from layout.engines.postgres.ddl.lookups import KEYS, in_sql, is_partitioned, said
 from layout.model.catalog import Clause, Column, Object
 from layout.model.change.alteration import Alteration, traits
 from layout.model.errors import UnplannableError
@@ -21,12 +22,6 @@ from layout.sql.tokens import find, literal
 if TYPE_CHECKING:
     from layout.engines.postgres.ddl.plan import Ddl
 
-KEYS = ("PRIMARY KEY", "UNIQUE")
-
-_KEY = re.compile(
-    r"(?:PRIMARY KEY|UNIQUE)( NULLS NOT DISTINCT)? (\(.*?\)(?: INCLUDE \(.*?\))?)( WITH \(.*\))?"
-    r"( DEFERRABLE.*)?"
-)
 _UNDOING = {
     "row security": "DISABLE ROW LEVEL SECURITY",
     "forced row security": "NO FORCE ROW LEVEL SECURITY",
@@ -105,13 +100,6 @@ def is_in_the_way(ddl: Ddl, dependent: Object, table: Object, keys: Collection[s
 
 
 def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
-    if change.is_reordered:
-        order = ", ".join(column.name for column in change.new.columns)
-        raise UnplannableError(
-            f"PostgreSQL adds a column only at the end, and moves none, so table {change.new.name} "
-            f"cannot get the order {order}. Have the statements keep the order of its columns and "
-            'put new ones last, or put tolerate = ["column-order"] in layout.toml.'
-        )
     change = _less_inherited(ddl, change)
     head, old, new = f"ALTER TABLE {in_sql(change.new)}", said(change.old), said(change.new)
     lost, gained = ({clause.kind for clause in side} for side in (change.lost, change.gained))
@@ -127,9 +115,9 @@ def alter(ddl: Ddl, change: Alteration) -> Iterator[Change]:
             text = f"the {kind} of {change.old.name} is turned off"
             doubts.append(Doubt(text, change.old.name, always_needs_consent=True))
         yield Change(Stage.DETACH, f"{head} {_UNDOING[kind]}", doubts)
-    constraints = _Constraints(ddl, change)
+    constraints = Constraints(ddl, change)
     yield from constraints.drops()
-    yield from columns.changes(ddl, change)
+    yield from columns.changes(ddl, change, is_online=constraints.scans_later)
     if old["form"] != new["form"]:
         persistence = "UNLOGGED" if "UNLOGGED" in new["form"] else "LOGGED"
         yield Change(Stage.BUILD, f"{head} SET {persistence}")
@@ -201,113 +189,8 @@ def _passed_down(own: Column, before: Column | None, after: Column, *, is_new: b
 
 
 def _is_among(table: Object, clause: Clause, among: set[str]) -> bool:
-    fact = _fact_of(table, clause)
+    fact = fact_of(table, clause)
     return clause.kind == "CHECK" and fact is not None and fact.label in among
-
-
-def _fact_of(table: Object, clause: Clause, but: Collection[Fact] = ()) -> Fact | None:
-    constraints = (f for f in table.facts if definitions.is_constraint(f) and f not in but)
-    return next(
-        (f for f in constraints if clause.text in (f.text, definitions.constraint(f))), None
-    )
-
-
-class _Constraints:
-    def __init__(self, ddl: Ddl, change: Alteration) -> None:
-        self._ddl, self._table, self._change = ddl, change.new, change
-        self._head = f"ALTER TABLE {in_sql(change.new)}"
-        self._is_online = is_in_use(ddl, change.new)
-        self._lost = self._facts(change.old, change.lost)
-        self._gained = self._facts(change.new, change.gained)
-        # These would vanish with a column, or stand in the way of its change.
-        remade = {*map(fold, columns.remade(ddl, change))}
-        converted = {fold(b.key) for a, b in change.changed if ddl.may_convert(a, b)}
-        keyed = {fold(key) for fact in self._lost if fact.kind in KEYS for key in fact.columns}
-        parents = filter(None, (lookups.table(ddl.old, key) for key in change.old.parents))
-        inherited = {f.label for parent in parents for f in parent.facts if f.kind == "CHECK"}
-        for fact in filter(definitions.is_constraint, change.old.facts):
-            names = ddl.mentions(fact.text)
-            is_own_key = fact.target == change.old.key and names & (converted | keyed)
-            is_unsettled = names & (remade | (converted if fact.kind == "CHECK" else set()))
-            if (
-                fact not in self._lost
-                and fact.label not in inherited
-                and (is_own_key or is_unsettled)
-            ):
-                self._lost.append(fact)
-                heirs = (f for f in change.new.facts if (f.kind, f.text) == (fact.kind, fact.text))
-                self._gained += [heir for heir in heirs if heir not in self._gained]
-        self._swaps = {
-            new: old for new in self._gained for old in self._lost if self._can_swap(old, new)
-        }
-
-    def _facts(self, table: Object, clauses: Sequence[Clause]) -> list[Fact]:
-        found: list[Fact] = []
-        for clause in clauses:
-            found += filter(None, [_fact_of(table, clause, found)])
-        return found
-
-    def _can_swap(self, old: Fact, new: Fact) -> bool:
-        """Whether the old one can stay until the statement that adds its replacement."""
-        ddl, change = self._ddl, self._change
-        moving = {fold(c.key) for c in (*change.dropped, *(new for _, new in change.changed))}
-        is_heir = old.label == new.label or old.kind == new.kind == "PRIMARY KEY"
-        is_free = moving.isdisjoint(ddl.mentions(old.text)) and old.text != new.text
-        is_free &= not lookups.names_any(ddl, old.text, ddl.going, ddl.old)
-        if parent := lookups.table(ddl.old, old.target):
-            is_free &= ddl.new.get(parent.identity) == parent and parent.identity not in ddl.going
-        return is_heir and is_free and old.kind == new.kind
-
-    def drops(self) -> Iterator[Change]:
-        for fact in sorted(self._lost, key=lambda each: each.kind != "FOREIGN KEY"):
-            if fact not in self._swaps.values():
-                # Other tables' foreign keys, and views, may rest on a key.
-                stage = Stage.BUILD if fact.kind in KEYS else Stage.DETACH
-                yield Change(stage, f"{self._head} DROP CONSTRAINT {sql_name(fact.label)}")
-        change = self._change
-        for pair in change.renamed:
-            old, new = _fact_of(change.old, pair[0]), _fact_of(change.new, pair[1])
-            if old and new and old not in self._lost:
-                names = f"{sql_name(old.label)} TO {sql_name(new.label)}"
-                yield Change(Stage.BUILD, f"{self._head} RENAME CONSTRAINT {names}")
-
-    def additions(self) -> Iterator[Change]:
-        taken = {f.label for f in self._change.old.facts if f not in self._lost}
-        for before, after in self._change.renamed:
-            old, new = _fact_of(self._change.old, before), _fact_of(self._change.new, after)
-            if old and new:
-                taken.discard(old.label)
-                taken.add(new.label)
-        taken |= {old.label for old in self._swaps.values()}
-        for fact in self._gained:
-            label = fact.label
-            # The server numbers the names that it makes up.
-            while label in taken and fact not in self._swaps:
-                label = lookups.suffixed(label, "1")
-            taken.add(label)
-            yield from self._addition(fact._replace(label=label), self._swaps.get(fact))
-
-    def _addition(self, fact: Fact, old: Fact | None) -> Iterator[Change]:
-        stage = Stage.LINK if fact.kind == "FOREIGN KEY" else Stage.CONSTRAIN
-        name, is_plain = sql_name(fact.label), not is_partitioned(self._table)
-        validation = Change(stage, f"{self._head} VALIDATE CONSTRAINT {name}")
-        if old and (old.label, old.text) == (fact.label, f"{fact.text} NOT VALID"):
-            yield validation
-            return
-        swap = f"DROP CONSTRAINT {sql_name(old.label)}, " if old else ""
-        head, key = f"{self._head} {swap}ADD CONSTRAINT {name}", _KEY.fullmatch(fact.text)
-        can_wait = fact.kind == "CHECK" or (fact.kind == "FOREIGN KEY" and is_plain)
-        if self._is_online and can_wait and not fact.text.endswith(("NOT VALID", "NOT ENFORCED")):
-            yield Change(stage, f"{head} {fact.text} NOT VALID", is_online=True)
-            yield validation
-        elif self._is_online and key and is_plain and "WITHOUT OVERLAPS" not in fact.text:
-            nulls, terms, options, deferral = key.groups("")
-            index = sql_name(lookups.suffixed(fact.label, "_new")) if old else name
-            sql = f"CREATE UNIQUE INDEX CONCURRENTLY {index} ON {in_sql(self._table)} {terms}"
-            yield Change(stage, sql + nulls + options, is_online=True)
-            yield Change(stage, f"{head} {fact.kind} USING INDEX {index}{deferral}")
-        else:
-            yield Change(stage, f"{head} {fact.text}")
 
 
 def copied(copy: Statement) -> list[str]:

@@ -13,6 +13,7 @@ from layout.engines.postgres.ddl import counters, lookups
 from layout.engines.postgres.ddl.lookups import bare, in_sql, said
 from layout.model.catalog import Column, Object
 from layout.model.change.alteration import Alteration, traits
+from layout.model.errors import InvalidLayoutError
 from layout.model.text import fold
 from layout.sql.tokens import STRING, literal
 
@@ -42,7 +43,7 @@ def drop(ddl: Ddl, item: Object) -> Iterator[Change]:
     kind = "TYPE" if item.type == "enum" else item.type.upper()
     if item.type == "sequence":
         yield from _drop_sequence(ddl, item)
-    elif any(_users(ddl, item)) and any(o.name == item.name for o in ddl.new.values()):
+    elif any(_users(ddl.old, ddl, item)) and any(o.name == item.name for o in ddl.new.values()):
         aside = lookups.suffixed(bare(item), "_old")  # until its columns have the new one
         yield Change(Stage.DROP, f"ALTER {kind} {in_sql(item)} RENAME TO {sql_name(aside)}")
         yield Change(Stage.CLEAR, f"DROP {kind} {in_sql(item, aside)}")
@@ -50,16 +51,16 @@ def drop(ddl: Ddl, item: Object) -> Iterator[Change]:
         yield Change(Stage.DROP, f"DROP {kind} {in_sql(item)}")
 
 
-def _users(ddl: Ddl, item: Object) -> Iterator[tuple[Object, Column]]:
+def _users(side: lookups.Objects, ddl: Ddl, item: Object) -> Iterator[tuple[Object, Column]]:
     """The columns of this type, or of one that is built on it."""
     name = fold(bare(item))
-    for other in ddl.old.values():
+    for other in side.values():
         if ddl.holds_rows(other):
             yield from ((other, c) for c in other.columns if name in ddl.mentions(c.type))
         elif other.type in ("domain", "type") and other is not item:
             texts = [c.type for c in other.columns] or [other.sql.partition(" AS ")[2]]
             if name in ddl.mentions(" ".join(texts)) - {fold(bare(other))}:
-                yield from _users(ddl, other)
+                yield from _users(side, ddl, other)
 
 
 def _drop_sequence(ddl: Ddl, item: Object) -> Iterator[Change]:
@@ -79,10 +80,8 @@ def can_alter(ddl: Ddl, change: Alteration) -> bool:
     old, new = change.old, change.new
     if new.type == "enum":
         had, has = labels(ddl, old), labels(ddl, new)
-        # A value cannot be used in the transaction that adds it.
-        others = " ".join(item.sql for item in ddl.new.values() if item is not new)
-        is_used = any(label in others for label in has if label not in had)
-        return had == [label for label in has if label in had] and (ddl.is_online or not is_used)
+        is_extended = had == [label for label in has if label in had]
+        return is_extended and (ddl.is_online or not _uses_new_label(ddl, change))
     if new.type == "domain":
         return _of_domain(old)[0] == _of_domain(new)[0]
     is_composite = all("form" in {f.kind for f in side.facts} for side in (old, new))
@@ -100,11 +99,26 @@ def labels(ddl: Ddl, enum: Object) -> list[str]:
 
 def _enum(ddl: Ddl, change: Alteration) -> Iterator[Change]:
     had, has = labels(ddl, change.old), labels(ddl, change.new)
+    is_first = _uses_new_label(ddl, change)
     for place, label in enumerate(has):
         if label not in had:
             following = next((f" BEFORE {each}" for each in has[place:] if each in had), "")
-            sql = f"ALTER TYPE {in_sql(change.new)} ADD VALUE {label}{following}"
-            yield Change(Stage.PREPARE, sql, is_online=ddl.is_online)
+            # Tenants may share the type, so that another has added the value already.
+            sql = f"ALTER TYPE {in_sql(change.new)} ADD VALUE IF NOT EXISTS {label}{following}"
+            yield Change(Stage.ADMIT if is_first else Stage.PREPARE, sql, is_online=is_first)
+
+
+def _uses_new_label(ddl: Ddl, change: Alteration) -> bool:
+    """A value cannot be used in the transaction that adds it, nor by a conversion to the type."""
+    new = {*labels(ddl, change.new)} - {*labels(ddl, change.old)}
+    texts = [item.sql for item in ddl.new.values() if item is not change.new]
+    texts += (s.sql + (s.rows or "") for s in ddl.program.statements if s.kind != "type")
+    had = {(table.key, column.key) for table, column in _users(ddl.old, ddl, change.old)}
+    has = {(table.key, column.key) for table, column in _users(ddl.new, ddl, change.new)}
+    is_spelled = any(
+        re.search(rf"(?<!\w){re.escape(e[1:-1])}(?!\w)", t) for e in new for t in texts
+    )
+    return is_spelled or bool(new and ddl.is_online and has - had)
 
 
 def _of_domain(domain: Object) -> tuple[str | None, ...]:
@@ -139,7 +153,7 @@ def _composite(ddl: Ddl, change: Alteration) -> Iterator[Change]:
                 f"{table.name}.{column.name}",
                 f"SELECT count({sql_name(column.name)}) FROM {in_sql(table)}",
             )
-            for table, column in _users(ddl, change.old)
+            for table, column in _users(ddl.old, ddl, change.old)
         ]
         yield Change(Stage.BUILD, f"{head} DROP ATTRIBUTE {sql_name(attribute.name)}", doubts)
     for attribute in change.added:
@@ -166,3 +180,34 @@ def _sequence(ddl: Ddl, change: Alteration) -> Iterator[Change]:
             yield Change(Stage.DETACH, f"{head} OWNED BY NONE")
         if "OWNED BY" in new:
             yield Change(Stage.CONSTRAIN, f"{head} {new['OWNED BY']}")
+
+
+def renaming(ddl: Ddl, old: str, new: str) -> list[str] | None:
+    """Of an enum, a domain or a composite type, or of an enum's value as TYPE.VALUE."""
+    if (item := _named(ddl.old, old)) is not None:
+        heir = _named(ddl.new, f"{item.schema}.{new}") or _named(ddl.new, new)
+        if heir is None or (heir.type, heir.schema) != (item.type, item.schema):
+            raise InvalidLayoutError(f'--rename {old}={new}: the statements have no such "{new}"')
+        kind = "DOMAIN" if item.type == "domain" else "TYPE"
+        return [f"ALTER {kind} {in_sql(item)} RENAME TO {sql_name(bare(heir))}"]
+    dots = (index for index, mark in enumerate(old) if mark == ".")
+    for name, value in ((old[:index], literal(old[index + 1 :])) for index in dots):
+        enum = _named(ddl.old, name) or _named(ddl.new, name)
+        if enum is None or enum.type != "enum":
+            continue
+        had, has = (
+            [label for item in side.values() if item.type == "enum" for label in labels(ddl, item)]
+            for side in (ddl.old, ddl.new)
+        )
+        after = literal(new.removeprefix(f"{name}."))
+        for label, known, side in (value, had, "old version has"), (after, has, "statements have"):
+            if label not in known:
+                raise InvalidLayoutError(f"--rename {old}={new}: the {side} no value {label}")
+        return [f"ALTER TYPE {in_sql(enum)} RENAME VALUE {value} TO {after}"]
+    return None
+
+
+def _named(side: lookups.Objects, name: str) -> Object | None:
+    types = [item for item in side.values() if item.type in ("enum", "domain", "type")]
+    exact = (item for item in types if item.name == name)
+    return next(exact, None) or next((o for o in types if fold(o.name) == fold(name)), None)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from layout.engines.postgres.ddl.columns import is_widening
+from layout.engines.postgres.ddl.conversions import only_widens, type_in
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.postgres.statement import shortened
 from layout.engines.postgres.steps.accounts import Accounts
@@ -47,15 +46,8 @@ WITH RECURSIVE down (id) AS (
 )
 SELECT id::bigint FROM down
 """
-_ALIASES = {
-    **dict.fromkeys(("int", "int4"), "integer"),
-    "int8": "bigint",
-    "decimal": "numeric",
-    "varchar": "character varying",
-    "timestamp": "timestamp without time zone",
-}
 _IN_TYPES = ("::", "(", ")", ",", ".", "[", "]")
-_CHANGE_TYPES = {("DROP", "ATTRIBUTE"), ("RENAME", "VALUE")}
+_CHANGE_TYPES = {("DROP", "ATTRIBUTE")}
 
 
 class Definitions:
@@ -181,9 +173,9 @@ def _of_conversion(table: Table, action: alter.AlterColumn, frozen: set[str]) ->
     elif not _is_cast_of(action.name, using):
         yield Threat(Harm.UPDATE, table, [name])
     else:
-        new = _type_in(change[find(change, "TYPE") + 1 : find(change, "COLLATE", "USING")])
-        is_direct = not using or _type_in(using[2:]) in ("", new)
-        if not (is_direct and _only_widens(table.columns[name], new)):
+        new = type_in(change[find(change, "TYPE") + 1 : find(change, "COLLATE", "USING")])
+        is_direct = not using or type_in(using[2:]) in ("", new)
+        if not (is_direct and only_widens(table.columns[name], new)):
             yield Threat(Harm.CONVERT, table, [name])
 
 
@@ -198,16 +190,6 @@ def _is_cast_of(column: str, using: Tokens) -> bool:
         token.key or token.word in _IN_TYPES or token.text.isdecimal() for token in using
     )
     return using[0].key == column and words[1:2] in ([], ["::"]) and is_plain
-
-
-def _type_in(tokens: Tokens) -> str:
-    written = re.sub(r"\s*([(,)])\s*", r"\1", text_of(tokens).lower()) if tokens else ""
-    name, parenthesis, size = written.partition("(")
-    return _ALIASES.get(name, name) + parenthesis + size
-
-
-def _only_widens(old: str, new: str) -> bool:
-    return is_widening(old, new) or (old, new) == ("date", "timestamp without time zone")
 
 
 def _start_of_name(statement: Statement) -> int:

@@ -18,6 +18,7 @@ from layout.engines.postgres.steps import relations, safeguards
 from layout.engines.postgres.steps.accounts import Accounts
 from layout.engines.postgres.steps.code import Code
 from layout.engines.postgres.steps.definitions import Definitions
+from layout.engines.postgres.steps.derived import Derived
 from layout.engines.postgres.steps.privileges import Owned, Privileges
 from layout.engines.postgres.steps.reach import Reach
 from layout.engines.postgres.steps.relations import Relations
@@ -58,6 +59,7 @@ class Tables(tables.Tables):
         self._existed = frozenset(json.loads(session.value(_EXISTING)))
         self._strangers: set[int] = set()  # that this attempt has reached, and does not follow
         self._privileges = Privileges(session)
+        self._derived = Derived(session)
         self._has_written = False  # since the last flush
         self._set(relations.read(session, self._lessons.strangers))
 
@@ -103,6 +105,7 @@ class Tables(tables.Tables):
     def flush(self) -> None:
         """A deferred trigger may write. If one fails, a later step may yet mend the rows."""
         session = self._session
+        self._accounts.updated.update(self._derived.rebuild())
         if self._has_written and session.value(_HAS_DEFERRED_CODE):
             try:
                 with session.transaction(keep=True):
@@ -145,6 +148,7 @@ class Tables(tables.Tables):
             return self.impact(statement)
         impact = impact_of_writes(map(self._as_read, code.reached.writes), self.table)
         self._expect(code)
+        self._derived.before(code)
         threats = [*impact.threats, *definitions.threats(code)]
         is_final = is_concurrent(statement) and session.is_store
         return Impact(threats, impact.inserted, code.may_write, is_final)
@@ -181,6 +185,7 @@ class Tables(tables.Tables):
             )
         if not code.may_define:
             return Reshape()
+        self._derived.after(code)
         if is_concurrent(statement) and statement.verb == "ALTER" and self._session.is_store:
             self._set(relations.read(self._session, self._lessons.strangers))  # its locks have gone
             self._accounts = Accounts(self._session, self._relations)

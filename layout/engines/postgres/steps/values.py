@@ -9,12 +9,15 @@ from contextlib import contextmanager
 
 from layout.engines.postgres import errors
 from layout.engines.postgres.catalog.inspect import RENDERING
+from layout.engines.postgres.ddl.conversions import way_back
 from layout.engines.postgres.scratch.execution import settle
 from layout.engines.postgres.session import PostgresSession
+from layout.engines.postgres.statement import spelled
 from layout.engines.postgres.steps.edit import unique_key
 from layout.engines.steps import values
 from layout.engines.steps.tables import Table
-from layout.engines.steps.values import WIDTH, UnreadableError
+from layout.engines.steps.values import WIDTH, Before, Pairs, UnreadableError
+from layout.sql.statement import Statement
 
 _NUMBERS = re.compile(r"(smallint|integer|bigint|real|double precision|numeric(\(.*\))?|boolean)")
 # With each domain's own type in its place.
@@ -32,6 +35,9 @@ _ACCESS = """
 SELECT row_security_active(oid), pg_has_role(relowner, 'USAGE'), has_table_privilege(oid, 'SELECT')
 FROM pg_catalog.pg_class WHERE oid = %s::regclass
 """
+_NAMED_ZONE = re.compile(
+    r"(?:at time zone|^set (?:\w+ )?(?:time zone|timezone (?:to|=))) ('[^']*')"
+)
 _TRIMMED = r"regexp_replace({}::text, '(\.\d*[1-9])0+(?=[,}}])|\.0+(?=[,}}])', '\1', 'g')"
 
 
@@ -43,6 +49,7 @@ class Values(values.Values):
     def __init__(self, session: PostgresSession) -> None:
         super().__init__(session)
         self._role = session.value("SHOW role")
+        self._zone = "'UTC'"
         self._bases: dict[str, str] = {}
 
     @contextmanager
@@ -104,6 +111,27 @@ class Values(values.Values):
             value = f"{value}::{base.replace(' with time zone', '')}"  # the session's zone is UTC
         return f'{value}::text COLLATE "C"'
 
+    def expect(self, statement: Statement) -> None:
+        """Only a zone that a step names counts, and never the upgrader's own."""
+        if statement.verb in ("ALTER", "SET", "UPDATE", "INSERT"):
+            for zone in _NAMED_ZONE.findall(spelled(statement)):
+                self._zone = zone
+
+    def as_old(self, value: str, types: tuple[str, str]) -> str:
+        old, new = map(self._base, types)
+        if old == new:
+            return self.exact(value, new)
+        if new.endswith("[]") and not old.endswith("[]"):
+            only = self.as_old(f"({value})[1]", (old, new.removesuffix("[]")))
+            return _either(f"cardinality({value}) = 1", only, self.exact(value, new))
+        if (way := way_back(value, old, new, self._zone)) is None:
+            return self.exact(value, new)
+        return _either(way.condition, self.exact(f"({way.value})", old), self.exact(value, new))
+
+    def can_join(self, before: Before, now: Table, key: Pairs) -> bool:
+        types = [(before.types[old], now.columns[new]) for old, new in key]
+        return all(self.as_old("v", each) == self.exact("v", each[1]) for each in types)
+
     def _base(self, type: str) -> str:
         if re.fullmatch(r"text|integer|bigint|boolean|uuid|jsonb|character varying[(\d)]*", type):
             return type
@@ -115,6 +143,10 @@ class Values(values.Values):
     def shown(self, value: str, type: str) -> str:
         text = f"left({value}, {WIDTH})"
         return text if _NUMBERS.fullmatch(type) else f"quote_nullable({text})"
+
+
+def _either(condition: str, value: str, otherwise: str) -> str:
+    return f"CASE WHEN {condition} THEN {value} ELSE {otherwise} END"
 
 
 def _name(table: Table) -> str:

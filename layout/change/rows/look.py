@@ -1,0 +1,82 @@
+"""Counting the rows that break what a change demands, for an upgrade and a repair alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from layout.change.rows.demands import Demand, between
+from layout.change.rows.forecast import Forecast, may_demand
+from layout.engines.ddl import Ddl
+from layout.engines.probes import Misfits
+from layout.gate.verbs import readable
+from layout.model.text import plural, printable
+from layout.source import Layout
+from layout.sql.statement import Statement
+from layout.store import Store
+
+
+class Look:
+    """It changes nothing, and holds off no writer."""
+
+    def __init__(self, db: Store, layout: Layout) -> None:
+        self._db, self._layout = db, layout
+        self._rows = db.engine.plan.Ddl(db.session, (), ()).rows()
+        self._asked: set[object] = set()
+        self.broken: list[str] = []  # in words, each with the query that finds its rows
+        self.unproved: list[str] = []  # what shows only when the statements run, in words
+
+    def at_statements(self, statements: Sequence[Statement], start: int = 0) -> None:
+        """Those before `start` are only followed."""
+        if not any(map(may_demand, statements[start:])):
+            return
+        db = self._db
+        with readable(db):
+            objects = db.inventory(self._layout).objects
+        forecast = Forecast(db, objects)
+        for number, statement in enumerate(statements):
+            demands = forecast.demands(statement)
+            answers = [self._ask(each, forecast.premises) for each in demands if number >= start]
+            if not all(answers):
+                self.unproved.append(f"whether the rows satisfy {statement.location}")
+
+    def at(self, demands: Iterable[Demand]) -> None:
+        for demand in demands:
+            self._ask(demand, lambda _: [])
+
+    def _ask(self, demand: Demand, premises_of: Callable[[str], list[Statement] | None]) -> bool:
+        """Returns whether there was an answer."""
+        session, conversion = self._db.session, demand.conversion
+        question = demand.query or (conversion and f"{conversion.value} {conversion.definition}")
+        if not question or (premises := premises_of(question)) is None:
+            return False
+        if (demand.table.key, question) in self._asked:
+            return True
+        self._asked.add((demand.table.key, question))
+        try:
+            with self._rows.supposing(premises):
+                if conversion:
+                    found = self._rows.misfits(conversion)
+                else:
+                    found = Misfits(self._rows.count(question), question)
+        except session.Error:  # the statement itself will say what is wrong
+            return False
+        if found and found.number:
+            self.broken.append(_in_words(demand, found))
+        return True
+
+
+def of_catalogs(ddl: Ddl) -> Iterator[Demand]:
+    """What the new definitions demand of the tables that stay."""
+    for identity, table in ddl.new.items():
+        if table.type == "table" and ddl.old.get(identity, table) is not table:
+            yield from between(ddl, ddl.old[identity], table)
+
+
+def _in_words(demand: Demand, found: Misfits) -> str:
+    rows = f"{plural(found.number, 'row')} {'breaks' if found.number == 1 else 'break'}"
+    lines = [f"  table {demand.table.name}: {rows} {demand.rule}", f"    {found.query};"]
+    if demand.lacks_value:
+        lines.append("    Add the column without NOT NULL, and fill it first.")
+    if found.remark:
+        lines.append(f"    {found.remark}")
+    return "\n".join(map(printable, lines))

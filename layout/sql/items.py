@@ -1,0 +1,83 @@
+"""What the items of a table's definition ask of its rows, read from their tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from layout.model.catalog import Clause
+from layout.sql.dialects import Dialect
+from layout.sql.tables import column_key
+from layout.sql.tokens import Tokens, at, find, inside, outermost, split, text_of
+
+_KINDS = {"PRIMARY": "PRIMARY KEY", "FOREIGN": "FOREIGN KEY"} | {
+    word: word for word in ("UNIQUE", "CHECK", "EXCLUDE")
+}
+# Each begins a part of a column's definition.
+_PARTS = """CONSTRAINT PRIMARY UNIQUE CHECK REFERENCES NOT NULL DEFAULT COLLATE GENERATED AS
+    AUTO_INCREMENT COMMENT ON CHARSET FIRST AFTER INVISIBLE""".split()
+_SERIALS = "SERIAL BIGSERIAL SMALLSERIAL SERIAL2 SERIAL4 SERIAL8".split()
+_GO_ON = ("DEFAULT", "SET", "BY", "NOT", "NULLS")  # the next word is theirs
+
+
+class ColumnItem(NamedTuple):
+    name: str
+    key: str
+    type: str
+    definition: str  # all but the name, and where it is placed
+    is_required: bool
+    is_numbered: bool  # by a counter
+    default: Tokens
+    formula: str
+    constraints: list[Clause]
+
+
+def constraints(item: Tokens, dialect: Dialect) -> list[Clause]:
+    """None for an index that is not unique."""
+    start = find(item, *_KINDS)
+    if start == len(item):
+        return []
+    listed = [] if item[start].word == "CHECK" else split(inside(item))
+    plain = [each for each in listed if len(each) == 1 or each[1].word in ("ASC", "DESC")]
+    columns = tuple(column_key(each[0].key, dialect) for each in plain if plain == listed)
+    name = item[1].key if start == 2 else ""
+    return [Clause(_KINDS[item[start].word], "", text_of(item), name, columns)]
+
+
+def column(item: Tokens, dialect: Dialect) -> ColumnItem:
+    name, key = item[0], column_key(item[0].key, dialect)
+    kind, *rest = _parts(item[1:])
+    parts = {part[0].word: part for part in rest}
+    words = {word for _, word in outermost(item[1:])}
+    found = [
+        Clause(_KINDS[part[0].word], "", f"{text_of(part)} ({name.text})", columns=(key,))
+        for part in rest
+        if part[0].word in ("PRIMARY", "UNIQUE")
+    ]
+    found += [Clause("CHECK", "", text_of(part)) for part in rest if part[0].word == "CHECK"]
+    if reference := parts.get("REFERENCES"):
+        text = f"FOREIGN KEY ({name.text}) {text_of(reference)}"
+        found.append(Clause("FOREIGN KEY", "", text, columns=(key,)))
+    is_numbered = at(kind, 0).word in _SERIALS or bool(words & {"IDENTITY", "AUTO_INCREMENT"})
+    return ColumnItem(
+        name.key,
+        key,
+        text_of(kind),
+        text_of(item[1 : find(item[1:], "FIRST", "AFTER") + 1]),
+        is_required=any([token.word for token in part] == ["NOT", "NULL"] for part in rest),
+        is_numbered=is_numbered,
+        default=parts.get("DEFAULT", ())[1:],
+        formula="" if is_numbered else text_of(inside(parts.get("AS", ()))),
+        constraints=found,
+    )
+
+
+def _parts(definition: Tokens) -> Iterator[Tokens]:
+    """Its type, and then each of its other parts."""
+    starts = [
+        index
+        for index, word in outermost(definition)
+        if word in _PARTS and at(definition, index - 1).word not in _GO_ON
+    ]
+    return (definition[a:b] for a, b in pairwise([0, *starts, len(definition)]))
