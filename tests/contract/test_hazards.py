@@ -110,7 +110,8 @@ def test_a_python_step_is_run_to_find_its_hazards(app):
 def test_new_tables_and_filling_a_new_column_are_no_hazard(app):
     step = f"{ADD_STARS} UPDATE scores SET stars = points; {ADD_TAGS} DELETE FROM tags;"
     app.change(SCORES, SCORES + ADD_STARS + ADD_TAGS, steps={"0002_x.sql": step})
-    assert checked(app, "--strict").exit_code == 0
+    result = checked(app)
+    assert (result.exit_code, hazards_in(result.output)) == (0, set())
 
 
 @only_where(is_server=False)

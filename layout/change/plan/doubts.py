@@ -54,8 +54,8 @@ def of(ddl: Ddl, change: Alteration) -> Iterator[Doubt]:
         elif not is_generated(new) and ddl.may_convert(old, new):
             before, after = (c.type if old.type != new.type else c.text for c in (old, new))
             how = f"from {before or 'no type'} to {after or 'no type'}"
-            text = f"column {name} changes {how}. The upgrade refuses if that changes a value"
-            yield Doubt(text, name, is_loss=False)
+            text = f"column {name} changes {how}, so its values may be converted"
+            yield Doubt(f"{text}. The upgrade refuses if that changes one", name, is_loss=False)
     for column in filter(ddl.needs_value, change.added):
         yield Doubt(f"column {table.name}.{column.name} needs a value for existing rows")
 

@@ -32,7 +32,7 @@ def app(request, servers, cli):
         (
             T + "CREATE INDEX i ON t (a);",
             T + "CREATE INDEX i ON t (a, b);",
-            ["RENAME TO i_old", "CREATE INDEX CONCURRENTLY i", "DROP INDEX CONCURRENTLY i_old"],
+            ["CONCURRENTLY i_new", "BEGIN", "TO i_old", "TO i", "COMMIT", "CONCURRENTLY i_old"],
         ),
         (T, T + "ALTER TABLE t ADD CHECK (a > 0);", ["NOT VALID", "VALIDATE"]),
         (
