@@ -168,6 +168,12 @@ class Rendering(NamedTuple):
     extra_schemas: frozenset[str] = frozenset()  # to be read, to find all of the objects
     # The "type key" of each object that was there already, so that its statement did nothing.
     assumed: tuple[str, ...] = ()
+    # The words of statements whose effect the release that stored it did not record.
+    omits: tuple[str, ...] = ()
+
+    @property
+    def is_incomplete(self) -> bool:
+        return self.is_partial or bool(self.omits)
 
 
 class Seal(NamedTuple):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from layout.engines.base import Inventory, Options, Setup
 from layout.gate import advice
-from layout.gate.verdicts import Assessment, as_version, judge, refusal
+from layout.gate.verdicts import Assessment, as_version, is_due_for_renewal, judge, refusal
 from layout.model.errors import InvalidLayoutError, UnfitStoreError
 from layout.model.header import FORMAT, INITIALISING, READY, Header
 from layout.model.log import tell
@@ -204,7 +204,7 @@ def initialise(db: Store, layout: Layout) -> Report:
     db.writer.claim(new_header(layout, INITIALISING, building=db.digest(layout)))
     with refusing(db):
         _build(db, layout)
-    report = stamp(db, layout)
+    report = _sealed(db, layout, new_header(layout, READY))
     if report.verdict is not Verdict.COMPATIBLE:
         problem = f"{layout.source}: a store built from these statements is refused"
         listing = describe(report.differences)
@@ -224,10 +224,28 @@ def _build(db: Store, layout: Layout) -> None:
 
 def stamp(db: Store, layout: Layout) -> Report:
     """Write the header, then read everything back and judge it. Needs the write lock."""
+    db.require_room_for_header()
+    return _sealed(db, layout, new_header(layout, READY))
+
+
+def renew(db: Store, layout: Layout) -> Report:
+    """Write a compatible store's header again, with what this server makes of the statements."""
+
+    def work() -> Report:
+        report = judge(db, layout)  # another may have come first
+        if report.header and is_due_for_renewal(db, report, layout):
+            report = _sealed(db, layout, report.header)
+        return report.require_compatible()
+
+    db.expected.renderings.complete(layout)
+    return db.exclusively(work)
+
+
+def _sealed(db: Store, layout: Layout, header: Header) -> Report:
     from layout.store.sealing import seal  # the usual open writes nothing
 
     with refusing(db):
-        seal(db, layout, new_header(layout, READY))
+        seal(db, layout, header)
     return judge(db, layout)
 
 

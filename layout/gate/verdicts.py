@@ -24,6 +24,7 @@ from layout.model.urls import redacted
 from layout.source import Layout
 from layout.source.manifest import EXTRAS
 from layout.store import Store
+from layout.store.series import series_of
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
@@ -80,9 +81,31 @@ def as_version(layout: Layout, snapshot: Layout) -> Layout:
 
 def has_stale_promise(report: Report, layout: Layout) -> bool:
     """Whether a compatible store of this very version has another `compatible_from`."""
+    header = _current_header(report, layout)
+    return header is not None and header.compatible_from != layout.compatible_from
+
+
+def is_due_for_renewal(store: Store, report: Report, layout: Layout) -> bool:
+    """Whether a compatible store of this very version has a header from another series of the
+    server, or one that records less than could be known now."""
+    header = _current_header(report, layout)
+    if header is None or not store.engine.is_server:
+        return False
+    evidence, writer = store.reader.evidence(layout), str(header.details.get("engine_version", ""))
+    if header.details.get("comparison", 1) in range(evidence.revision):
+        return True
+    if series_of(writer) != series_of(store.session.version):
+        return True
+    if not (store.session.options.scratch and evidence.entries):
+        return False
+    rendering = evidence.rendering(evidence.entries[0])
+    return rendering is None or rendering.is_incomplete
+
+
+def _current_header(report: Report, layout: Layout) -> Header | None:
     header = report.header
     is_current = header and (header.layout_version, header.state) == (layout.version, READY)
-    return bool(is_current and header and header.compatible_from != layout.compatible_from)
+    return header if is_current and report.verdict is Verdict.COMPATIBLE else None
 
 
 class Survey(NamedTuple):
@@ -136,6 +159,8 @@ def _to_compare(
     if not is_sealed:
         store.cover(layout)
     fingerprint, evidence = store.reader.latest.fingerprint, store.reader.evidence(layout)
+    if is_sealed and store.session.options.scratch:  # it may tell what the seal took on trust
+        is_sealed = not any(entry.get("assumed") for entry in evidence.entries)
     if is_sealed and evidence.fingerprint == fingerprint:
         return None, ()
     if header.layout_version != layout.version:
@@ -147,7 +172,7 @@ def _to_compare(
         return Inventory(objects, fingerprint, store.session.extra_schemas, against=rendering), ()
     claim = store.claim_of(header, layout.ignore)
     if is_sealed and evidence.confirms(store.inventory().objects, claim):
-        store.expected.comparer.note_match(layout, fingerprint)
+        store.expected.comparer.note_match(layout, store.reader.latest.fingerprint)
         return None, ()
     return store.inventory(layout), ()
 

@@ -253,6 +253,11 @@ class Store:
         The work must look at the store first, for it may be started again."""
         return persistently(lambda: self.writer.locked(keep), work)
 
+    def require_room_for_header(self) -> None:
+        """Before a store that is in use may get its first header."""
+        if "header" in self.engine.abilities:
+            self.engine.header.require_unpublished(self.session)
+
     def require_backups(self) -> None:
         if "backup" not in self.engine.abilities:
             raise WrongStoreError.about(

@@ -9,7 +9,7 @@ from typing import Any
 from layout.drivers.connection import Row
 from layout.engines.base import Fault, Session
 from layout.model.errors import UnfitStoreError
-from layout.model.header import FORMAT, TABLE, Header, NewerHeaderError, from_row, to_row
+from layout.model.header import FORMAT, READY, TABLE, Header, NewerHeaderError, from_row, to_row
 
 _NAME = attrgetter("name")
 
@@ -22,6 +22,9 @@ def read(session: Session[Any], parse: Callable[[Row], Header] = from_row) -> di
         raise UnfitStoreError("header-format", str(error)) from None
     except ValueError as error:
         raise UnfitStoreError("bad-header", str(error)) from None
+    is_ours = (session.layout is not None and h.name == session.layout.name for h in headers)
+    if "header" in session.engine.abilities and not any(is_ours):
+        session.engine.header.require_all_rows(session, len(headers))
     by_name = {header.name: header for header in sorted(headers, key=_NAME)}
     if len(by_name) < len(headers):
         raise UnfitStoreError("bad-header", "the header has two rows for one layout")
@@ -59,12 +62,18 @@ def create(session: Session[Any]) -> bool:
         return False
     for sql in session.create_header:
         session.run(sql.format(session.header_table))
+    if "header" in session.engine.abilities:
+        session.engine.header.protect(session)
     return True
 
 
 def write(session: Session[Any], header: Header) -> None:
     """Not an upsert: where a lock does not reach every writer, the key lets only one claim."""
     table, mark = _table(session), session.driver.placeholder
+    if "header" in session.engine.abilities and header.state != READY:
+        from layout.model.change.progress import for_everyone  # only an upgrade comes here
+
+        header = for_everyone(header)
     if (header.name,) in (session.select_header(["name"]) or ()):
         assignments = ", ".join(f"{column} = {mark}" for column in Header._fields)
         sql = f"UPDATE {table} SET {assignments} WHERE name = {mark}"

@@ -29,6 +29,9 @@ class Reading(NamedTuple):
     headers: Mapping[str, Header]
     unfit: UnfitStoreError | None = None  # about the header, which a diff does not mind
     fingerprint: str = ""
+    # What an engine puts after a fingerprint and an "@". No header keeps it: only what a process
+    # remembers depends on it.
+    circumstances: str = ""
 
     @property
     def states(self) -> list[tuple[str, int, str]]:
@@ -58,14 +61,15 @@ class Reader:
             extra_schemas |= engine.stored.Evidence(session, header.details).extra_schemas
         session.widen(extra_schemas)
         for _ in range(_ATTEMPTS):
-            reading = Reading(found, unfit, engine.stored.fingerprint(session))
+            fingerprint, _, circumstances = engine.stored.fingerprint(session).partition("@")
+            reading = Reading(found, unfit, fingerprint, circumstances)
             if engine.transactional_ddl:
                 break
             self._inventory = None  # it was read with the fingerprint, at no cost
             # Whoever changes the objects changes the header's state before, and again after.
             before = reading.states
             found, unfit = self._headers(parse)
-            reading = Reading(found, unfit, reading.fingerprint)
+            reading = reading._replace(headers=found, unfit=unfit)
             if reading.states == before:
                 break
         else:
@@ -83,10 +87,13 @@ class Reader:
 
     def inventory(self) -> Inventory:
         """Inside the view of the latest reading."""
-        fingerprint = self.latest.fingerprint
-        if self._inventory is None or self._inventory.fingerprint != fingerprint:
-            objects = self._engine.inspect.objects(self._session)
-            self._inventory = Inventory(objects, fingerprint, self._session.extra_schemas)
+        session, engine = self._session, self._engine
+        if self._inventory is None or self._inventory.fingerprint != self.latest.fingerprint:
+            # The fingerprint must cover all that the objects are read from.
+            while "schemas" in engine.abilities and (more := engine.schemas.unseen(session)):
+                self.read(more)
+            objects = engine.inspect.objects(session)
+            self._inventory = Inventory(objects, self.latest.fingerprint, session.extra_schemas)
         return self._inventory
 
     def widened(self, inventory: Inventory, extra_schemas: frozenset[str]) -> Inventory:

@@ -34,6 +34,8 @@ def seal(store: Store, layout: Layout, header: Header) -> None:
     }
     if found := store.reader.latest.headers.get(layout.name):
         details |= _carried_over(found, header.layout_version)
+    if "header" in engine.abilities:
+        engine.header.protect(session)  # an earlier release may have made the table
     write = engine.batch.commit if is_batched else headers.write
     write(session, header._replace(details=details))
 

@@ -76,14 +76,24 @@ class Server:
         prefix = ["runuser", "-u", "postgres", "--"] if os.geteuid() == 0 else []
         return _output([*prefix, self.programs / program, *arguments], cwd=self.folder)
 
+    def initialise(self, *options):
+        shutil.rmtree(self.data, ignore_errors=True)
+        cluster = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+        self.as_owner("initdb", "-D", self.data, *cluster, *options)
+
+    def take_over(self, old):
+        """Run pg_upgrade, while both are stopped."""
+        clusters = ["-b", old.programs, "-d", old.data, "-D", self.data, "-U", "postgres"]
+        self.as_owner("pg_upgrade", *clusters, "--no-sync")
+
     @contextmanager
-    def started(self, settings=""):
+    def started(self, settings="", stop="immediate"):
         options = f"{_SETTINGS} -k {self.folder} {settings}"
         self.as_owner("pg_ctl", "-D", self.data, "-l", "log", "-w", "-o", options, "start")
         try:
             yield self
         finally:
-            self.as_owner("pg_ctl", "-D", self.data, "-m", "immediate", "-w", "stop")
+            self.as_owner("pg_ctl", "-D", self.data, "-m", stop, "-w", "stop")
 
     @contextmanager
     def standby(self):
@@ -114,15 +124,22 @@ class Server:
 
 @contextmanager
 def running(flavour, certificates=None):
+    with stopped(flavour) as server:
+        settings = _with_tls(server, certificates) if certificates else ""
+        with server.started(settings):
+            yield server
+
+
+@contextmanager
+def stopped(flavour, *options):
+    """A new cluster. The options are for initdb."""
     try:
         import psycopg  # noqa: F401
     except ImportError:
         absent("psycopg is not installed")
     with _unstarted(_programs(flavour)) as server:
-        cluster = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
-        server.as_owner("initdb", "-D", server.data, *cluster)
-        with server.started(_with_tls(server, certificates) if certificates else ""):
-            yield server
+        server.initialise(*options)
+        yield server
 
 
 def _with_tls(server, certificates):
@@ -140,8 +157,8 @@ def _with_tls(server, certificates):
 
 
 def _programs(flavour):
-    if flavour == "postgres18":
-        folders = [Path(INSTALLED, "postgres18", "bin")]
+    if flavour != "postgres":
+        folders = [Path(INSTALLED, flavour, "bin")]
     else:
         folders = [*sorted(Path("/usr/lib/postgresql").glob("*/bin")), *os.get_exec_path()]
     return Path(find_program("initdb", folders, flavour)).resolve().parent

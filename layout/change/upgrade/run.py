@@ -7,25 +7,26 @@ from contextlib import ExitStack
 
 from layout.change.editor import Editor
 from layout.change.foresight import Foresight
-from layout.change.receipt import Receipt
+from layout.change.receipt import Receipt, StepRecord
 from layout.change.rehearsal import Rehearsal
 from layout.change.steps.loading import Loaded, load
 from layout.change.upgrade.failure import failure
 from layout.change.upgrade.leg import Leg, is_online
 from layout.change.upgrade.resuming import left_of, reopened, require_safe
 from layout.change.upgrade.route import Route, find_route
-from layout.gate.verbs import awaits_initialisation, initialise, prepare, readable, stamp
-from layout.gate.verdicts import Assessment, has_stale_promise, judge
+from layout.gate.verbs import awaits_initialisation, initialise, prepare, readable, renew, stamp
+from layout.gate.verdicts import Assessment, has_stale_promise, is_due_for_renewal, judge
 from layout.model.change.progress import progress_in
 from layout.model.errors import (
     InconclusiveError,
     InvalidLayoutError,
     StartAgainError,
+    StoreUnavailableError,
     UnfitStoreError,
     UpgradeError,
 )
 from layout.model.header import UPGRADING
-from layout.model.log import tell
+from layout.model.log import logger, tell
 from layout.model.report import Report, Verdict
 from layout.source import Layout
 from layout.source.steps import LEGACY, StepSource
@@ -48,10 +49,13 @@ class Upgrade:
         self._steps = {v: step for v, step in steps.items() if v <= layout.version}
         self._loaded: dict[StepSource, Loaded] = {}
         self._copy: str | None = None
+        self._records: dict[int, StepRecord] = {}  # of earlier legs. A header may keep less.
 
     def run(self, report: Report) -> Receipt:
         """Take the store on from `report`, a verdict reached without the lock."""
         db, layout, route = self._db, self._layout, None
+        if is_due_for_renewal(db, report, layout) and not has_stale_promise(report, layout):
+            return self._renew(report)
         if not awaits_initialisation(db, report, layout):
             report, route = self._consider()  # a refusal takes no lock
         elif self._dry_run:
@@ -69,6 +73,17 @@ class Upgrade:
             raise failure(db, layout, error, report, self._copy) from error.__cause__
         tell("%s", str(receipt).partition("\n")[0])
         return receipt
+
+    def _renew(self, report: Report) -> Receipt:
+        """The store is current, so a role that may not write its header is not turned away."""
+        db = self._db
+        if not self._dry_run:
+            try:
+                report = renew(db, self._layout)
+            except (StoreUnavailableError, db.session.Error) as error:
+                logger().warning("the header was not renewed: %s", error)
+                return Receipt.of("current", report, False)
+        return Receipt.of("current", report, self._dry_run)._replace(restamped=True)
 
     def _take_on(self, report: Report, route: Route | None) -> Receipt:
         db, steps = self._db, self._load(route) if route else []
@@ -88,6 +103,8 @@ class Upgrade:
                     done.run_online()
                 except StartAgainError:  # from a Python step's own transaction, which resumes
                     continue
+                finally:
+                    self._records = {each.version: each for each in done.records} | self._records
                 judge(db, self._layout)  # so that little is left to read under the lock
         return done
 
@@ -98,6 +115,7 @@ class Upgrade:
             for refusal in step.directives.refusals:
                 raise UpgradeError(f"{step.name}: {refusal}")
         db.writer.require_free_hand()
+        db.require_room_for_header()
         db.expected.rendering(self._layout)  # without it, the result could not be verified
         online = next((step for step in steps if is_online(db, step)), None)
         if online and db.session.in_callers_transaction and not self._dry_run:
@@ -203,7 +221,7 @@ class Upgrade:
             tell("%s: backed up to %s", db.label, self._copy)
         if (after := leg.run()) is None:
             return leg
-        records = tuple(leg.records)
+        records = tuple(self._records.get(each.version, each) for each in leg.records)
         is_legacy = route.start is None or (records and records[0].source == self._legacy_name)
         start = None if is_legacy else records[0].version - 1 if records else route.start
         return Receipt(

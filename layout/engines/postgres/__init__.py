@@ -11,7 +11,7 @@ ENGINE = Engine(
     transactional_ddl=True,
     tracks_dependencies=True,
     is_system_schema=lambda name: name.startswith("pg_") or name == "information_schema",
-    abilities=("schemas", "databases", "online", "rehearsal"),
+    abilities=("schemas", "header", "databases", "online", "rehearsal"),
     instead={
         "backup": "Run pg_dump first, then upgrade without it.",
         "rebuild": "PostgreSQL's ALTER TABLE does it in place.",
@@ -21,7 +21,7 @@ ENGINE = Engine(
 if TYPE_CHECKING:  # so that mypy holds each file to its job
     from layout.engines.jobs.change import ChangeJobs
     from layout.engines.jobs.gate import GateJobs
-    from layout.engines.postgres import errors, lock, schemas, session, stored
+    from layout.engines.postgres import errors, header, lock, schemas, session, stored
     from layout.engines.postgres.catalog import inspect, normalise
     from layout.engines.postgres.ddl import dump, plan
     from layout.engines.postgres.scratch import area, build, databases, script
@@ -39,6 +39,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
         build=build,
         dump=dump,
         schemas=schemas,
+        header=header,
         databases=databases,
     )
     ChangeJobs[session.PostgresSession](

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES
+from layout.engines.postgres.catalog import fingerprints
+from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES, REFERENCES
 from layout.engines.postgres.catalog.dependencies import Graph
 from layout.engines.postgres.catalog.inspect import schemas_of_children
 from layout.engines.postgres.session import PostgresSession
@@ -30,6 +31,13 @@ WHERE extnamespace = to_regnamespace(quote_ident(%s))
 
 def names(session: PostgresSession) -> list[str]:
     return [name for name, _ in session.run(_SCHEMAS)]
+
+
+def unseen(session: PostgresSession) -> frozenset[str]:
+    seen, reached = session.extra_schemas, schemas_of_children(session)
+    if REFERENCES not in seen and session.value(fingerprints.of_references(session.schema, seen)):
+        reached.add(REFERENCES)
+    return frozenset(reached - seen)
 
 
 def contents(session: PostgresSession, claim: Claim, extra_schemas: frozenset[str]) -> Catalog:

@@ -47,6 +47,21 @@ def is_about_privileges(statement: Statement) -> bool:
     return statement.verb not in _RUNS_CODE and bool(_PRIVILEGES.match(spelled(statement)))
 
 
+def revokes_unseen(statement: Statement) -> bool:
+    """Whether it may revoke something on objects that it does not name for all to see."""
+    if statement.verb == "DO":
+        return "revoke" in statement.sql.lower()
+    return "REVOKE" in statement.words and sets_own_defaults(statement)
+
+
+def sets_own_defaults(statement: Statement) -> bool:
+    """The default privileges of whoever runs it."""
+    words = spelled(statement) if statement.verb == "ALTER" else ""
+    return words.startswith("alter default privileges ") and not re.search(
+        " for (role|user) ", words
+    )
+
+
 def is_about_roles(statement: Statement) -> bool:
     return statement.kind in ("role", "group", "user") and bool(_ROLES.match(spelled(statement)))
 

@@ -8,6 +8,7 @@ details["postgres"] = {
     "span": [...],      what those three cover beyond the store's own schema
     "expected": [       this version's, then those of earlier ones that may still use the store
         {"version": 2, "statements": a digest of their tokens, "unchecked": [...],
+         "server": the version that spelled it, "omits": the words of what it has no record of,
          "all_facts": base64 of zlib of JSON,
          "assumed": the objects that were there already, and whose facts are as they were found}
     ]
@@ -15,9 +16,12 @@ details["postgres"] = {
 
 A partial entry has "facts" in place of "all_facts": only those that the first revision of the
 comparison read. An entry with "facts" is complete if it has the rest under "later".
+An entry without "server" is that of the header's "engine_version". One without "omits" is from
+before the third revision.
 
-A frozen file has {"schema", "offsets", "unfit_styles", "unchecked", "facts"}. Its facts are all of
-them, as plain JSON. The first three are its `Conditions`, and "unfit_styles" may be missing.
+A frozen file has {"schema", "offsets", "unfit_styles", "server", "omits", "unchecked", "facts"}.
+Its facts are all of them, as plain JSON. The first three are its `Conditions`. "unfit_styles",
+"server" and "omits" may be missing.
 """
 
 from __future__ import annotations
@@ -33,6 +37,8 @@ from layout.drivers.connection import Row
 from layout.engines import base
 from layout.engines.postgres.catalog import fingerprints
 from layout.engines.postgres.catalog.definitions import (
+    REFERENCES,
+    REPLICA_IDENTITY,
     Fact,
     extra_schemas_of,
     facts_from,
@@ -50,30 +56,44 @@ if TYPE_CHECKING:
 _KEY = "postgres"
 _FORMAT = 1
 _ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
+_OF_THIRD_REVISION = ["REVOKE", "REPLICA IDENTITY"]
+# A server that is made anew can have other objects in rows with the same ids. The settings decide
+# how the statements' constants are read.
+_IN_CIRCUMSTANCES = """
+SELECT concat(({}), '@', extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
+    current_setting('TimeZone'), current_setting('DateStyle'), current_setting('IntervalStyle'))
+"""
 
 
 def fingerprint(session: PostgresSession) -> str:
-    return str(session.value(fingerprints.query(session.schema, session.extra_schemas)))
+    query = fingerprints.query(session.schema, session.extra_schemas)
+    return str(session.value(_IN_CIRCUMSTANCES.format(query)))
 
 
 class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
-    revision = 2
+    revision = 3
 
     def __init__(self, session: PostgresSession, details: Mapping[str, Any]) -> None:
         found = details.get(_KEY)
         is_known = isinstance(found, dict) and found.get("format") == _FORMAT
         super().__init__(session, found if found and is_known else {})
         self.fingerprint = self.details.get("revision")
-        self.entries = _listed(self.details, "expected", dict)
+        writer = {"server": details.get("engine_version", "")}
+        self.entries = [writer | entry for entry in _listed(self.details, "expected", dict)]
         self.extra_schemas = frozenset(_listed(self.details, "span", str))
 
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
         return self.details.get("objects") == _digest_of(claim.select(objects))
 
     def touched(self) -> tuple[Rendering, Catalog] | None:
+        from layout.engines.postgres import schemas
         from layout.engines.postgres.catalog import inspect
 
         if not (self.entries and isinstance(sealed := self.details.get("tables"), str)):
+            return None
+        if self.entries[0]["server"] != self.session.version:  # it may have to be rendered again
+            return None
+        if schemas.unseen(self.session):
             return None
         known = set(sealed.split())
         same = {name for name, found in self._tables(self.session.extra_schemas) if found in known}
@@ -121,24 +141,32 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
         from layout.engines.postgres.catalog import privileges
 
         session, rendering = self.session, seal.rendering
+        if seal.exact is not None and rendering.server not in ("", session.version):
+            rendering = _respelled(rendering, seal.claim.select(seal.exact), session.version)
         facts = facts_of(privileges.resolved(rendering.objects, seal.found))
-        current = {"version": seal.version, "statements": seal.program.digest}
+        current = {
+            "version": seal.version,
+            "statements": seal.program.digest,
+            "server": rendering.server,
+            "omits": rendering.omits,
+        }
         if rendering.is_partial:
             current["facts"] = _packed(facts)
         else:
             current["all_facts"] = _packed(facts)
             current["unchecked"], current["assumed"] = rendering.unchecked, rendering.assumed
         extra = rendering.extra_schemas | seal.program.extra_schemas(session.home)
-        extra |= seal.claim.named_schemas
+        extra |= seal.claim.named_schemas | (session.extra_schemas & {REFERENCES})
         extra |= extra_schemas_of(seal.claim.select(seal.found))
         extra |= {item.schema for item in seal.found if item.schema and item.parents}
         known = {"format": _FORMAT, "expected": [current, *seal.earlier], "span": sorted(extra)}
-        if seal.exact is not None and not rendering.is_partial:
+        if seal.exact is not None and not rendering.is_incomplete:
             known["objects"] = _digest_of(seal.claim.select(seal.exact))
             revisions = {"revision": session.value(fingerprints.query(session.schema, extra))}
             if not rendering.assumed:
                 revisions["tables"] = " ".join(sorted(each for _, each in self._tables(extra)))
-            if fingerprint(session) == seal.fingerprint:  # DDL takes no advisory lock
+            # DDL takes no advisory lock.
+            if fingerprint(session).partition("@")[0] == seal.fingerprint:
                 known |= revisions
         return {_KEY: known}
 
@@ -151,6 +179,8 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
             "schema": held.schema,
             "offsets": held.offsets,
             "unfit_styles": held.unfit_styles,
+            "server": str(self.session.major),
+            "omits": rendering.omits,
             "unchecked": rendering.unchecked,
             "facts": rows,
         }
@@ -166,8 +196,28 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
         objects = objects_of(facts_from(rows), self.session.made)
         unchecked, assumed = (tuple(_listed(entry, key, str)) for key in ("unchecked", "assumed"))
         return Rendering(
-            objects, unchecked=unchecked, extra_schemas=extra_schemas_of(objects), assumed=assumed
+            objects,
+            str(entry.get("server", "")),
+            unchecked=unchecked,
+            extra_schemas=extra_schemas_of(objects),
+            assumed=assumed,
+            omits=tuple(_listed({"omits": _OF_THIRD_REVISION, **entry}, "omits", str)),
         )
+
+
+def _respelled(rendering: Rendering, matching: Catalog, server: str) -> Rendering:
+    """As this server has the same objects. What a store may add of its own stays out."""
+
+    def is_the_statements(fact: Fact) -> bool:
+        return fact.is_privilege or fact.kind == REPLICA_IDENTITY
+
+    found = {item.identity for item in matching} & {item.identity for item in rendering.objects}
+    facts = [f for f in facts_of(matching) if f.identity in found and not is_the_statements(f)]
+    if rendering.is_partial:
+        facts = [fact for fact in facts if fact.is_of_first_revision]
+    written = facts_of(rendering.objects)
+    facts += (fact for fact in written if fact.identity not in found or is_the_statements(fact))
+    return rendering._replace(objects=objects_of(facts), server=server)
 
 
 def _is_table(type: str, schema: str) -> bool:

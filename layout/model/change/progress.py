@@ -13,6 +13,12 @@ from layout.model.header import UPGRADING, Header
 KEY = "upgrade"
 LASTING = "lasting"  # among the details of a store that was taken back from an unfinished upgrade
 _NONE: Mapping[str, Any] = MappingProxyType({})
+_WITHHELD = {
+    "rows_changed": 0,
+    "rows": {},
+    "counts": {},
+    "notes": ["an earlier attempt ran this step, and its counts and notes were not kept"],
+}
 _EARLIER_KEYS = ("step", "legacy", "audit", "records", "running", "ran", "progress")
 
 
@@ -110,6 +116,14 @@ def with_progress(header: Header, progress: Progress | None) -> Header:
     if progress is not None:
         details[KEY] = as_json(progress)
     return header._replace(details=details)
+
+
+def for_everyone(header: Header) -> Header:
+    """For a header that any role may read: without what the steps have learnt of the rows."""
+    if (progress := progress_in(header)) is None or KEY not in header.details:
+        return header
+    records = [{**record, **_WITHHELD} for record in progress.records]
+    return with_progress(header, progress._replace(records=records))
 
 
 def lasting_in(header: Header | None) -> list[Lasting]:

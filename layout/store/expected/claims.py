@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from layout.engines.base import Inventory, Session
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog
+from layout.model.memo import remember
 from layout.model.ownership import Claim
 from layout.source import Layout
+from layout.store.expected.memo import MOST_REMEMBERED, memo_of, place_of
 
 if TYPE_CHECKING:
     from layout.store.expected.renderings import Renderings
@@ -54,10 +56,17 @@ class Claims:
         return claim._replace(schemas=schemas, also=layout.also_compare)
 
     def extra_schemas(self, layout: Layout) -> frozenset[str]:
-        home = self._session.home
-        return Claim(layout.owns, home=home).named_schemas.union(
-            self._statements.summary(layout).span
+        session = self._session
+        return Claim(layout.owns, home=session.home).named_schemas.union(
+            self._statements.summary(layout).span,
+            memo_of(session, layout).extra_schemas.get(place_of(session), ()),
         )
+
+    def note_extra_schemas(self, layout: Layout) -> None:
+        """The next reading of this store then has the fingerprint that this one ended with."""
+        session = self._session
+        known = memo_of(session, layout).extra_schemas
+        remember(known, place_of(session), session.extra_schemas, MOST_REMEMBERED)
 
     def less_hosts(self, layout: Layout, inventory: Inventory) -> Inventory:
         """Without the tables that the engine's tools make, unless the layout declares them."""

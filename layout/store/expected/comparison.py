@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,11 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from layout.engines.base import Inventory, Session
 from layout.engines.program import Rendering, located
 from layout.model.compare import compare
+from layout.model.errors import NoScratchError
 from layout.model.memo import remember
 from layout.model.ownership import Claim
-from layout.model.report import Difference, Report
+from layout.model.report import Difference, Report, blocking, describe
 from layout.source import Layout
 from layout.store.expected.memo import MOST_REMEMBERED, memo_of, place_of
+from layout.store.series import series_of
 
 if TYPE_CHECKING:
     from layout.engines import Engine
@@ -57,10 +60,12 @@ class Comparer:
         if found is None:
             inventory = self._reader.widened(inventory, rendering.extra_schemas)
             found = self._compared(layout, inventory, claim, tolerate)
-            if self._is_in_doubt(found, rendering) and self._renderings.confirm(layout):
-                confirmed = self._renderings.of(layout)
-                inventory = self._reader.widened(inventory, confirmed.extra_schemas)
-                found = self._compared(layout, inventory, claim, tolerate)
+            if self._is_in_doubt(found, rendering) and not self._renderings.was_run(layout):
+                if self._renderings.confirm(layout):
+                    confirmed = self._renderings.of(layout)
+                    inventory = self._reader.widened(inventory, confirmed.extra_schemas)
+                    found = self._compared(layout, inventory, claim, tolerate)
+                self._require_certainty(layout, found, rendering)
             if not self._engine.is_server:
                 self._note(layout, key, found)
         if not found.differences:
@@ -73,7 +78,29 @@ class Comparer:
         is_foreign = rendering.is_frozen or rendering.server not in ("", self._session.version)
         if found.differences and is_foreign:
             return True
-        return bool(rendering.is_partial and found.unchecked and self._session.options.scratch)
+        return bool(rendering.is_incomplete and found.unchecked and self._session.options.scratch)
+
+    def _require_certainty(self, layout: Layout, found: Comparison, stored: Rendering) -> None:
+        """Give no verdict on what may be only another server's way to spell the same."""
+        session, latest = self._session, self._renderings.of(layout)
+        if not (self._is_of_another_series(stored) and self._is_of_another_series(latest)):
+            return
+        if stored.is_frozen and not latest.is_frozen:  # its author has chosen this scratch server
+            return
+        differences = blocking(found.differences)
+        if differences and all(map(_may_be_spelling, differences)):
+            series = f"{self._engine.title} {series_of(session.version)}"
+            raise NoScratchError.about(
+                session.label,
+                f"the statements were rendered by version {series_of(latest.server)}, and {series} "
+                f"may only spell them differently:\n\n{describe(differences)}\n\n"
+                f"They must be run on {series} to tell. Name such a server with --scratch URL "
+                "(scratch= in Python). With it, `layout repair` or `layout upgrade` renews the "
+                "header, and `layout snapshot --amend` a frozen rendering.",
+            )
+
+    def _is_of_another_series(self, rendering: Rendering) -> bool:
+        return series_of(rendering.server) not in ("", series_of(self._session.version))
 
     def _compared(
         self, layout: Layout, inventory: Inventory, claim: Claim, tolerate: Collection[str]
@@ -96,10 +123,10 @@ class Comparer:
 
     def known_match(self, layout: Layout, fingerprint: str) -> Comparison | None:
         """If a store with this fingerprint was found to have no difference at all."""
-        return self._recall(layout, ("match", self._place, fingerprint))
+        return self._recall(layout, ("match", self._where(), fingerprint))
 
     def note_match(self, layout: Layout, fingerprint: str, unchecked: tuple[str, ...] = ()) -> None:
-        self._note(layout, ("match", self._place, fingerprint), Comparison((), unchecked))
+        self._note(layout, ("match", self._where(), fingerprint), Comparison((), unchecked))
 
     def known_compatible(self, layout: Layout) -> Comparison | None:
         """Inside a reading: what was noted of the objects alone, unless the store has changed."""
@@ -107,6 +134,7 @@ class Comparer:
 
     def note_compatible(self, layout: Layout, report: Report) -> None:
         self._note(layout, self._state(layout), Comparison(report.differences, report.unchecked))
+        self._claims.note_extra_schemas(layout)
 
     def _state(self, layout: Layout) -> Hashable:
         """Once more schemas are read, the same fingerprint may cover too little."""
@@ -114,10 +142,24 @@ class Comparer:
         header = reading.headers.get(layout.name)
         sealed_for = header and str(header.details.get("layout"))
         extra_schemas = self._session.extra_schemas
-        return "compatible", era, self._place, reading.fingerprint, extra_schemas, sealed_for
+        return "compatible", era, self._where(), reading.fingerprint, extra_schemas, sealed_for
+
+    def _where(self) -> Hashable:
+        """The place, and all else that must be the same for a fingerprint to mean the same."""
+        if not self._engine.is_server:
+            return self._place
+        circumstances = self._reader.latest.circumstances
+        return self._place, circumstances or self._engine.scratch.surroundings(self._session)
 
     def _recall(self, layout: Layout, key: Hashable) -> Comparison | None:
         return memo_of(self._session, layout).comparisons.get(key)
 
     def _note(self, layout: Layout, key: Hashable, found: Comparison) -> None:
         remember(memo_of(self._session, layout).comparisons, key, found, _MOST_COMPARISONS)
+
+
+def _may_be_spelling(difference: Difference) -> bool:
+    """No spelling adds or removes anything, or changes a column that has no expression."""
+    texts = f"{difference.expected} {difference.actual}"
+    is_plain_column = difference.column is not None and re.fullmatch(r"[\w ]*", texts)
+    return difference.kind == "changed" and not is_plain_column

@@ -24,6 +24,7 @@ class Memo:
         self.era = object()  # in the key of each comparison that holds only under this setup
         self.programs: dict[Hashable, Program] = earlier.programs if earlier else {}
         self.renderings: dict[Hashable, Rendering] = {}
+        self.extra_schemas: dict[Hashable, frozenset[str]] = {}  # that a comparison had to read
         self.comparisons: dict[Hashable, Comparison] = earlier.comparisons if earlier else {}
 
 

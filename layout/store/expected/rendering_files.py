@@ -53,12 +53,12 @@ def entries_in(file: files.Place) -> list[tuple[str, Any]]:
 def read(
     file: files.Place, statements: str, evidence: Evidence[Session[Any], Program]
 ) -> Rendering | str:
-    """The rendering for this digest, or in sentences why there is none that the store can trust."""
+    """The last rendering for this digest that the store can trust, or why there is none."""
     if not file.is_file():
         return f"{file} is missing, so a store needs a scratch area to be compared. {_RENEW}"
     problem = "it is of other statements"
     try:
-        for data in (data for key, data in entries_in(file) if key == statements):
+        for data in (data for key, data in reversed(entries_in(file)) if key == statements):
             if not isinstance(found := evidence.from_frozen(data), str):
                 return found._replace(is_frozen=True)
             problem = found

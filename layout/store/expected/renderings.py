@@ -5,6 +5,7 @@ The sources are asked in this order: memory, the store's header, a frozen file, 
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,7 @@ class Renderings:
         self._engine: Engine = session.engine
         self._place = place_of(session)
         self._known: dict[Layout | str, Rendering] = {}
+        self._were_run: set[Layout | str] = set()
         self._unfit: dict[Layout, str] = {}  # why each one's frozen rendering cannot serve
 
     def of(self, layout: Layout) -> Rendering:
@@ -49,8 +51,10 @@ class Renderings:
         if not self._engine.is_server:
             return None
         known = self._from_header(layout)
-        if known is None or known.is_partial:
-            known = self._from_file(layout) or known
+        if known is None or known.is_incomplete:
+            frozen = self._from_file(layout)
+            if frozen and (known is None or known.is_partial or not frozen.omits):
+                known = frozen
         if known:
             known = self._known[self._key(layout)] = self._proven(layout, known)
         return known
@@ -61,7 +65,8 @@ class Renderings:
             self._statements.summary(layout).statements,
         )
         entries = (entry for entry in evidence.entries if entry.get("statements") == digest)
-        return next(filter(None, map(evidence.rendering, entries)), None)
+        found = next(filter(None, map(evidence.rendering, entries)), None)
+        return found and _as_it_bears_on(layout, found)
 
     def _from_file(self, layout: Layout) -> Rendering | None:
         if not (snapshots := self._statements.snapshots):
@@ -86,7 +91,12 @@ class Renderings:
                 rendering = rendering._replace(flaw=_flaw(area, layout, rendering))
             remember(made, key, rendering, MOST_REMEMBERED)
         self._known[self._key(layout)] = rendering
+        self._were_run.add(self._key(layout))
         return rendering
+
+    def was_run(self, layout: Layout) -> bool:
+        """Whether its rendering comes from a scratch area, and not from anything stored."""
+        return self._key(layout) in self._were_run
 
     def _key(self, layout: Layout) -> Layout | str:
         """A snapshot is loaded anew each time, and running it on a server takes long."""
@@ -94,14 +104,14 @@ class Renderings:
 
     def confirm(self, layout: Layout) -> bool:
         """Run the statements after all, if there is somewhere to run them."""
-        with suppress(NoScratchError):
+        with suppress(InvalidLayoutError):  # the statements may need what only the host has
             return bool(self._from_scratch(layout))
         return False
 
     def complete(self, layout: Layout) -> None:
         """Before a change that will be verified in full, see as much as the verification will."""
-        if self.of(layout).is_partial:
-            self.confirm(layout)
+        if self.of(layout).is_incomplete and self.confirm(layout):
+            memo_of(self._session, layout).comparisons.clear()  # they saw less
 
     def note_built(self, layout: Layout, made: Rendering) -> None:
         """What the statements have just made in the store stands for a scratch run."""
@@ -142,17 +152,37 @@ class Renderings:
 
     def not_checked(self, layout: Layout, rendering: Rendering) -> tuple[str, ...]:
         why = "it was there already, and is compared with how it was then"
-        return *rendering.unchecked, *(f"{o}: {why}" for o in self._assumed(layout, rendering))
+        return (
+            *rendering.unchecked,
+            *(f"{o}: {why}" for o in self._assumed(layout, rendering)),
+            *(f"{words}: an earlier release kept no record of it" for words in rendering.omits),
+        )
 
     def thawed(self, layout: Layout, file: Place) -> Rendering | str:
-        return rendering_files.read(
+        found = rendering_files.read(
             file, self._statements.summary(layout).statements, self._reader.evidence(layout)
         )
+        if isinstance(found, str):
+            return found
+        found = _as_it_bears_on(layout, found)
+        if found.omits and not self._session.is_store:  # so that it is frozen again
+            return f"{file} has no record of {' or '.join(found.omits)}."
+        return found
 
     def to_freeze(self, layout: Layout) -> tuple[str, dict[str, Any]]:
         """In a scratch area: the statements' digest, and the data of their rendering."""
         program = self._statements.program(layout)
         return program.digest, self._reader.evidence(layout).to_frozen(program, self.of(layout))
+
+
+def _as_it_bears_on(layout: Layout, rendering: Rendering) -> Rendering:
+    """It omits only what the statements say. Searching their text spares parsing them."""
+
+    def is_said(words: str) -> bool:
+        pattern = re.compile(r"\b" + r"\s+".join(words.split()) + r"\b", re.IGNORECASE)
+        return any(pattern.search(script.text) for script in layout.scripts)
+
+    return rendering._replace(omits=tuple(filter(is_said, rendering.omits)))
 
 
 def _flaw(area: Session[Any], layout: Layout, rendering: Rendering) -> str | None:

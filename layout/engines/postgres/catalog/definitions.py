@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 from layout.engines.postgres.session import quote
 from layout.model.catalog import Catalog, Object, identity_of
 
-# Two extra schemas that no real one can be called: what belongs to the database as a whole, and
-# the facts of owners and privileges.
-DATABASE, PRIVILEGES = "pg_database", "pg_privileges"
+# Extra schemas that no real one can be called: what belongs to the database as a whole, the facts
+# of owners and privileges, and the names of what the objects refer to in schemas out of sight.
+DATABASE, PRIVILEGES, REFERENCES = "pg_database", "pg_privileges", "pg_references"
 OF_PRIVILEGES = {"owners": "owner", "grants": "privileges"}  # the kinds that `also_compare` adds
+# These kinds count only where the statements have them. A store may have more, or others.
+REVOKED, REPLICA_IDENTITY = "revoked", "replica identity"
+PRIVILEGE_KINDS = (*OF_PRIVILEGES.values(), REVOKED)
 
 # What the first revision of the comparison read, and so all that a partial rendering has.
 _FIRST_TYPES = (
@@ -28,7 +31,8 @@ _LATER_KINDS = (
     "persistence",
     "presence",
     "multirange",
-    *OF_PRIVILEGES.values(),
+    REPLICA_IDENTITY,
+    *PRIVILEGE_KINDS,
 )
 _RANKS = {name: rank for rank, name in enumerate(["schema", "extension", *_FIRST_TYPES])}
 _OF_A_COLUMN = "type,OPTIONS,COLLATE,NOT NULL,NO INHERIT,DEFAULT,GENERATED,IDENTITY".split(",")
@@ -67,7 +71,7 @@ class Fact(NamedTuple):
 
     @property
     def is_privilege(self) -> bool:
-        return self.kind in OF_PRIVILEGES.values()
+        return self.kind in PRIVILEGE_KINDS
 
     @property
     def identity(self) -> tuple[str, str]:

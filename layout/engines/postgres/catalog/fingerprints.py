@@ -7,7 +7,7 @@ they differ, and prove nothing.
 
 from functools import lru_cache
 
-from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES
+from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES, REFERENCES
 from layout.sql.tokens import literal
 
 # Each catalog is asked only about the objects that can have rows in it.
@@ -48,9 +48,9 @@ _OF_THE_DATABASE = """pg_cast pg_foreign_data_wrapper pg_foreign_server pg_event
 pg_publication pg_publication_rel pg_language pg_am pg_transform""".split()
 # TRUNCATE and VACUUM FULL write a new pg_class row, so there the content counts instead.
 _CLASS = """concat_ws(' ', oid, relname, relkind, relpersistence, relrowsecurity,
-    relforcerowsecurity, relpartbound,
+    relforcerowsecurity, relpartbound, relreplident,
     CASE WHEN relkind IN ('v', 'i', 'I') THEN reloptions END{})"""
-_QUERY = """
+_SCOPE = """
 WITH relation AS (
     SELECT oid, relkind, {content} FROM pg_catalog.pg_class
     WHERE relnamespace = {schemas} AND relname NOT IN ('_layout_header', '_layout_header_pkey')
@@ -59,8 +59,27 @@ WITH relation AS (
     WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = {schemas}
       AND classid <> 'pg_catalog.pg_class'::regclass
 )
-SELECT count(*) || ':' || coalesce(sum(hashtextextended(mark COLLATE "C", 0)), 0)
-FROM ({marks}) marks (mark)
+"""
+_SUM = """SELECT count(*) || ':' || coalesce(sum(hashtextextended(mark COLLATE "C", 0)), 0)
+FROM ({marks}) marks (mark)"""
+# An object that an extension adopts keeps its own rows.
+_ADOPTED = """SELECT concat(classid, objid) FROM pg_catalog.pg_depend
+    WHERE refclassid = 'pg_catalog.pg_extension'::regclass AND deptype = 'e'"""
+# What the objects and their parts refer to, other than each other. An enum's labels are part of
+# the constants that have its type.
+_REFERRED = """
+SELECT o.schema, concat(refclassid, refobjid, o.identity, ARRAY(
+    SELECT enumlabel FROM pg_catalog.pg_enum WHERE enumtypid = refobjid ORDER BY oid)) AS mark
+FROM (
+    WITH whole AS ({objects})
+    SELECT DISTINCT refclassid, refobjid, refobjsubid FROM pg_catalog.pg_depend
+    WHERE deptype IN ('n', 'a') AND refobjid >= 16384
+      AND (refclassid, refobjid) NOT IN (TABLE whole) AND (classid, objid) IN (
+          TABLE whole UNION ALL
+          SELECT d.classid, d.objid FROM whole w JOIN pg_catalog.pg_depend d
+          ON (refclassid, refobjid) = (w.classid, w.objid) AND deptype IN ('a', 'i'))
+) referred, pg_catalog.pg_identify_object(refclassid, refobjid, refobjsubid) o
+WHERE o.schema NOTNULL AND NOT coalesce(to_regnamespace(o.schema)::oid = {schemas}, false)
 """
 # Without the catalogs of the rarer kinds, which take time to plan, this still shows that one came.
 _ANY_RARER = """SELECT concat(classid, objid) FROM member WHERE classid NOT IN (
@@ -115,33 +134,58 @@ WHERE oid NOT IN (
 @lru_cache(1024)
 def query(schema: str | None, extra_schemas: frozenset[str]) -> str:
     """It has no parameters, so that it can be prepared. Without a schema, of the current one."""
-    names = [_text(name) for name in sorted(extra_schemas)]
-    home = "current_schema()" if schema is None else _text(schema)
-    ids = [f"to_regnamespace(quote_ident({name}))::oid" for name in (home, *names)]
-    schemas = f"ANY (ARRAY[{', '.join(ids)}])" if extra_schemas else ids[0]
+    schemas = _among(schema, extra_schemas)
     others = _OF_OTHERS | (_OF_RARER if DATABASE in extra_schemas else {})
     marks = ["SELECT concat_ws FROM relation", _ANY_RARER]
     for members, catalogs in (_RELATIONS, _OF_RELATIONS), (_TABLES, _OF_TABLES), (_OTHERS, others):
         for catalog, column in catalogs.items():
             marks.append(_rows(catalog, f"{column} = ANY (ARRAY({members}))"))
-    outside: dict[str, str] = {}  # what is in no schema: each catalog, with a condition
     if extra_schemas:
-        marks.append(f"SELECT concat({', '.join(names)})")
-        outside["pg_namespace"] = f"oid = {schemas}"
+        marks += f"SELECT concat({', '.join(map(_text, sorted(extra_schemas)))})", _ADOPTED
+    else:
+        marks.append(f"{_ADOPTED} AND objid IN ({_OTHERS})")
     if DATABASE in extra_schemas:
         marks += "SELECT extname::text FROM pg_catalog.pg_extension", _PUBLISHED_SCHEMAS
-        outside |= dict.fromkeys(_OF_THE_DATABASE, "oid >= 16384")
-    marks += (_rows(*each) for each in outside.items())
+    marks += (_rows(*each) for each in _outside(schemas, extra_schemas).items())
+    objects = _objects(schemas, extra_schemas)
     if PRIVILEGES in extra_schemas:
         defaults = _rows("pg_default_acl", f"defaclnamespace = 0 OR defaclnamespace = {schemas}")
-        objects = [_AS_OBJECTS.format(""), "SELECT classid, objid FROM member"]
-        objects += (
-            f"SELECT tableoid, oid FROM pg_catalog.{c} WHERE {w}" for c, w in outside.items()
-        )
-        marks += defaults, _ROLES.format(columns="", objects=" UNION ALL ".join(objects))
-    return _QUERY.format(
-        schemas=schemas, content=_content(extra_schemas), marks=" UNION ALL ".join(marks)
-    )
+        marks += defaults, _ROLES.format(columns="", objects=objects)
+    if REFERENCES in extra_schemas:
+        marks.append(f"SELECT mark FROM ({_REFERRED.format(objects=objects, schemas=schemas)}) r")
+    scope = _SCOPE.format(schemas=schemas, content=_content(extra_schemas))
+    return scope + _SUM.format(marks=" UNION ALL ".join(marks))
+
+
+def of_references(schema: str, extra_schemas: frozenset[str]) -> str:
+    """Whether any object refers to one in a schema out of sight."""
+    schemas = _among(schema, extra_schemas)
+    referred = _REFERRED.format(objects=_objects(schemas, extra_schemas), schemas=schemas)
+    return _SCOPE.format(schemas=schemas, content="NULL") + f"SELECT EXISTS ({referred})"
+
+
+def _among(schema: str | None, extra_schemas: frozenset[str]) -> str:
+    """What the id of a schema in sight is equal to."""
+    home = "current_schema()" if schema is None else _text(schema)
+    names = home, *map(_text, sorted(extra_schemas))
+    ids = [f"to_regnamespace(quote_ident({name}))::oid" for name in names]
+    return f"ANY (ARRAY[{', '.join(ids)}])" if extra_schemas else ids[0]
+
+
+def _outside(schemas: str, extra_schemas: frozenset[str]) -> dict[str, str]:
+    """What is in no schema: each catalog, with a condition."""
+    outside = {"pg_namespace": f"oid = {schemas}"} if extra_schemas else {}
+    if DATABASE in extra_schemas:
+        outside |= dict.fromkeys(_OF_THE_DATABASE, "oid >= 16384")
+    return outside
+
+
+def _objects(schemas: str, extra_schemas: frozenset[str]) -> str:
+    """The catalog and the id of each object in sight."""
+    objects = [_AS_OBJECTS.format(""), "SELECT classid, objid FROM member"]
+    for catalog, condition in _outside(schemas, extra_schemas).items():
+        objects.append(f"SELECT tableoid, oid FROM pg_catalog.{catalog} WHERE {condition}")
+    return " UNION ALL ".join(objects)
 
 
 def of_each_table(extra_schemas: frozenset[str]) -> str:

@@ -10,7 +10,13 @@ from pkgutil import get_data
 from typing import Any
 
 from layout.drivers.connection import Row
-from layout.engines.postgres.catalog.definitions import PRIVILEGES, Fact, facts_from, objects_of
+from layout.engines.postgres.catalog.definitions import (
+    PRIVILEGES,
+    REFERENCES,
+    Fact,
+    facts_from,
+    objects_of,
+)
 from layout.engines.postgres.session import PostgresSession, search_path
 from layout.model.catalog import Catalog
 from layout.model.errors import unavailable
@@ -104,7 +110,6 @@ def schemas_of_children(session: PostgresSession) -> set[str]:
 
 def objects(session: PostgresSession, skipped: Collection[str] = ()) -> Catalog:
     """Less the `skipped` tables and views, and what is attached to those."""
-    session.widen(schemas_of_children(session))
     found = objects_of(read_facts(session, skipped), session.made)
     # A standby replays an initialisation without taking its advisory lock.
     if not session.had_header and session.select_header(["name"]):
@@ -121,12 +126,22 @@ def read_facts(session: PostgresSession, skipped: Collection[str] = ()) -> list[
 
 def fact_rows(session: PostgresSession, skipped: Collection[str] = ()) -> list[list[Any]]:
     """Each ends with its object's address, as pg_depend has it."""
-    has_rarer = bool(session.extra_schemas or session.value(_HAS_RARER, [session.schema]))
     files = ["facts"]
-    if has_rarer:
+    if session.extra_schemas - {REFERENCES} or session.value(_HAS_RARER, [session.schema]):
         files.append("rarer_facts")
     if PRIVILEGES in session.extra_schemas:
         files.append("privilege_facts")
+    return _rows_of(session, files, skipped)
+
+
+def privilege_rows(session: PostgresSession) -> list[list[Any]]:
+    """As `fact_rows` gives them, but only those of owners and privileges."""
+    return _rows_of(session, ["privilege_facts"], ())
+
+
+def _rows_of(
+    session: PostgresSession, files: list[str], skipped: Collection[str]
+) -> list[list[Any]]:
     query = _FACTS.format(scope=query_in("scope"), parts="UNION ALL\n".join(map(query_in, files)))
     rows: list[list[Any]] = json.loads(rendered(session, query, skipped)[0][0])
     return rows

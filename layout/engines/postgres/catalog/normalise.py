@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from layout.engines.postgres.catalog import definitions, privileges
-from layout.engines.postgres.catalog.definitions import Fact
+from layout.engines.postgres.catalog import definitions, privileges, sequences
+from layout.engines.postgres.catalog.definitions import REPLICA_IDENTITY, Fact, objects_of
 from layout.engines.postgres.catalog.spellings import Speller
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.postgres.statement import content_of, spelling
@@ -23,6 +23,11 @@ _CONSTANT_DEFAULT = re.compile(
 # A token's spelling, or a bracket with all that it holds: ["(", ..., ")"].
 Tree = str | list["Tree"]
 _LANGUAGES_OF_SQL_TOKENS = ("sql", "plpgsql")
+# Names that are printed in quotes from version 16 or 17 on, where they became keywords.
+_NEWLY_QUOTED = re.compile(
+    r'"(json(?:_(?:array|object)(?:agg)?|_exists|_query|_scalar|_serialize|_table|_value)?'
+    r'|merge_action)"'
+)
 _COLUMN_NAMES_OF_TYPES = {
     '"varchar"': "character varying",
     '"timestamp"': "timestamp without time zone",
@@ -50,21 +55,43 @@ def comparable(
     alike = {
         o.identity for o in sides[0] if o.identity in found and _are_alike(o, found[o.identity])
     }
-    respelled = Speller(session).respelled
+    speller = Speller(session)
+    respelled = speller.respelled
     wanted, got = (
         {o.identity: o for o in (o if o.identity in alike else respelled(o) for o in side)}
         for side in sides
     )
+    renamed = {}
+    if tolerates and session.layout and "constraint-name" in session.layout.tolerate:
+        got, renamed = sequences.named_alike(wanted, got)
     tables = {item.key: item for item in got.values() if item.type == "table"}
     for identity, theirs in got.items():
         if (ours := wanted.get(identity)) is None:
             got[identity] = _as_extra(theirs, tables) if tolerates else theirs
-        elif _are_alike(ours, theirs):
+        elif _are_alike(ours, theirs := _as_declared(speller, theirs, ours)):
             got[identity] = ours
         else:
             wanted[identity] = ours = _detailed(ours)
             got[identity] = _aligned(session, _detailed(theirs), ours)
+    for identity, name in renamed.items():
+        wanted[identity] = sequences.with_name(wanted[identity], wanted[identity].name)
+        got[identity] = sequences.with_name(got[identity], name)
     return list(wanted.values()), list(got.values())
+
+
+def _as_declared(speller: Speller, item: Object, like: Object) -> Object:
+    """Less what a store may have where the statements say nothing of it."""
+    if item.facts == like.facts:
+        return item
+    declared, facts = set(like.facts), []
+    for fact in item.facts:
+        if fact in declared:
+            facts.append(fact)
+        elif (bare := fact._replace(text=speller.without_home(fact.text))) in declared:
+            facts.append(bare)
+        elif fact.kind != REPLICA_IDENTITY or any(f.kind == fact.kind for f in declared):
+            facts.append(fact)
+    return item if tuple(facts) == item.facts else objects_of(facts)[0]
 
 
 def _are_alike(one: Object, other: Object) -> bool:
@@ -214,7 +241,8 @@ def _tree(text: str) -> list[Tree]:
     for token in POSTGRES.scan(text):
         if token.text in ("(", "["):
             stack.append([])
-        stack[-1].append(spelling(token))
+        keyword = _NEWLY_QUOTED.fullmatch(token.text)
+        stack[-1].append(keyword[1] if keyword else spelling(token))
         if token.text in (")", "]") and len(stack) > 1:
             closed = stack.pop()
             stack[-1].append(closed)

@@ -1,4 +1,4 @@
-"""Owners and grants, which are compared only under `also_compare`.
+"""Owners and grants, which are compared only under `also_compare`. What is revoked always is.
 
 Statements do not say who runs them. In a rendering, CURRENT_ROLE stands for that role, and in a
 store it is taken to be whoever owns the most of what that role would own.
@@ -11,7 +11,15 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
-from layout.engines.postgres.catalog.definitions import OF_PRIVILEGES, Fact, objects_of
+from layout.engines.postgres.catalog.definitions import (
+    OF_PRIVILEGES,
+    PRIVILEGE_KINDS,
+    REVOKED,
+    Fact,
+    facts_of,
+    objects_of,
+)
+from layout.engines.postgres.catalog.revocations import holdings_in
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.postgres.statement import spelled
 from layout.model.catalog import Catalog, Object
@@ -34,7 +42,7 @@ def as_rendered(session: PostgresSession, program: PostgresProgram, made: Catalo
 
 def kept(objects: Catalog, also: Collection[str]) -> Catalog:
     """Less the facts that are not to be compared."""
-    kinds = [OF_PRIVILEGES[each] for each in also]
+    kinds = [REVOKED, *(OF_PRIVILEGES[each] for each in also)]
     return _edited(objects, lambda fact: fact if fact.kind in kinds else None)
 
 
@@ -48,12 +56,15 @@ def resolved(expected: Catalog, actual: Catalog) -> Catalog:
 
 
 def comparable(expected: Catalog, actual: Catalog, claim: Claim) -> tuple[Catalog, Catalog]:
+    actual = _with_revocations(actual, expected)
     if not claim.also:
         return kept(expected, ()), kept(actual, ())
     owners = _owners(actual)
 
     def counts(fact: Fact) -> Fact | None:
         owner = owners.get(fact.identity)
+        if fact.kind == REVOKED:
+            return fact
         is_shared = fact.type == "schema" and fact.schema not in claim.schemas
         # A grant to an object's owner adds nothing, and leaves no trace.
         return None if is_shared or (fact.kind, fact.label) == ("privileges", owner) else fact
@@ -61,6 +72,21 @@ def comparable(expected: Catalog, actual: Catalog, claim: Claim) -> tuple[Catalo
     sides = resolved(expected, actual), actual
     wanted, got = (_edited(kept(side, claim.also), counts) for side in sides)
     return wanted, got
+
+
+def _with_revocations(actual: Catalog, expected: Catalog) -> Catalog:
+    """With those of the expected ones that hold, and no others. A rendering says which do."""
+    wanted = {fact for fact in facts_of(expected) if fact.kind == REVOKED}
+    holdings = holdings_in(facts_of(actual)) if wanted else {}
+    holding: dict[tuple[str, str], list[Fact]] = {}
+    for fact in wanted:
+        if fact.identity in holdings and holdings[fact.identity].keeps_to(fact):
+            holding.setdefault(fact.identity, []).append(fact)
+    actual = _edited(actual, lambda fact: fact if fact.kind != REVOKED or fact in wanted else None)
+    return [
+        objects_of([*o.facts, *holding[o.identity]])[0] if o.identity in holding else o
+        for o in actual
+    ]
 
 
 def _owners(objects: Catalog) -> dict[tuple[str, str], str]:
@@ -71,6 +97,8 @@ def _renamed(objects: Catalog, old: str, new: str) -> Catalog:
     pattern = re.compile(rf"(?:(?<= TO )|(?<= FROM )|(?<= FOR ROLE )){re.escape(old)}(?= |$)")
 
     def renamed(fact: Fact) -> Fact:
+        if fact.kind == REVOKED:  # the statements have named its role
+            return fact
         label = new if fact.label == old else fact.label
         return fact._replace(label=label, text=pattern.sub(lambda _: new, fact.text))
 
@@ -80,7 +108,7 @@ def _renamed(objects: Catalog, old: str, new: str) -> Catalog:
 def _edited(objects: Iterable[Object], edit: Callable[[Fact], Fact | None]) -> Catalog:
     """With each fact of a privilege changed or left out."""
     edited: list[Object] = []
-    kinds = set(OF_PRIVILEGES.values())
+    kinds = set(PRIVILEGE_KINDS)
     for item in objects:
         if not kinds.isdisjoint(fact.kind for fact in item.facts):
             edited += objects_of(

@@ -36,6 +36,35 @@ _UNITS = {
     "h": 36 * 10**8,
     "d": 864 * 10**8,
 }
+_ICU_LOCALE = re.compile(r"(?<=LOCALE = ')([\w-]*)(?:@([\w=;-]*))?(?=')")
+_ICU_WORDS = {
+    "collation": "co",
+    "colalternate": "ka",
+    "colbackwards": "kb",
+    "colcaselevel": "kc",
+    "colcasefirst": "kf",
+    "colnormalization": "kk",
+    "colnumeric": "kn",
+    "colreorder": "kr",
+    "colstrength": "ks",
+    "maxvariable": "kv",
+    "dictionary": "dict",
+    "gb2312han": "gb2312",
+    "phonebook": "phonebk",
+    "traditional": "trad",
+    "primary": "level1",
+    "secondary": "level2",
+    "tertiary": "level3",
+    "quaternary": "level4",
+    "identical": "identic",
+    "non-ignorable": "noignore",
+    "yes": "true",
+    "no": "false",
+}
+# The built-in functions that are later than version 13, the oldest that is supported.
+_NEW_BUILT_INS = """
+SELECT DISTINCT proname::text FROM pg_catalog.pg_proc WHERE oid BETWEEN 6122 AND 9999
+"""
 _PROVIDED = r"""
 SELECT DISTINCT schema, substring(identity FROM '^(?:"[^"]*"|[^.])*\.("[^"]*"|[^( \[]+)')
 FROM pg_catalog.pg_depend, pg_catalog.pg_identify_object(classid, objid, 0)
@@ -64,9 +93,23 @@ class Speller:
         if fact.type in ("function", "procedure"):
             head = _SETTINGS.sub(lambda m: self._in_order(m[0]), head, count=1)
         elif fact.type == "collation":  # from version 16, ICU's are kept as language tags
-            head = re.sub(r"LOCALE = '\w+'", lambda m: m[0].replace("_", "-"), head)
+            head = _ICU_LOCALE.sub(lambda m: _language_tag(m[1], m[2] or ""), head)
         key = self._unqualified(fact.key) if "(" in fact.key else fact.key
         return fact._replace(key=key, text=self._unqualified(head) + mark + body)
+
+    def without_home(self, text: str) -> str:
+        """Once the server has a function with the name of an application's, it prints the
+        application's with its schema, although the calls are the same as before."""
+        home = re.escape(self._session.home)
+        return re.sub(
+            rf'(?<![\w$."])(?:{home}|"{home}")\.(\w+)(?=\()',
+            lambda call: call[1] if call[1] in self._new_built_ins else call[0],
+            text,
+        )
+
+    @cached_property
+    def _new_built_ins(self) -> set[str]:
+        return {name for (name,) in self._session.run(_NEW_BUILT_INS)}
 
     def _in_order(self, lines: str) -> str:
         """A routine's settings."""
@@ -111,6 +154,14 @@ class Speller:
     @cached_property
     def _provided(self) -> set[tuple[str, ...]]:
         return set(self._session.run(_PROVIDED))
+
+
+def _language_tag(locale: str, keywords: str) -> str:
+    """`de_AT@collation=phonebook` is `de-AT-u-co-phonebk`."""
+    pairs = (each.split("=") for each in keywords.lower().split(";") if each)
+    said = sorted("-".join(_ICU_WORDS.get(word, word) for word in pair) for pair in pairs)
+    tag = "-".join([locale.replace("_", "-") or "und", *(["u", *said] if said else [])])
+    return re.sub(r"(?<=-k[a-z])-true\b", "", tag)
 
 
 def _with(options: str) -> str:

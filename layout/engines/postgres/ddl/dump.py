@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from layout.engines.postgres import errors
 from layout.engines.postgres.catalog import definitions, normalise, privileges
-from layout.engines.postgres.catalog.definitions import Fact
+from layout.engines.postgres.catalog.definitions import REPLICA_IDENTITY, Fact
 from layout.engines.postgres.catalog.dependencies import Graph
-from layout.engines.postgres.catalog.inspect import query_in, rendered
+from layout.engines.postgres.catalog.inspect import privilege_rows, query_in, rendered
 from layout.engines.postgres.scratch import area, script
 from layout.engines.postgres.session import PostgresSession, quote
 from layout.engines.rows import insertion, unreadable
@@ -78,12 +78,26 @@ def dump(session: PostgresSession, objects: Catalog, filled: Catalog) -> str:
             omitted.append(unreadable(table.name))
         statements += rows or ()
     statements += [*writer.refreshes(), *writer.attachments(), *keys]
-    statements += (f.text for f in definitions.privileges_among(definitions.facts_of(objects)))
+    facts = definitions.facts_of(objects)
+    statements += (fact.text for fact in facts if fact.kind == REPLICA_IDENTITY)
+    statements += (fact.text for fact in definitions.privileges_among(facts))
+    if "grants" not in also:
+        statements += _closed_to_everyone(session, objects)
     notes = [f"-- Left out: {' '.join(item.split())}" for item in omitted]
     text = "\n\n".join([*notes, *(f"{sql};" for sql in statements)]) + "\n"
     if session.options.scratch and writer.is_whole:
         _try_out(session, text, objects)
     return text
+
+
+def _closed_to_everyone(session: PostgresSession, objects: Catalog) -> list[str]:
+    """Without these REVOKEs, a new store would be open where this one is not."""
+    dumped = {item.identity for item in objects if item.type != "default privileges"}
+    return sorted(
+        fact.text
+        for fact in definitions.facts_from(privilege_rows(session))
+        if fact.identity in dumped and fact.label == "PUBLIC" and fact.text.startswith("REVOKE ")
+    )
 
 
 def _mappings(session: PostgresSession, objects: Catalog) -> list[str]:

@@ -7,7 +7,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from layout.engines.ddl import Change, Doubt, Stage
-from layout.engines.postgres.catalog.definitions import OF_PRIVILEGES, privileges_among
+from layout.engines.postgres.catalog.definitions import (
+    OF_PRIVILEGES,
+    PRIVILEGE_KINDS,
+    REPLICA_IDENTITY,
+    REVOKED,
+    Fact,
+    facts_from,
+    privileges_among,
+)
+from layout.engines.postgres.catalog.inspect import privilege_rows
+from layout.engines.postgres.catalog.revocations import holdings_in
 from layout.engines.postgres.ddl.lookups import bare
 from layout.engines.postgres.statement import is_about_privileges, is_about_roles, spelled
 from layout.engines.program import Program, added
@@ -18,7 +28,7 @@ from layout.model.text import fold
 if TYPE_CHECKING:
     from layout.engines.postgres.ddl.plan import Ddl
 
-KINDS = tuple(OF_PRIVILEGES.values())
+KINDS = (*PRIVILEGE_KINDS, REPLICA_IDENTITY)
 
 _GRANT = re.compile(r"(.*?)(GRANT|REVOKE) (.*) (?:TO|FROM) (.*?)(?: WITH GRANT OPTION)?", re.DOTALL)
 _MAY_SEED = re.compile(r"(?is)do\b.*\binsert\s+into\b")
@@ -40,6 +50,8 @@ def undoing(grant: str) -> str:
 def of_new(ddl: Ddl, item: Object) -> Iterator[Change]:
     """Those that are compared. Whoever runs the step owns what it creates."""
     for fact in privileges_among(item.facts):
+        if fact.kind == REVOKED:  # `uncompared` has these
+            continue
         if fact.kind != "owner" or fact.label not in ("CURRENT_ROLE", _runner(ddl)):
             yield Change(Stage.FINISH, fact.text)
 
@@ -57,10 +69,36 @@ def altered(ddl: Ddl, change: Alteration) -> Iterator[Change]:
             text = f"this is undone: {clause.text}"
             doubts.append(Doubt(text, change.old.name, always_needs_consent=True))
         yield Change(Stage.FINISH, undoing(clause.text), doubts)
-    yield from (Change(Stage.FINISH, each.text) for each in change.gained if each.kind in KINDS)
+    for clause in change.gained:
+        # A draft has the author's own statement for a replica identity.
+        is_setting = clause.kind == REPLICA_IDENTITY and ddl.is_repair
+        if is_setting or clause.kind in OF_PRIVILEGES.values():
+            yield Change(Stage.FINISH, clause.text)
 
 
 def uncompared(ddl: Ddl, earlier: Program | None, created: Catalog) -> Iterator[Change]:
+    """The author's own statements, and then whatever they leave to be revoked."""
+    changes = list(_authors(ddl, earlier, created))
+    yield from changes
+    revokes = [ddl.mentions(each.sql) for each in changes if each.sql[:6].upper() == "REVOKE"]
+    for fact in _to_revoke(ddl, created):
+        names = {fold(fact.name), fold(fact.label.strip('"'))}
+        privilege = {"all", fold(fact.columns[0].split()[0])}
+        if not any(names <= words and privilege & words for words in revokes):
+            # CASCADE, since the role may have passed the privilege on.
+            yield Change(Stage.FINISH, f"{fact.text} CASCADE" if ddl.is_repair else fact.text)
+            yield from (Change(Stage.FINISH, grant) for grant in fact.columns[1:])
+
+
+def _to_revoke(ddl: Ddl, created: Catalog) -> list[Fact]:
+    wanted = [fact for item in ddl.new.values() for fact in item.facts if fact.kind == REVOKED]
+    holdings = holdings_in(facts_from(privilege_rows(ddl.session))) if wanted else {}
+    for item in created:
+        holdings.pop(item.identity, None)
+    return [f for f in wanted if not (f.identity in holdings and holdings[f.identity].keeps_to(f))]
+
+
+def _authors(ddl: Ddl, earlier: Program | None, created: Catalog) -> Iterator[Change]:
     """The statements that are new, and those that concern an object which is."""
     program, names = ddl.program, {fold(bare(item)) for item in created}
     new = {*added(earlier.statements, program.statements)} if earlier else set()

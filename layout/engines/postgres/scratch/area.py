@@ -58,12 +58,16 @@ class Surroundings(NamedTuple):
     extensions: tuple[tuple[str, str], ...]  # each with its schema
     settings: tuple[tuple[str, str], ...]
     version: str
+    encoding: str
 
 
 def surroundings(session: PostgresSession) -> Surroundings:
     settings = ((n, session.value("SELECT current_setting(%s)", [n])) for n in _READ_CONSTANTS)
     path, extensions = (session.home, *session.path[1:]), tuple(session.run(_EXTENSIONS))
-    return Surroundings(path, session.usual_schema, extensions, tuple(settings), session.version)
+    encoding = databases.encoding_of(session)
+    return Surroundings(
+        path, session.usual_schema, extensions, tuple(settings), session.version, encoding
+    )
 
 
 def area(options: Options, beside: PostgresSession | None) -> PostgresSession:
@@ -140,8 +144,9 @@ class _OnServer(Dialled):
     def opened(self) -> Iterator[PostgresSession]:
         around = self._store and surroundings(self._store)
         with super().opened(), ExitStack() as stack:
-            around = around or surroundings(self)
-            if session := self._new_database(stack) or self._own_database(around.path[0]):
+            around = around or surroundings(self)._replace(encoding=databases.ANY_TEXT)
+            session = self._new_database(stack, around.encoding)
+            if session := session or self._own_database(around.path[0]):
                 stack.enter_context(session.transaction(keep=False))
                 _furnish(session, around)
             else:
@@ -149,10 +154,10 @@ class _OnServer(Dialled):
                 session.configure(dict(around.settings))
             yield session
 
-    def _new_database(self, stack: ExitStack) -> PostgresSession | None:
+    def _new_database(self, stack: ExitStack, encoding: str) -> PostgresSession | None:
         if not databases.may_create(self):
             return None
-        name = stack.enter_context(databases.created(self))
+        name = stack.enter_context(databases.created(self, encoding))
         with suppress(StoreUnavailableError):  # a pooler, or pg_hba.conf, may know only some names
             return stack.enter_context(Dialled(self._url, self.options, dbname=name).opened())
         return None

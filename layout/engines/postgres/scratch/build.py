@@ -9,6 +9,7 @@ from copy import copy
 from layout.engines.postgres.catalog import privileges
 from layout.engines.postgres.catalog.definitions import (
     PRIVILEGES,
+    REPLICA_IDENTITY,
     extra_schemas_of,
     is_constraint,
     objects_of,
@@ -16,6 +17,7 @@ from layout.engines.postgres.catalog.definitions import (
 from layout.engines.postgres.catalog.inspect import query_in, read_facts, schemas_of_children
 from layout.engines.postgres.scratch.declarations import IF_MISSING
 from layout.engines.postgres.scratch.execution import run_all
+from layout.engines.postgres.scratch.found import require_declared_columns
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import XID8, PostgresSession, quote
@@ -66,6 +68,7 @@ def build(session: PostgresSession, program: PostgresProgram) -> Rendering:
         raise program.invalid(
             f"the statements change or drop {harmed[0]}, which was there before and is not theirs"
         )
+    require_declared_columns(session, program, before)
     return rendering(session, program, before, after)
 
 
@@ -81,13 +84,14 @@ def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Ca
         before, earlier = objects_of(read_facts(session)), set(session.run(query_in("written")))
         with suppress(_TakeBackError), session.transaction(keep=True):
             with session.settings.keeping():
-                run_all(session, _less_needless(program, before) if session.is_store else program)
+                needed = _less_needless(program, before) if session.is_store else program
+                revoked = run_all(session, needed)
             seen = {*session.extra_schemas, session.schema}
             written = set(session.run(query_in("written"))) - earlier
             unseen = {s for s, id in written if s not in seen and session.value(_IS_OURS, [id])}
             unseen |= schemas_of_children(session) - seen
             if not unseen:
-                return before, objects_of(read_facts(session))
+                return before, objects_of([*read_facts(session), *revoked])
             session.widen(unseen)
             raise _TakeBackError
 
@@ -156,7 +160,11 @@ def rendering(
     ]
     unchecked = tuple(_unchecked(session, program, objects, theirs))
     return Rendering(
-        objects, unchecked=unchecked, extra_schemas=extra_schemas_of(objects), assumed=assumed
+        objects,
+        session.version,
+        unchecked=unchecked,
+        extra_schemas=extra_schemas_of(objects),
+        assumed=assumed,
     )
 
 
@@ -209,7 +217,9 @@ def _is_harmed(before: Object, after: Object | None) -> bool:
 
 
 def _essence(item: Object) -> object:
-    facts = [fact for fact in item.facts if not fact.is_privilege]
+    facts = [
+        fact for fact in item.facts if not (fact.is_privilege or fact.kind == REPLICA_IDENTITY)
+    ]
     return item.sql, set(facts)  # they come in any order
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from layout.engines.postgres import errors
 from layout.engines.postgres import statement as statements
-from layout.engines.postgres.catalog.definitions import PRIVILEGES
+from layout.engines.postgres.catalog.definitions import PRIVILEGES, Fact
+from layout.engines.postgres.scratch.revoking import Revoking
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import PostgresSession, quote, search_path
@@ -26,15 +28,21 @@ WHERE conname IN (SELECT conname FROM pg_catalog.pg_constraint WHERE condeferrab
   AND has_schema_privilege(connamespace, 'USAGE')
 GROUP BY connamespace, conname HAVING bool_or(condeferrable)
 """
+_IS_DEFINER = """
+SELECT EXISTS (SELECT FROM pg_catalog.pg_proc WHERE prosecdef AND proname = %s AND age(xmin) <= 0)
+"""
+_ROUTINES = ("FUNCTION", "PROCEDURE", "ROUTINE")
 _NO_ROLE = (errors.NO_OBJECT, errors.INVALID_PARAMETER)
 
 
-def run_all(session: PostgresSession, program: PostgresProgram) -> None:
+def run_all(session: PostgresSession, program: PostgresProgram) -> list[Fact]:
+    """Returns the facts of what they revoke."""
     if isinstance(session, SideSchema):
         session.admit(program)
     session.configure({"search_path": search_path(*session.path)})
-    seeded = None
+    seeded, revoking = None, Revoking(session, partial(_try_privileges, session))
     for statement in program.statements:
+        revoking.before(statement)
         if seeded and needs_settled_rows(statement):
             with session.blaming(seeded):
                 settle(session)
@@ -44,11 +52,14 @@ def run_all(session: PostgresSession, program: PostgresProgram) -> None:
                 _run(session, program, statement)
         except UnicodeEncodeError as error:
             raise statement.invalid(f"the connection's encoding is {error.encoding}") from None
+        if program.revokes:
+            revoking.after(statement)
         if statements.runs_code(statement):
             seeded = statement
     if seeded:
         with session.blaming(seeded):
             settle(session)
+    return list(revoking.facts()) if program.revokes else []
 
 
 def _run(session: PostgresSession, program: PostgresProgram, statement: Statement) -> None:
@@ -67,12 +78,12 @@ def _run(session: PostgresSession, program: PostgresProgram, statement: Statemen
         denied = [] if session.is_store else [errors.DENIED]
         _attempt(session, statement, *errors.DUPLICATES, *denied)
     elif statements.is_about_privileges(statement):
-        # An area in which steps are tried must have the privileges of earlier versions too.
-        count = program.also or (PRIVILEGES in session.extra_schemas and not session.is_store)
-        if count and statement.verb != "COMMENT":
+        if program.also and statement.verb != "COMMENT":
             _with_roles(session, statement)
         elif session.is_store:
             _run_if_possible(session, statement)
+        elif PRIVILEGES in session.extra_schemas:  # for these statements, or for a later version
+            _try_privileges(session, statement)
     elif created in ("extension", "schema") and " create " not in spelled(statement):
         _create_shared(session, statement)
     elif statement.verb == "DROP" and len(session.path) > 1:
@@ -149,8 +160,43 @@ def _run_if_possible(session: PostgresSession, statement: Statement) -> None:
     if re.search(r" (?:to|from) .* , ", spelled(statement)):  # the other roles would miss it too
         excused.clear()
     problem = _attempt(session, statement, *excused)
-    if problem and statement.verb != "COMMENT":
-        logger().warning("%s: this statement was skipped: %s", statement.location, problem)
+    if not problem or statement.verb == "COMMENT":
+        return
+    if _leaves_definer_to_runner(session, statement):
+        raise statement.invalid(
+            f"{problem}. The routine is SECURITY DEFINER, and would run with the rights of whoever "
+            "initialises the store. Create the role first."
+        )
+    logger().warning("%s: this statement was skipped: %s", statement.location, problem)
+
+
+def _leaves_definer_to_runner(session: PostgresSession, skipped: Statement) -> bool:
+    """Whether it gives a SECURITY DEFINER routine to a role that is missing."""
+    if skipped.verb != "ALTER" or skipped.tokens[1].word not in _ROUTINES:
+        return False
+    name = skipped.tokens[4 if skipped.tokens[3].text == "." else 2].key
+    role = skipped.tokens[-1].key
+    is_missing = session.value("SELECT to_regrole(quote_ident(%s)) ISNULL", [role])
+    return bool(is_missing and session.value(_IS_DEFINER, [name]))
+
+
+def _try_privileges(session: PostgresSession, statement: Statement) -> None:
+    """Where they need not all be possible: an area may lack the host's objects and roles."""
+    is_grant = statement.verb in ("GRANT", "REVOKE") and "ON" in statement.words
+    is_grant |= statements.sets_own_defaults(statement)
+    if isinstance(session, SideSchema):
+        confined = session.confined(statement) if is_grant else None
+        if confined is None:
+            return
+        statement = confined
+    elif not (is_grant or " owner to " in spelled(statement)):
+        return
+    try:
+        with session.transaction(keep=True):
+            _with_roles(session, statement)
+    except session.Error as error:
+        if session.is_outage(error) and session.code_of(error) != errors.DENIED:
+            raise
 
 
 def needs_settled_rows(statement: Statement) -> bool:

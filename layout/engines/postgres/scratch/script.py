@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
 
 from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES
 from layout.engines.postgres.scratch import declarations
 from layout.engines.postgres.scratch.declarations import NEVER_COMPARED, Declaration
-from layout.engines.postgres.statement import ends_transaction, is_concurrent, spelled
+from layout.engines.postgres.statement import (
+    ends_transaction,
+    is_concurrent,
+    path_set_by,
+    revokes_unseen,
+    spelled,
+)
 from layout.engines.program import Program
 from layout.model import header
 from layout.source import Layout
@@ -63,12 +69,19 @@ class PostgresProgram(Program):
     @cached_property
     def digest(self) -> str:
         """Equal for statements that differ only in comments, spacing and the case of words."""
-        parts = [(spelled(statement), statement.rows) for statement in self.statements]
+        written = (each for each in self.statements if not isinstance(each, _FreshPath))
+        parts = [(spelled(statement), statement.rows) for statement in written]
         return sha256(ascii([*parts, *sorted(self.also)]).encode()).hexdigest()
 
     @cached_property
     def declared(self) -> list[Declaration]:
         return list(declarations.among(self.statements))
+
+    @cached_property
+    def revokes(self) -> bool:
+        """Whether what they revoke must be followed. Comparing all grants covers that."""
+        found = (each.verb == "REVOKE" or revokes_unseen(each) for each in self.statements)
+        return "grants" not in self.also and any(found)
 
     @cached_property
     def schemas(self) -> set[str]:
@@ -91,7 +104,7 @@ class PostgresProgram(Program):
 
     def extra_schemas(self, home: str) -> frozenset[str]:
         named = {each.schema for each in self.elsewhere(home)}
-        return frozenset(named | {PRIVILEGES} if self.also else named)
+        return frozenset(named | {PRIVILEGES} if self.also or self.revokes else named)
 
     def own_schemas(self, home: str) -> frozenset[str]:
         made = (each for each in self.elsewhere(home) if each.kind == "schema")
@@ -158,8 +171,25 @@ def made_local(statement: Statement) -> Statement:
     return _run_as(statement, f"SET LOCAL {statement.sql[rest.start :]}")
 
 
+class _FreshPath(Statement):
+    """It stands between two files, and so is part of a snapshot, which is one file."""
+
+
+def _each_afresh(scripts: Iterable[Script]) -> Iterator[Statement]:
+    """A search path ends with its file, as it does under `psql -f`."""
+    path: list[str] = []
+    for script in scripts:
+        if path:
+            yield _FreshPath("SET LOCAL search_path TO DEFAULT", POSTGRES, script.source, 1)
+        path = []
+        for statement in runnable(script):
+            if (chosen := path_set_by(statement)) is not None:
+                path = chosen
+            yield statement
+
+
 def _effective(layout: Layout) -> Iterator[Statement]:
-    for statement in (each for script in layout.scripts for each in runnable(script)):
+    for statement in _each_afresh(layout.scripts):
         if _is_about_header(statement):
             continue
         if statement.verb == "COPY" and statement.rows is None:
@@ -183,6 +213,8 @@ def _run_as(statement: Statement, sql: str) -> Statement:
 
 def _is_about_header(statement: Statement) -> bool:
     """As pg_dump prints it."""
+    if statement.kind == "policy":
+        return header.TABLE in (token.key for token in statement.tokens[:8])
     if statement.verb in ("GRANT", "REVOKE"):
         return "TABLE" in statement.words and name_after(statement.tokens, "ON") == header.TABLE
     is_printed = statement.verb in ("CREATE", "ALTER", "INSERT", "COPY")

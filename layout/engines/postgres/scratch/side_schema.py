@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from layout.engines.postgres import errors
 from layout.engines.postgres import statement as statements
-from layout.engines.postgres.catalog.definitions import DATABASE
+from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES
 from layout.engines.postgres.scratch.qualifiers import column_qualifiers
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.session import PostgresSession, search_path
@@ -56,6 +56,7 @@ _OF_THE_DATABASE = re.compile(
     r"|event trigger|publication|subscription|server|foreign data|language|tablespace|owned)\b"
     r"|(?:alter|drop) extension |reassign |reindex |cluster\b|load |reset |alter .* set schema "
 )
+_ON_NO_MEMBER = re.compile(r" on (?:schema|database|foreign|lang\w+|large|parameter|tablespace) ")
 _LOOKS_AROUND = re.compile(
     r"(?i)\b(?:information_schema|search_path|dblink\w*|pg_(?:class|type|proc|namespace|constraint"
     r"|attribute|trigger|enum|index|indexes|tables|views|matviews|sequences|policies|policy))\b"
@@ -97,7 +98,7 @@ class SideSchema(PostgresSession):
     def admit(self, program: PostgresProgram) -> None:
         if program.also:
             raise self._refusal("grants and changes of owner would reach the store")
-        if others := program.extra_schemas(self.home) - {DATABASE}:
+        if others := program.extra_schemas(self.home) - {DATABASE, PRIVILEGES}:
             raise self._refusal(f'they put objects in schema "{min(others)}"')
         created = (s for s in program.statements if s.verb == "CREATE" and s.kind != "extension")
         self._declared = {statement.head.key for statement in created}
@@ -122,6 +123,17 @@ class SideSchema(PostgresSession):
             is_code = statement.verb in ("DO", "SELECT", "CALL") or (is_routine and runs_code)
             if is_code and self._may_find_store(statement.sql):
                 raise self._refusal(f"the code at {statement.location} could see the store")
+
+    def confined(self, grant: Statement) -> Statement | None:
+        """A GRANT or REVOKE for this schema's objects. None if it could reach any others."""
+        words = spelled(grant)
+        if _ON_NO_MEMBER.search(words) or any(self._references(grant.sql, o) for o in self._others):
+            return None
+        if " in schema " not in words:
+            return grant
+        home = rf'(?i)(\bin\s+schema\s+)"?{re.escape(self.home)}"?(?=\s+[a-z])'
+        sql, count = re.subn(home, rf"\1{self.schema}", grant.sql)
+        return grant.rewritten(sql) if count else None
 
     def dispatch(self, statement: Statement, send: Callable[[str], object]) -> None:
         """Extensions may share the store's schema, which then has to be on the search path. Each

@@ -14,6 +14,11 @@ FROM relation r, LATERAL (VALUES
     ('partition bound', pg_get_expr(relpartbound, r.oid)),
     ('row security', CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END),
     ('forced row security', CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END),
+    ('replica identity', CASE WHEN relkind IN ('r', 'p') AND relreplident <> 'd' THEN
+        format('ALTER TABLE %%s%%I REPLICA IDENTITY ', qualifier, r.name) || CASE relreplident
+        WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' ELSE (
+            SELECT 'USING INDEX ' || quote_ident(relname) FROM pg_index
+            JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = r.oid AND indisreplident) END END),
     ('OF', 'OF ' || nullif(reloftype, 0)::regtype),
     ('SERVER', CASE WHEN relkind = 'f' THEN (
         SELECT 'SERVER ' || quote_ident(srvname) || coalesce(' OPTIONS (' || (

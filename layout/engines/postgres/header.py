@@ -1,0 +1,85 @@
+"""Who may read and write the header table, and who is sent its rows."""
+
+from __future__ import annotations
+
+from layout.engines.postgres.session import PostgresSession
+from layout.model.errors import WrongStoreError, unavailable
+from layout.model.header import TABLE
+
+# Each role that has been granted something on our table, as default privileges do. An API role is
+# one that no login uses as its own, so whoever acts as it may have no way to read the catalogs.
+_GRANTEES = """
+SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+       quote_literal(pg_get_userbyid(grantee)), bool_or(privilege_type <> 'SELECT'),
+       grantee = nspowner OR grantee <> 0 AND grantee IN (
+           SELECT grantee FROM aclexplode(nspacl) WHERE privilege_type = 'CREATE'),
+       grantee <> 0 AND NOT EXISTS (
+           SELECT FROM pg_catalog.pg_roles r WHERE rolcanlogin AND CASE
+               WHEN r.oid = grantee THEN true
+               WHEN grantee = 0 OR pg_has_role(r.oid, relowner, 'USAGE') THEN false
+               ELSE pg_has_role(r.oid, grantee, 'USAGE') END)
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace,
+     aclexplode(relacl)
+WHERE c.oid = to_regclass(%s) AND grantee <> relowner AND pg_has_role(relowner, 'USAGE')
+GROUP BY grantee, relowner, nspowner, nspacl ORDER BY 1
+"""
+_POLICY = "_layout_not_for_api_roles"
+_POLICIES = """
+SELECT row_security_active(c.oid), relrowsecurity, ARRAY[%s::text] = ARRAY(
+    SELECT polname::text FROM pg_catalog.pg_policy WHERE polrelid = c.oid)
+FROM pg_catalog.pg_class c WHERE c.oid = to_regclass(%s)
+"""
+_OF_ALL_TABLES = "SELECT pubname::text FROM pg_catalog.pg_publication WHERE puballtables"
+_OF_THE_SCHEMA = """
+SELECT pubname::text FROM pg_catalog.pg_publication p
+JOIN pg_catalog.pg_publication_namespace ON pnpubid = p.oid
+WHERE pnnspid = to_regnamespace(quote_ident(%s))
+"""
+
+
+def protect(session: PostgresSession) -> None:
+    table, hidden_from = session.header_table, []
+    for role, name, may_write, may_create, is_for_api in session.run(_GRANTEES, [table]):
+        if may_write and not may_create:
+            session.run(f"REVOKE ALL ON {table} FROM {role} CASCADE")
+            session.run(f"GRANT SELECT ON {table} TO {role}")
+        if is_for_api and not may_create:
+            hidden_from.append(name)
+    if not hidden_from:
+        return
+    ((_, has_security, is_ours),) = session.run(_POLICIES, [_POLICY, table])
+    if is_ours or not has_security:  # any other policy is the operator's choice
+        others = f"current_user::text NOT IN ({', '.join(hidden_from)})"
+        session.run(f"DROP POLICY IF EXISTS {_POLICY} ON {table}")
+        session.run(f"CREATE POLICY {_POLICY} ON {table} USING ({others})")
+        session.run(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+
+
+def require_all_rows(session: PostgresSession, seen: int) -> None:
+    """Our own policy shows a role all of them or none."""
+    if not session.had_header:
+        return
+    for is_active, _, is_ours in session.run(_POLICIES, [_POLICY, session.header_table]):
+        if is_active and not (is_ours and seen):
+            raise unavailable(
+                session.label,
+                f"row security on {TABLE} hides it from this role. Connect as another, or "
+                f"run ALTER TABLE {TABLE} DISABLE ROW LEVEL SECURITY.",
+            )
+
+
+def require_unpublished(session: PostgresSession) -> None:
+    """A subscriber stops at the first row of a table that it lacks."""
+    if not session.is_store or session.has_header():
+        return
+    found = session.run(_OF_ALL_TABLES)
+    if session.major >= 15:
+        found += session.run(_OF_THE_SCHEMA, [session.schema])
+    if found:
+        script = "".join(f"{sql.format(session.header_table)};\n" for sql in session.create_header)
+        raise WrongStoreError.about(
+            session.label,
+            f'publication "{found[0][0]}" would send the new table {TABLE} to its subscribers, and '
+            "one that lacks it would stop. The store was not changed. Run this on each subscriber "
+            f"and then here, refresh the subscriptions, and try again:\n\n{script.rstrip()}",
+        )
