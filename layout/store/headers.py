@@ -22,7 +22,7 @@ def read(session: Session[Any], parse: Callable[[Row], Header] = from_row) -> di
         raise UnfitStoreError("header-format", str(error)) from None
     except ValueError as error:
         raise UnfitStoreError("bad-header", str(error)) from None
-    is_ours = (session.layout is not None and h.name == session.layout.name for h in headers)
+    is_ours = (session.layout is None or h.name == session.layout.name for h in headers)
     if "header" in session.engine.abilities and not any(is_ours):
         session.engine.header.require_all_rows(session, len(headers))
     by_name = {header.name: header for header in sorted(headers, key=_NAME)}

@@ -48,7 +48,7 @@ def protect(session: PostgresSession) -> None:
     if not hidden_from:
         return
     ((_, has_security, is_ours),) = session.run(_POLICIES, [_POLICY, table])
-    if is_ours or not has_security:  # any other policy is the operator's choice
+    if is_ours == has_security:  # anything else is the operator's choice
         others = f"current_user::text NOT IN ({', '.join(hidden_from)})"
         session.run(f"DROP POLICY IF EXISTS {_POLICY} ON {table}")
         session.run(f"CREATE POLICY {_POLICY} ON {table} USING ({others})")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from layout.engines.base import Inventory, Session
 from layout.engines.program import Program, Rendering
 from layout.model.catalog import Catalog
+from layout.model.compare import compare
 from layout.model.errors import InvalidLayoutError
 from layout.model.ownership import Claim
 from layout.model.report import Difference
@@ -54,6 +55,15 @@ class Expected:
     ) -> tuple[Difference, ...]:
         """For a caller that makes no report, and so need not say what was not checked."""
         return self.comparer.compare(layout, inventory, claim, tolerate).differences
+
+    def between(
+        self, layout: Layout, other: Layout, tolerate: Collection[str]
+    ) -> tuple[Difference, ...]:
+        """What the layout would find in a store that the other had made."""
+        ours, theirs = self.rendering(layout).objects, self.rendering(other).objects
+        claim = self.claims.whole(layout, self.claim(layout))
+        sides = self._engine.normalise.comparable(self._session, ours, theirs, claim, True)
+        return compare(*sides, tolerate)
 
     def validate(self, layout: Layout) -> Rendering | None:
         """Raise InvalidLayoutError for whatever can be found wrong without a scratch server.

@@ -96,7 +96,7 @@ class Comparer:
                 f"may only spell them differently:\n\n{describe(differences)}\n\n"
                 f"They must be run on {series} to tell. Name such a server with --scratch URL "
                 "(scratch= in Python). With it, `layout repair` or `layout upgrade` renews the "
-                "header, and `layout snapshot --amend` a frozen rendering.",
+                "header. `layout snapshot` writes a frozen rendering again if you delete it.",
             )
 
     def _is_of_another_series(self, rendering: Rendering) -> bool:
@@ -127,6 +127,7 @@ class Comparer:
 
     def note_match(self, layout: Layout, fingerprint: str, unchecked: tuple[str, ...] = ()) -> None:
         self._note(layout, ("match", self._where(), fingerprint), Comparison((), unchecked))
+        self._claims.note_extra_schemas(layout)
 
     def known_compatible(self, layout: Layout) -> Comparison | None:
         """Inside a reading: what was noted of the objects alone, unless the store has changed."""

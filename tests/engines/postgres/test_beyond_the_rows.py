@@ -92,7 +92,7 @@ def test_a_table_that_is_found_must_be_the_declared_one(site):
         "CREATE TABLE IF NOT EXISTS audit.log (id serial PRIMARY KEY, what text)"
     )
     site.run("CREATE SCHEMA audit; CREATE TABLE audit.log (id int, other text)")
-    with pytest.raises(InvalidLayoutError, match="has no column what of type text"):
+    with pytest.raises(InvalidLayoutError, match="column what is missing"):
         ensure_layout(site.url, layout)
     site.run("ALTER TABLE audit.log RENAME other TO what")
     assert ensure_layout(site.url, layout).unchecked

@@ -14,7 +14,7 @@ from layout import (
     upgrade_layout,
 )
 
-TABLE = "CREATE TABLE t (a int)"
+TABLE = "CREATE TABLE t (a int, id serial)"
 LAYOUT = Layout(TABLE)
 
 
@@ -59,11 +59,13 @@ def test_an_unfinished_upgrade_tells_nothing_of_the_rows(site):
         steps = {2: count, 3: f"-- transaction: none\n{online}"}
         return Layout(TABLE, version=3, upgrades=steps)
 
+    moving = "SELECT setval('t_id_seq', 5000)"
     ensure_layout(site.url, LAYOUT)
     with pytest.raises(UpgradeError):
-        upgrade_layout(site.url, later("INSERT INTO t VALUES (2); SELECT 1 / 0"))
+        upgrade_layout(site.url, later(f"{moving}; SELECT 1 / 0"))
     ((state, details),) = site.run("SELECT state, details FROM _layout_header")
     assert state == "upgrading"
     assert "the secret" not in details
     assert " 4321" not in details
-    assert upgrade_layout(site.url, later("INSERT INTO t VALUES (2)")).to_version == 3
+    assert '"counter"' not in details
+    assert upgrade_layout(site.url, later(moving)).to_version == 3

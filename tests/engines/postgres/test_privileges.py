@@ -32,7 +32,7 @@ DRIFTS = {
         "GRANT SELECT ON t TO {web} WITH GRANT OPTION",
         "GRANT UPDATE (id) ON t TO {web}",
         "GRANT USAGE ON t_id_seq TO PUBLIC",
-        "GRANT EXECUTE ON FUNCTION f TO PUBLIC",
+        "GRANT EXECUTE ON FUNCTION f TO {web}",
         "REVOKE TRUNCATE ON audit.log FROM {web}",
         "REVOKE DELETE ON t FROM postgres",
         "REVOKE USAGE ON SCHEMA audit FROM {web}",

@@ -69,7 +69,7 @@ def test_a_new_revoke_needs_a_new_version_and_is_drafted(site, cli, tmp_path):
     write_files(folder, {"a.sql": FUNCTION + CLOSED})
     assert "REVOKE EXECUTE" in cli("snapshot", "--check", *flags).output
     write_files(folder, {"layout.toml": "version = 2\ncompatible_from = 1"})
-    assert cli("plan", *flags).exit_code == 0
+    assert cli("plan", "--write", *flags).exit_code == 0
     (draft,) = (folder / "upgrades").iterdir()
     assert draft.read_text().count("REVOKE") == 1
     for more in [], ["--check"]:

@@ -61,7 +61,7 @@ def comparable(
         {o.identity: o for o in (o if o.identity in alike else respelled(o) for o in side)}
         for side in sides
     )
-    renamed = {}
+    renamed: dict[tuple[str, str], str] = {}
     if tolerates and session.layout and "constraint-name" in session.layout.tolerate:
         got, renamed = sequences.named_alike(wanted, got)
     tables = {item.key: item for item in got.values() if item.type == "table"}

@@ -188,8 +188,9 @@ def _unchecked(
         yield f"{label(item)}: the statements change it, but it is not theirs"
     if not made and any(map(is_about_privileges, program.statements)):
         yield "privileges, which are all that the statements set"
-    if "grants" in program.also:
-        grants = [spelled(each) for each in program.statements if each.verb in ("GRANT", "REVOKE")]
+    if "grants" in program.also or program.revokes:
+        verbs = ("REVOKE",) if program.revokes else ("GRANT", "REVOKE")
+        grants = [spelled(each) for each in program.statements if each.verb in verbs]
         subjects = {
             sql.partition(" on ")[2].rpartition(" to " if sql[0] == "g" else " from ")[0]
             for sql in grants

@@ -19,17 +19,18 @@ def require_declared_columns(
     session: PostgresSession, program: PostgresProgram, before: Catalog
 ) -> None:
     """It needs no scratch area to see that a table is not the one that the statements mean."""
-    ignore = session.layout.ignore if session.layout else ()
+    layout = session.layout
+    ignore, tolerate = (layout.ignore, layout.tolerate) if layout else ((), ())
     claim = Claim(None, ignore=ignore, home=session.home).including(before)
     for table in (item for item in claim.select(before) if item.type == "table" and item.schema):
         if (statement := _creation(program, table)) is None:
             continue
-        found = dict(session.run(_COLUMNS, [table.facts[0].in_sql(table.local_name)]))
+        found = _columns(session, table.facts[0].in_sql(table.local_name))
         for column, type in _declared_columns(session, statement).items():
-            if found.get(column) != type:
+            if column not in found or (found[column] != type and "type-name" not in tolerate):
                 raise statement.invalid(
-                    f"table {table.name} is there already, and has no column {column} of type "
-                    f"{type}. If it is someone else's, put it under `ignore` in layout.toml."
+                    f"table {table.name}, column {column} is missing or is not {type}: the table "
+                    "was there already. If it is someone else's, put it under `ignore`."
                 )
 
 
@@ -49,8 +50,12 @@ def _declared_columns(session: PostgresSession, statement: Statement) -> dict[st
     try:
         with session.transaction(keep=False):
             session.run(f"CREATE TABLE {twin} {rest}")
-            return dict(session.run(_COLUMNS, [twin]))
+            return _columns(session, twin)
     except session.Error as error:
         if session.is_outage(error) and session.code_of(error) != errors.DENIED:
             raise
         return {}
+
+
+def _columns(session: PostgresSession, table: str) -> dict[str, str]:
+    return dict(session.run(_COLUMNS, [table]))
