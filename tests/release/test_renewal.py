@@ -2,7 +2,8 @@
 
 import pytest
 
-from layout import Layout, check_layout, ensure_layout, repair_layout, upgrade_layout
+import layout
+from layout import Layout, check_layout, ensure_layout, upgrade_layout
 
 SQL = "CREATE TYPE e AS ENUM (); REVOKE ALL ON TYPE e FROM PUBLIC"
 
@@ -12,13 +13,13 @@ def initialise(url):
 
 
 @pytest.mark.parametrize("flavour", ["postgres"])
-@pytest.mark.parametrize("renew", [repair_layout, upgrade_layout])
+@pytest.mark.parametrize("renew", ["repair_layout", "upgrade_layout"])
 def test_what_it_has_no_record_of_is_named_until_then(release, empty, reader, renew):
     release.call(initialise, empty.url)
     assert not upgrade_layout(reader, Layout(SQL)).restamped
     report = check_layout(reader, Layout(SQL)).require_compatible()
     assert report.unchecked == ("REVOKE: an earlier release kept no record of it",)
-    assert renew(empty.url, Layout(SQL)).restamped
+    assert getattr(layout, renew)(empty.url, Layout(SQL)).restamped
     assert check_layout(reader, Layout(SQL)).unchecked == ()
     empty.run("GRANT ALL ON TYPE e TO PUBLIC")
     assert check_layout(reader, Layout(SQL)).reason == "drift"

@@ -8,6 +8,9 @@ from layout.engines.postgres.session import schemas_in
 from layout.sql.statement import Statement
 from layout.sql.tokens import NAME, STRING, Token
 
+# Beside the search path, these change what later statements make, and give no sign of it.
+FILE_SETTINGS = ("role", "timezone", "datestyle", "intervalstyle")
+
 _RUNS_CODE = "DO CALL SELECT WITH INSERT UPDATE DELETE MERGE COPY REFRESH".split()
 # These match what `spelled` gives. sqlglot's parser knows none of these statements.
 _ENDING = re.compile(r"(?:begin|start|commit|end|abort|prepare transaction|rollback(?!.* to ))\b")
@@ -101,6 +104,15 @@ def path_set_by(statement: Statement) -> list[str] | None:
     syntax = ("SESSION", "LOCAL", "SEARCH_PATH", "SCHEMA", "TO", "=", "DEFAULT", ",")
     listed = (content_of(token) for token in statement.tokens[1:] if token.word not in syntax)
     return [name for name in listed if name not in ("", "$user")]
+
+
+def setting_of(statement: Statement) -> str | None:
+    """The one among FILE_SETTINGS that it sets, if any."""
+    if statement.verb != "SET":
+        return None
+    words = spelled(statement).replace(" time zone ", " timezone ", 1).split()
+    name = next((word for word in words[1:] if word not in ("session", "local")), "")
+    return name if name in FILE_SETTINGS else None
 
 
 def is_about_schema(statement: Statement, name: str) -> bool:

@@ -27,7 +27,7 @@ class Expected:
     """The four parts that work it out, each on top of those before it, and the usual questions."""
 
     def __init__(self, session: Session[Any], reader: Reader) -> None:
-        self._session = session
+        self._session, self._reader = session, reader
         self._engine: Engine = session.engine
         self.statements = Statements(session, reader)
         self.renderings = Renderings(session, reader, self.statements)
@@ -62,7 +62,9 @@ class Expected:
         """What the layout would find in a store that the other had made."""
         ours, theirs = self.rendering(layout).objects, self.rendering(other).objects
         claim = self.claims.whole(layout, self.claim(layout))
-        sides = self._engine.normalise.comparable(self._session, ours, theirs, claim, True)
+        with self._session.reading():
+            self._reader.read()  # an engine compares in the light of its last reading
+            sides = self._engine.normalise.comparable(self._session, ours, theirs, claim, True)
         return compare(*sides, tolerate)
 
     def validate(self, layout: Layout) -> Rendering | None:

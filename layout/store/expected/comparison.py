@@ -113,7 +113,7 @@ class Comparer:
             objects, beyond = self._reader.evidence(layout).narrowed(
                 self._statements.program(layout), whole.select(objects)
             )
-            unchecked = tuple(beyond)
+            unchecked = (*unchecked, *beyond)
         expected, actual = self._engine.normalise.comparable(
             self._session, rendering.objects, objects, whole, bool(tolerate)
         )

@@ -99,12 +99,14 @@ def test_a_table_that_is_found_must_be_the_declared_one(site):
     assert check_layout(site.url, layout, scratch=site.scratch).reason == "drift"
 
 
-def test_each_file_starts_with_the_stores_own_search_path(site, cli, tmp_path):
+def test_each_file_starts_afresh(site, cli, tmp_path):
     files = {
-        "a.sql": "CREATE SCHEMA audit; SET search_path = audit; CREATE TABLE log (a int);",
-        "b.sql": "CREATE TABLE t (a int);",
+        "a.sql": "CREATE SCHEMA audit; SET search_path = audit; CREATE TABLE log (a int);"
+        "SET TIME ZONE 'Asia/Tokyo'; SET ROLE pg_monitor;",
+        "b.sql": "CREATE TABLE t AS SELECT current_user::text, current_setting('TimeZone');",
     }
     ensure_layout(site.url, Layout.load(write_files(tmp_path / "statements", files)))
     assert site.tables() == {"t", "_layout_header"}
+    assert site.rows("t") == site.run("SELECT current_user::text, current_setting('TimeZone')")
     for more in [], ["--check"]:
         assert cli("snapshot", *more, "--scratch", site.scratch).exit_code == 0

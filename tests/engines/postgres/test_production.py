@@ -138,6 +138,7 @@ def test_what_was_there_already_is_held_to_the_statements_where_that_can_be(site
     with pytest.raises(InvalidLayoutError, match=r"audit\.log, column b is missing"):
         ensure_layout(site.url, layout, scratch=scratch)
     assert site.tables() == set()
+    site.run("ALTER TABLE audit.log ADD b text")
     (named,) = ensure_layout(site.url, Layout(T + LOG)).unchecked
     assert named.startswith("table audit.log: it was there already")
     found = diff_layout(site.url, layout, scratch=scratch)

@@ -40,6 +40,8 @@ def run_all(session: PostgresSession, program: PostgresProgram) -> list[Fact]:
     if isinstance(session, SideSchema):
         session.admit(program)
     session.configure({"search_path": search_path(*session.path)})
+    settings = {statements.setting_of(each) for each in program.statements}
+    defaults = {n: session.value("SELECT current_setting(%s)", [n]) for n in settings if n}
     seeded, revoking = None, Revoking(session, partial(_try_privileges, session))
     for statement in program.statements:
         revoking.before(statement)
@@ -49,7 +51,11 @@ def run_all(session: PostgresSession, program: PostgresProgram) -> list[Fact]:
             seeded = None
         try:
             with session.blaming(statement):
-                _run(session, program, statement)
+                name = statements.setting_of(statement)
+                if name and statement.tokens[-1].word == "DEFAULT":  # the caller's, or the store's
+                    session.configure({name: defaults[name]})
+                else:
+                    _run(session, program, statement)
         except UnicodeEncodeError as error:
             raise statement.invalid(f"the connection's encoding is {error.encoding}") from None
         if program.revokes:

@@ -15,6 +15,7 @@ from layout.engines.postgres.statement import (
     is_concurrent,
     path_set_by,
     revokes_unseen,
+    setting_of,
     spelled,
 )
 from layout.engines.program import Program
@@ -69,7 +70,7 @@ class PostgresProgram(Program):
     @cached_property
     def digest(self) -> str:
         """Equal for statements that differ only in comments, spacing and the case of words."""
-        written = (each for each in self.statements if not isinstance(each, _FreshPath))
+        written = (each for each in self.statements if not isinstance(each, _Reset))
         parts = [(spelled(statement), statement.rows) for statement in written]
         return sha256(ascii([*parts, *sorted(self.also)]).encode()).hexdigest()
 
@@ -171,20 +172,22 @@ def made_local(statement: Statement) -> Statement:
     return _run_as(statement, f"SET LOCAL {statement.sql[rest.start :]}")
 
 
-class _FreshPath(Statement):
+class _Reset(Statement):
     """It stands between two files, and so is part of a snapshot, which is one file."""
 
 
 def _each_afresh(scripts: Iterable[Script]) -> Iterator[Statement]:
-    """A search path ends with its file, as it does under `psql -f`."""
-    path: list[str] = []
+    """What a file sets ends with it, as under `psql -f`."""
+    changed: set[str] = set()
     for script in scripts:
-        if path:
-            yield _FreshPath("SET LOCAL search_path TO DEFAULT", POSTGRES, script.source, 1)
-        path = []
+        for name in sorted(changed):
+            yield _Reset(f"SET LOCAL {name} TO DEFAULT", POSTGRES, script.source, 1)
+        changed = set()
         for statement in runnable(script):
-            if (chosen := path_set_by(statement)) is not None:
-                path = chosen
+            if path_set_by(statement):
+                changed.add("search_path")
+            elif setting := setting_of(statement):
+                changed.add(setting)
             yield statement
 
 
