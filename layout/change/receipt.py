@@ -61,7 +61,7 @@ class Receipt(NamedTuple):
     backup: str | None = None
     dry_run: bool = False
     unchecked: tuple[str, ...] = ()
-    restamped: bool = False  # nothing changed but `compatible_from` in the header
+    restamped: bool = False  # nothing changed but the header
     statements: tuple[str, ...] = ()  # the SQL of a repair, or of a dry run
 
     @classmethod
@@ -88,7 +88,7 @@ class Receipt(NamedTuple):
             "repaired": f"repaired as version {self.to_version}",
         }[self.action]
         if self.restamped:
-            outcome = f"restamped at version {self.to_version}, with the layout's compatible_from"
+            outcome = f"restamped at version {self.to_version}, with no change to its objects"
         pretended = self.dry_run and (self.action != "current" or self.restamped)
         lines = [f"would be {outcome}" if pretended else outcome]
         for sql in self.statements:

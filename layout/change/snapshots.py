@@ -257,10 +257,9 @@ class Archive:
             if not first <= version < layout.version:
                 continue
             with scratch(layout, self._options) as db:
-                theirs = db.expected.catalog(snapshot)
-                ours = db.expected.catalog(layout.replace(also_compare=()))
-                compared = db.expected.claims.whole(snapshot, db.expected.claim(snapshot)).select
-            differences = blocking(compare(compared(theirs), compared(ours), EXTRAS))
+                later = layout.replace(also_compare=())
+                ours = db.expected.catalog(later)
+                differences = blocking(db.expected.between(snapshot, later, EXTRAS))
             if differences or snapshot.record_format != layout.record_format:
                 why = "these differences" if differences else "its record format"
                 yield Problem(

@@ -39,6 +39,7 @@ _ROOMS = {
     "dump": "ddl.dump",
     "files": "files",
     "schemas": "schemas",
+    "header": "header",
     "databases": "scratch.databases",
     "batch": "batch",
     "edit": "steps.edit",

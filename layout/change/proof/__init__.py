@@ -14,4 +14,5 @@ __all__ = ["Privileges", "Proof", "Safeguards", "provers"]
 
 def provers(db: Store, layout: Layout) -> list[Observer]:
     values = db.engine.values.Values(db.session)
-    return [Proof(values), Safeguards(), Privileges(layout.also_compare)]
+    safeguards = Safeguards(is_public="header" in db.engine.abilities)
+    return [Proof(values), safeguards, Privileges(layout.also_compare)]

@@ -17,9 +17,9 @@ _Found = Mapping[object, Safeguard]  # each under the names that the step found
 class Safeguards(Observer):
     """A table that takes another's place is given its counter. All else must be declared."""
 
-    def __init__(self, *, only_notes: bool = False) -> None:
+    def __init__(self, *, only_notes: bool = False, is_public: bool = False) -> None:
         """On a store without rows, `only_notes` finds what one that is in use would lose."""
-        self._only_notes = only_notes
+        self._only_notes, self._is_public = only_notes, is_public
         self.noted_losses: dict[Loss, Statement | None] = {}
 
     def begin_step(self, attempt: Attempt) -> None:
@@ -121,7 +121,15 @@ class Safeguards(Observer):
             self.attempt.consent.refuse(losses)
 
     def noted(self, progress: Progress) -> Progress:
-        return progress._replace(safeguards=list(self._found.values()))
+        kept = [each for each in self._found.values() if not self._is_withheld(each)]
+        return progress._replace(safeguards=kept)
+
+    def _is_withheld(self, found: Safeguard) -> bool:
+        """A header that everyone reads tells of no counter that can be read again in the store."""
+        if found.kind != COUNTER or not self._is_public:
+            return False
+        now = None if found.table in self.attempt.origins.dropped else self._now(found)
+        return now is not None and _holds(self.attempt.tables.level(now), found)
 
     def state(self) -> _Found:
         return self._found

@@ -24,8 +24,8 @@ from layout.change.steps.loading import Loaded
 from layout.change.steps.step import Step
 from layout.change.verification import verified
 from layout.gate import advice
-from layout.gate.verbs import frozen_version, readable
-from layout.gate.verdicts import Assessment, judge, refusal
+from layout.gate.verbs import frozen_version, readable, renew
+from layout.gate.verdicts import Assessment, is_due_for_renewal, judge, refusal
 from layout.model.bookkeeping import less_tools_tables
 from layout.model.change.progress import Lasting, Progress, lasting_in, progress_in, with_progress
 from layout.model.errors import (
@@ -73,6 +73,8 @@ class Repair:
         if backup is not None:
             db.require_backups()
         self._report = judge(db, self._layout)
+        if is_due_for_renewal(db, self._report, self._layout):
+            db.expected.renderings.complete(self._layout)  # which may bring drift to light
         try:
             with ExitStack() as stack:
                 self._wait_for_upgrade(stack)
@@ -141,7 +143,10 @@ class Repair:
 
     def _forget(self) -> Receipt:
         """In a sound store, a name in `allow_loss` lets an upgrade change its values again."""
-        db, receipt = self._db, Receipt.of("current", self._report, self._dry_run)
+        db, is_due = self._db, is_due_for_renewal(self._db, self._report, self._layout)
+        if is_due and not self._dry_run:
+            self._report = renew(db, self._layout)
+        receipt = Receipt.of("current", self._report, self._dry_run)._replace(restamped=is_due)
         if not any(
             self._consent.covers(e.table, e.column) for e in lasting_in(self._report.header)
         ):

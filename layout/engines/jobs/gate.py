@@ -13,8 +13,8 @@ from layout.engines import base
 from layout.engines.base import Fault, Options
 from layout.engines.jobs import LACKING, P, P_co, P_contra, S, S_co, S_contra
 from layout.engines.program import Rendering
+from layout.model import header as model
 from layout.model.catalog import Catalog
-from layout.model.header import Header
 from layout.model.ownership import Claim
 from layout.source import Layout
 from layout.sql.dialects import Dialect
@@ -36,6 +36,7 @@ class GateJobs(Generic[S, P]):
     # An engine has these only if they are among its abilities.
     files: Files[S, P] = LACKING
     schemas: Schemas[S] = LACKING
+    header: Header[S] = LACKING
     databases: Databases = LACKING
     batch: Batch[S, P] = LACKING
 
@@ -164,8 +165,24 @@ class Schemas(Protocol[S_contra]):
     def names(self, session: S_contra) -> list[str]:
         """Those of the database that could hold a store."""
 
+    def unseen(self, session: S_contra) -> frozenset[str]:
+        """The extra schemas that a reading must add, to cover all that its objects reach."""
+
     def contents(self, session: S_contra, claim: Claim, extra_schemas: frozenset[str]) -> Catalog:
         """What a store consists of, given what its headers claim and their extra schemas."""
+
+
+class Header(Protocol[S_contra]):
+    """For a header table that every role may read."""
+
+    def protect(self, session: S_contra) -> None:
+        """Leave it writable only by those who may change the store."""
+
+    def require_all_rows(self, session: S_contra, seen: int) -> None:
+        """Raise if some may be hidden from this role."""
+
+    def require_unpublished(self, session: S_contra) -> None:
+        """Raise if creating it would stop a replica."""
 
 
 class Databases(Protocol):
@@ -182,6 +199,6 @@ class Batch(Protocol[S_contra, P_contra]):
     def statements(self, program: P_contra) -> list[str]:
         """All that initialises an empty store, but for the header."""
 
-    def commit(self, session: S_contra, header: Header) -> None:
+    def commit(self, session: S_contra, header: model.Header) -> None:
         """Send what was built and the header together, to run only if the store is as the lock
         found it. Otherwise raises LostCommitError."""
