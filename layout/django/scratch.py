@@ -13,7 +13,7 @@ from django.apps import apps
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from layout.django import vendors
+from layout.django import confinement, vendors
 from layout.model.errors import InvalidLayoutError
 
 _NOWHERE = "django.db.backends.dummy"
@@ -25,8 +25,11 @@ def migrated(alias: str) -> Iterator[Any]:
     vendors.require_known(connections[alias])
     # A data migration that names no database uses the default one, whichever is being migrated.
     needed = [a for a in dict.fromkeys([DEFAULT_DB_ALIAS, alias]) if _is_configured(a)]
+    real = {str(each["NAME"]) for each in connections.settings.values() if each["NAME"]}
     with ExitStack() as stack:
         built = {each: stack.enter_context(vendors.empty(connections[each])) for each in needed}
+        stack.enter_context(confinement.within_scratch(real))
+        stack.enter_context(confinement.without_mail())
         for each, settings in list(connections.settings.items()):
             stand_in = built.get(each) or built.get(settings["TEST"]["MIRROR"])
             stack.enter_context(_redirected(each, stand_in))

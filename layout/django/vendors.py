@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from copy import deepcopy
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from django.db import DatabaseError
 
+from layout.django import reach
 from layout.model.errors import InvalidLayoutError, unavailable
 
 _PREFIX = "_layout_scratch_"
@@ -54,6 +55,22 @@ def require_scratch(connection: Any) -> None:
         )
 
 
+def is_scratch(connection: Any) -> bool:
+    return _PREFIX in os.fspath(connection.settings_dict["NAME"] or "")
+
+
+def reach_of(connection: Any, sql: str, real: Collection[str]) -> str | None:
+    """How this SQL would reach beyond the scratch database, in words."""
+    return next(_vendor(connection).reach(connection, sql, real), None)
+
+
+def stay_out_of_the_log(connection: Any) -> None:
+    """If the user may. Every connection that works on a scratch database must do the same."""
+    if sql := _vendor(connection).unlogging:
+        with suppress(DatabaseError), connection.cursor() as cursor:
+            cursor.execute(sql)
+
+
 @contextmanager
 def _empty_sqlite(real: Any) -> Iterator[_Settings]:
     with TemporaryDirectory(prefix=_PREFIX) as folder:
@@ -74,6 +91,12 @@ def _empty_postgres(real: Any) -> Iterator[_Settings]:
 
 
 def _empty_mysql(real: Any) -> AbstractContextManager[_Settings]:
+    if _ask(real, "SELECT @@GLOBAL.read_only") not in (0, "OFF"):  # an administrator could write
+        raise unavailable(
+            f'database "{real.alias}"',
+            "the migrations need a throwaway database beside it, and the server is read-only. "
+            "Compare the database that it replicates.",
+        )
     collation = _ask(real, "SELECT @@collation_database")  # a table takes the database's
     return _created(real, f"COLLATE {collation}")
 
@@ -81,12 +104,14 @@ def _empty_mysql(real: Any) -> AbstractContextManager[_Settings]:
 class _Vendor(NamedTuple):
     empty: Callable[[Any], AbstractContextManager[_Settings]]
     name_query: str  # its last column is the database that the connection has reached
+    reach: Callable[[Any, str, Collection[str]], Iterator[str]]
+    unlogging: str = ""  # keeps a connection's writes from the replicas
 
 
 _VENDORS = {
-    "sqlite": _Vendor(_empty_sqlite, "PRAGMA database_list"),
-    "postgresql": _Vendor(_empty_postgres, "SELECT current_database()"),
-    "mysql": _Vendor(_empty_mysql, "SELECT DATABASE()"),
+    "sqlite": _Vendor(_empty_sqlite, "PRAGMA database_list", reach.on_sqlite),
+    "postgresql": _Vendor(_empty_postgres, "SELECT current_database()", reach.on_postgres),
+    "mysql": _Vendor(_empty_mysql, "SELECT DATABASE()", reach.on_mysql, "SET sql_log_bin = 0"),
 }
 
 
@@ -122,5 +147,6 @@ def _settings(real: Any, name: str) -> _Settings:
 def _ask(connection: Any, sql: str) -> Any:
     """Run it on a connection of its own, as the caller's may have a transaction open."""
     with closing(connection.copy()) as own, own.cursor() as cursor:
+        stay_out_of_the_log(own)
         cursor.execute(sql)
         return cursor.fetchone()[0] if cursor.description else None

@@ -63,9 +63,10 @@ def settings_of(site):
 
 @pytest.fixture
 def manage(site, tmp_path):
-    def run(*arguments, code=0, fill=IN_THE_DEFAULT_DATABASE, **databases):
+    def run(*arguments, code=0, fill=IN_THE_DEFAULT_DATABASE, more_settings="", **databases):
+        settings = SETTINGS.format(databases={"default": settings_of(site), **databases})
         files = {
-            "settings.py": SETTINGS.format(databases={"default": settings_of(site), **databases}),
+            "settings.py": settings + more_settings,
             "shop/models.py": MODELS,
             "shop/migrations/__init__.py": "",
             "shop/migrations/0001_initial.py": MIGRATION.format(fill=fill),
@@ -175,3 +176,43 @@ def test_a_user_who_may_not_create_a_database_is_told_so(site, manage):
         site.run(f"CREATE USER {name}@localhost", f"GRANT ALL ON {name}.* TO {name}@localhost")
     shown = manage("layout_diff", default={**settings_of(site), "USER": name}, code=5)
     assert "may create databases" in shown
+
+
+def test_sql_that_names_the_real_database_is_refused(site, manage):
+    site.run("CREATE TABLE precious (a INTEGER)", "INSERT INTO precious VALUES (1)")
+    name, before = settings_of(site)["NAME"], site.contents()
+    attempts = {
+        "sqlite": [[f"ATTACH '{name}' AS real"]],
+        "postgres": [[f"ALTER DATABASE {name} SET work_mem = '9MB'"]],
+        "mysql": [
+            [f"DELETE FROM `{name}`.precious"],
+            [f"SET @s = CONCAT('USE ', '{name}')", "PREPARE s FROM @s"],
+        ],
+    }
+    for statements in attempts[site.engine]:
+        fill = f"for sql in {statements!r}: editor.execute(sql)"
+        assert "does not allow" in manage("layout_diff", fill=fill, code=2)
+    assert site.contents() == before
+
+
+@pytest.mark.parametrize("flavour", ["sqlite"])
+def test_a_migration_sends_no_mail(manage, tmp_path):
+    backend = "django.core.mail.backends.filebased.EmailBackend"
+    mail = f"EMAIL_BACKEND = {backend!r}\nEMAIL_FILE_PATH = 'outbox'"
+    fill = "from django.core import mail; mail.send_mail('a', 'b', 'c@d.test', ['e@f.test'])"
+    manage("layout_diff", fill=fill, more_settings=mail, code=1)
+    assert not (tmp_path / "outbox").exists()
+    manage("migrate", fill=fill, more_settings=mail)
+    assert (tmp_path / "outbox").exists()
+
+
+@pytest.mark.parametrize("flavour", ["mysql"])
+def test_nothing_goes_into_the_binary_log_and_a_read_only_server_is_refused(site, manage):
+    before = site.run("SHOW BINARY LOG STATUS")
+    manage("layout_diff", code=1)
+    assert site.run("SHOW BINARY LOG STATUS") == before
+    site.run("SET GLOBAL read_only = 1")
+    try:
+        assert "read-only" in manage("layout_diff", code=5)
+    finally:
+        site.run("SET GLOBAL read_only = 0")

@@ -53,16 +53,15 @@ class Server:
 
 
 @contextmanager
-def running(flavour, certificates=None):
-    """Start "mysql" or "mariadb"."""
+def running(flavour, certificates=None, options=()):
+    """Start "mysql", "mysql84" or "mariadb"."""
     with _folder() as folder:
-        if flavour == "mysql":
-            program = _mysqld()
-            common = [program, "--no-defaults", *_inside(folder)]
+        if flavour.startswith("mysql"):
+            common = [_mysqld(flavour), "--no-defaults", *_inside(folder), *options]
             _call([*common, "--initialize-insecure", *_QUICK])
             command = [*common, "--mysqlx=OFF"]
         else:
-            command = _install_mariadb(folder)
+            command = [*_install_mariadb(folder), *options]
         port = free_ports(1)[0] if certificates else None
         if certificates:
             ca, cert, key = certificates.install_for_server(folder)
@@ -104,13 +103,13 @@ def galera():
         yield nodes
 
 
-def _mysqld():
+def _mysqld(flavour):
     """Debian's `mysqld` is MariaDB."""
-    for folder in Path(INSTALLED, "mysql", "bin"), *_SYSTEM:
+    for folder in Path(INSTALLED, flavour, "bin"), *(_SYSTEM if flavour == "mysql" else ()):
         program = shutil.which("mysqld", path=folder)
         if program and "MariaDB" not in _call([program, "--no-defaults", "--version"]):
             return program
-    return absent("MySQL is not installed: no mysqld found, other than MariaDB's")
+    return absent(f"{flavour} is not installed: no mysqld found, other than MariaDB's")
 
 
 def _install_mariadb(folder):

@@ -9,6 +9,7 @@ from layout.sql.tokens import Token, at, cut
 
 _VERBS = {*MAY_WRITE, *"SET TRUNCATE ANALYZE OPTIMIZE SHOW EXPLAIN SAVEPOINT RELEASE (".split()}
 _DYNAMIC = {"PREPARE", "EXECUTE"}
+_OF_PRIVILEGES = {"GRANT", "REVOKE"}
 _SERVER_WIDE = {
     *product(("CREATE", "ALTER", "DROP"), ("DATABASE", "SCHEMA", "USER")),
     *(("SET", "GLOBAL"), ("INTO", "OUTFILE"), ("INTO", "DUMPFILE")),
@@ -75,6 +76,11 @@ def _require_local_effect(statement: Statement) -> None:
     opening = " ".join(token.text.upper() for token in tokens[:2])
     if verb in _DYNAMIC:
         raise statement.invalid(f"{verb} hides what it changes: write the statement itself")
+    if verb in _OF_PRIVILEGES:
+        raise statement.invalid(
+            f"{opening} is not a statement about this database's objects. Privileges belong to "
+            "the server's accounts, and no check could hold a store to them: set them apart."
+        )
     if verb == "ROLLBACK":
         if "TO" not in statement.words:
             raise statement.invalid("ROLLBACK cannot undo DDL on this engine")
@@ -117,7 +123,7 @@ def reaches_out(statement: Statement) -> bool:
 def _is_unbounded(body: Statement) -> bool:
     """Whether it has statements that reach further than the names in it show."""
     pairs = {(first.word, second.word) for first, second in pairwise(body.tokens)}
-    return bool(body.words & _DYNAMIC or pairs & _SERVER_WIDE)
+    return bool(body.words & {*_DYNAMIC, *_OF_PRIVILEGES} or pairs & _SERVER_WIDE)
 
 
 def _is_misplaced(statement: Statement) -> bool:

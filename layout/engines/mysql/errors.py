@@ -17,6 +17,7 @@ DEADLOCK = 1213  # also how Galera says that another node wrote first
 NEEDS_SUPER = 1227
 NOT_SUPPORTED = 1235
 NO_SUCH_COLLATION = 1273
+PREVENTED_BY_OPTION = 1290  # such as --read-only or --skip-grant-tables
 BROKEN_VIEW = 1356
 NO_DEFAULT = 1364
 NEEDS_TRUST = 1419  # with the binary log on, a trigger or a function takes SUPER
@@ -27,7 +28,7 @@ SECOND_KEY = {1068, 1075}  # a second primary key, or a second AUTO_INCREMENT
 NO_KEY_GENERATED = {NOT_SUPPORTED, 4108, 4109, 4110, 4111}
 DENIED_LOGIN = {1045, 1698}
 DENIED = {*DENIED_LOGIN, 1044, 1142, 1143, NEEDS_SUPER, 1370, NEEDS_TRUST}
-READ_ONLY = {1036, 1290, 1792, 1836}
+READ_ONLY = {1036, PREVENTED_BY_OPTION, 1792, 1836}
 ROLL_BACK = {ROW_CHANGED, DEADLOCK, 1180, 1206}  # these undo the whole transaction
 _TROUBLE = {
     *(3, 1021, 1030, 1037, 1038, 1041, 1114),  # out of disk or memory

@@ -1,13 +1,6 @@
 """What statements became on a server, kept so that a check need not run them.
 
-details["renderings"] is a list, this version's first, of
-
-    {"format": 1, "statements": digest, "version": 3, "server": "8.4.0",
-     "objects": [[type, name, table, sql, sql_mode], ...], "facts": {"type name": {fact: value}}}
-
-An entry without "facts" is partial: it has only what revision 1 of the comparison read, and so no
-events or packages. Other entries may have those apart, under "more_objects".
-An entry of any other shape is passed over, and the statements are then run again.
+details["renderings"] is a list of `entries`, this version's first.
 details["schema"] is a digest of all that was shown, if there was no difference at all.
 details["collations"] lists those that may have been the database's default. It may be missing.
 details["defaults"] lists the default settings under which triggers, routines and events were made.
@@ -23,14 +16,15 @@ A row there is [type, name, table, [line, ...], sql_mode, facts].
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from layout.engines import base
-from layout.engines.mysql.catalog import events, facts, inspect, tables
+from layout.engines.mysql import entries
+from layout.engines.mysql.catalog import events, facts, inspect
 from layout.engines.mysql.catalog.facts import REPLICATED, SETTINGS, SPARE, SQL_MODE
-from layout.engines.mysql.catalog.inspect import COMPARED, HIDDEN, modes_of, new_object
+from layout.engines.mysql.catalog.inspect import HIDDEN, modes_of, new_object
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.program import Rendering, Seal
 from layout.model.catalog import Catalog, Object
@@ -43,46 +37,54 @@ if TYPE_CHECKING:
     from layout.sql.statement import Statement
 
 _KEY = "renderings"
-_FORMAT = 1
 _FROZEN_FORMAT = 1
 _MORE_TYPES = ("event", "package", "package body")
 
 
 def fingerprint(session: MysqlSession) -> str:
-    """The server counts no changes to a schema, so this takes reading all of it."""
-    return digest([session.database.encode(), ascii(inspect.look(session)).encode()])
+    """The server counts no changes to a schema, so this takes reading all of it. The defaults come
+    second: they decide what statements become, but nothing about objects that a header records."""
+    view = inspect.look(session)
+    seen = ascii((view.shown, view.hidden_types, view.libraries))
+    return f"{digest([session.database.encode(), seen.encode()])} {view.defaults}"
 
 
 class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
-    revision = 2
+    revision = 3
 
     def __init__(self, session: MysqlSession, details: Mapping[str, Any]) -> None:
         super().__init__(session, details)
-        entries = details.get(_KEY)
-        self.fingerprint = details.get("schema")
-        self.entries = list(filter(_is_sound, entries)) if isinstance(entries, list) else []
+        found = details.get(_KEY)
+        self.entries = list(filter(entries.is_sound, found)) if isinstance(found, list) else []
 
-    def rendering(self, entry: Mapping[str, Any]) -> Rendering:
+    @cached_property
+    def fingerprint(self) -> str:  # type: ignore[override]
+        return f"{self.details.get('schema')} {self.session.view.defaults}"
+
+    @cached_property
+    def _own(self) -> entries.Entry | None:
+        """The first entry, opened, if it is of the layout's own version."""
+        layout = self.session.layout
+        if layout and self.entries and self.entries[0]["version"] == layout.version:
+            return entries.opened(self.session, self.entries[0])
+        return None
+
+    def rendering(self, entry: Mapping[str, Any]) -> Rendering | None:
+        if (found := entries.opened(self.session, entry)) is None:
+            return None
+        return Rendering(self._objects(found), entry["server"], is_partial="facts" not in found)
+
+    def _objects(self, entry: entries.Entry) -> list[Object]:
         known = entry.get("facts", {})
-        objects = [
+        return [
             facts.added(new_object(self.session, *row), known.get(f"{row[0]} {row[1]}", {}))
-            for row in _rows_of(entry)
+            for row in entries.rows_of(entry)
         ]
-        return Rendering(objects, entry["server"], is_partial="facts" not in entry)
 
     def recorded_tables(self) -> list[Object]:
-        with suppress(LookupError, TypeError, ValueError, AttributeError):
-            entry = self.details[_KEY][0]
-            known = entry.get("facts", {})
-            return [
-                facts.added(
-                    Object(kind, name, self.session.key(name), sql=sql),
-                    known.get(f"table {name}", {}),
-                )
-                for kind, name, _, sql, _ in entry["objects"]
-                if kind == "table" and isinstance(sql, str)
-            ]
-        return []
+        """They have only their names and facts."""
+        known = entries.table_facts(self.entries[0]) if self.entries else {}
+        return [facts.added(new_object(self.session, "table", n), known[n]) for n in known]
 
     def recorded_collations(self) -> list[object] | None:
         found = self.details.get("collations")
@@ -148,9 +150,9 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
         return frozen.thaw(self.session, found)
 
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
-        if not self.entries or "facts" not in self.entries[0]:
+        if not self._own or "facts" not in self._own:
             return False
-        sealed = claim.select(self.rendering(self.entries[0]).objects)
+        sealed = claim.select(self._objects(self._own))
         wanted = {item.identity: item for item in inspect.visible(self.session, sealed)}
         found = claim.select(objects)
         return len(found) == len(wanted) and all(
@@ -163,7 +165,7 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
         for privilege in dict.fromkeys(view.hidden_types.values()):
             kinds = [f"{kind}s" for kind, needs in view.hidden_types.items() if needs == privilege]
             yield f"{', '.join(kinds)} that are hidden without {privilege} on the database"
-        sealed = _rows_of(self.entries[0]) if self.entries else []
+        sealed = entries.rows_of(self._own) if self._own else []
         unknown = {(kind, name) for kind, name, _, sql, _ in sealed if sql == HIDDEN}
         doubtful = [s for s in view.shown if s.sql == HIDDEN or (s.type, s.name) in unknown]
         objects = [new_object(self.session, s.type, s.name, s.table, s.sql) for s in doubtful]
@@ -196,42 +198,45 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
                 for o in objects
             ]
             server = session.version
-        current = {
-            "format": _FORMAT,
+        current: dict[str, Any] = {
+            "format": entries.OPEN,
             "statements": seal.program.digest,
             "version": seal.version,
             "server": server,
             "objects": [[o.type, o.name, o.table, o.sql, modes_of(o)] for o in objects],
         }
+        if not rendering.is_partial:
+            current["facts"] = {f"{o.type} {o.name}": facts.of(o) for o in objects if o.facts}
+        program = cast("MysqlProgram", seal.program)
+        earlier_entries = (entries.carried_over(session, entry) for entry in seal.earlier)
+        kept = [entries.concealed(current, program.key, program.key_of_text), *earlier_entries]
         collations = {
             *history.past(session, [self]).collations,
             settings.collation_of(session),
         }
-        details: dict[str, Any] = {_KEY: [current, *seal.earlier], "collations": sorted(collations)}
+        details: dict[str, Any] = {_KEY: list(filter(None, kept)), "collations": sorted(collations)}
         if rendering.is_partial:
             return details
-        current["facts"] = {f"{o.type} {o.name}": facts.of(o) for o in objects if o.facts}
         if any(SQL_MODE in facts.of(item) for item in objects):
             earlier, present = self.recorded_defaults(), settings.defaults(session)
             details["defaults"] = [present, *(each for each in earlier if each != present)]
         if seal.exact is not None:
-            details["schema"] = seal.fingerprint
+            details["schema"] = seal.fingerprint.partition(" ")[0]
         return details
 
 
 def _respelled(session: MysqlSession, expected: Object, actual: Object) -> Object:
+    from layout.engines.mysql.catalog import expressions
+
     if expected.type == "table" and expected.sql not in (HIDDEN, actual.sql):
-        wanted, got = ({o.key for o in tables.parse(t, session.key)} for t in (expected, actual))
+        sides = (expressions.parse(session, each, actual) for each in (expected, actual))
+        wanted, got = ({item.key for item in side} for side in sides)
         expected = facts.added(expected, {SPARE + key: "" for key in got - wanted})
     return actual._replace(facts=expected.facts) if expected.sql else actual
 
 
 def _drops_default(statement: Statement) -> bool:
     return ("DROP", "DEFAULT") in pairwise(token.word for token in statement.tokens)
-
-
-def _rows_of(entry: Mapping[str, Any]) -> list[list[str]]:
-    return [*entry["objects"], *entry.get("more_objects", ())]
 
 
 def _to_frozen_rows(definitions: list[Definition]) -> list[list[Any]]:
@@ -248,22 +253,3 @@ def _from_frozen_rows(rows: Any) -> list[Definition]:
         Definition(kind, name, table, "\n".join(lines), modes, dict(known))
         for kind, name, table, lines, modes, known in rows
     ]
-
-
-def _is_sound(entry: Any) -> bool:
-    shape = {"format": int, "statements": str, "version": int, "server": str, "objects": list}
-    optional = {"more_objects": list, "facts": dict}
-    return (
-        isinstance(entry, dict)
-        and all(isinstance(entry.get(key), kind) for key, kind in shape.items())
-        and all(isinstance(entry[key], kind) for key, kind in optional.items() if key in entry)
-        and entry["format"] == _FORMAT
-        and all(
-            isinstance(row, list) and list(map(type, row)) == [str] * 5 and row[0] in COMPARED
-            for row in _rows_of(entry)
-        )
-        and all(
-            isinstance(known, dict) and all(isinstance(value, str) for value in known.values())
-            for known in entry.get("facts", {}).values()
-        )
-    )

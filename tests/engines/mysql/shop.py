@@ -1,5 +1,6 @@
 """A layout with one of everything, and ways to look at and to interrupt what is done with it."""
 
+import json
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ import pymysql
 
 from layout import Layout
 from layout.engines.base import Options
-from layout.engines.mysql import lock
+from layout.engines.mysql import entries, lock
 from layout.engines.mysql.steps.edit import Edits
 from layout.source.files import Script
 from layout.sql import reader
@@ -139,8 +140,19 @@ def edits_of(db):
         yield edits, run
 
 
+def open_header(site, layout):
+    """Write its renderings in the open, as earlier releases did."""
+    with connect(site.url, layout, Options()) as db, db.reading():
+        found = [entries.opened(db.session, each) for each in db.reader.evidence(layout).entries]
+    literal = pymysql.converters.escape_str(json.dumps(found))
+    site.run(
+        "UPDATE _layout_header SET details = "
+        f"JSON_SET(details, '$.renderings', JSON_EXTRACT({literal}, '$'), '$.comparison', 2)"
+    )
+
+
 def client(server, tool, *arguments, script=None):
-    name = tool if server.flavour == "mysql" else {"mysql": "mariadb"}.get(tool, "mariadb-dump")
+    name = tool if server.flavour != "mariadb" else {"mysql": "mariadb"}.get(tool, "mariadb-dump")
     program = shutil.which(name, path=server.programs) or find_program(
         name, [server.programs.parent / "bin"], "the client"
     )

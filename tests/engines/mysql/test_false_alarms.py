@@ -5,7 +5,7 @@ import pytest
 from layout import Layout, adopt_layout, check_layout, diff_layout, ensure_layout
 from layout.sql.dialects import MYSQL
 from layout.sql.reader import read
-from tests.engines.mysql.shop import SEEDS, client, database, seeds, shop
+from tests.engines.mysql.shop import SEEDS, client, database, open_header, seeds, shop
 
 ODD_SESSION = (
     "SET sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES', sql_quote_show_create = 0, "
@@ -76,6 +76,7 @@ def test_our_own_dump_makes_a_twin(server, site, cli):
 def test_a_rendering_by_another_release_is_checked_by_running_the_statements(site):
     layout = Layout("CREATE TABLE t (a INT DEFAULT 7)")
     ensure_layout(site.url, layout)
+    open_header(site, layout)
     site.run(
         "UPDATE _layout_header SET details = JSON_SET(details, '$.renderings[0].server', '5.7', "
         "'$.renderings[0].objects[0][3]', 'CREATE TABLE `t` (`a` int DEFAULT 7.0) ENGINE=InnoDB')"

@@ -3,7 +3,7 @@
 import pytest
 
 from layout import Layout, check_layout, diff_layout, ensure_layout, upgrade_layout
-from tests.engines.mysql.shop import client, database, global_setting, title
+from tests.engines.mysql.shop import client, database, global_setting, open_header, title
 
 T = "CREATE TABLE t (a INT, b TEXT, c BLOB, d JSON) COLLATE utf8mb4_bin"
 TRIGGER = "CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW SET NEW.a = 1 / NEW.a"
@@ -176,6 +176,7 @@ def partial(site):
     """A store whose header is as the first revision of the comparison wrote it."""
     layout = Layout([T, TRIGGER, "CREATE EVENT e ON SCHEDULE EVERY 1 DAY DO DO 1"])
     ensure_layout(site.url, layout)
+    open_header(site, layout)
     keys = "comparison", "defaults", "renderings[0].facts", "renderings[0].objects[2]"  # the event
     paths = ", ".join(f"'$.{key}'" for key in keys)
     site.run(f"UPDATE _layout_header SET details = JSON_REMOVE(details, {paths})")

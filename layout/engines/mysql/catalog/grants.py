@@ -8,6 +8,9 @@ from layout.engines.mysql import errors
 from layout.engines.mysql.session import MysqlSession
 from layout.sql.tokens import unquote
 
+LIST = "SHOW GRANTS"
+WITHOUT_GRANT_TABLES: list[Row] = [("GRANT ALL PRIVILEGES ON *.* TO everyone",)]  # LIST then fails
+
 _ROUTINES = {"EXECUTE", "ALTER ROUTINE", "CREATE ROUTINE", "SHOW_ROUTINE", "GLOBAL SELECT"}
 # For each type: the privileges that reveal it, and the one to ask for.
 _REVEALED_BY = {
@@ -23,6 +26,10 @@ _REVEALED_BY = {
 _ALL = {privilege for any_of, _ in _REVEALED_BY.values() for privilege in any_of}
 _NAME = r"`(?:[^`]|``)*`"
 _GRANT = re.compile(rf"(GRANT|REVOKE) ([A-Z_, ]+) ON (\*|{_NAME})\.\* \w+ ({_NAME}|\S+)")
+
+
+def of_user(session: MysqlSession) -> list[Row]:
+    return session.rows_unless([errors.PREVENTED_BY_OPTION], LIST) or WITHOUT_GRANT_TABLES
 
 
 def hidden_types(session: MysqlSession, shown: Iterable[Row]) -> dict[str, str]:

@@ -39,7 +39,7 @@ def past(session: MysqlSession, headers: list[Evidence] | None = None) -> Past:
     """A header without the list leaves it open which of its tables' collations were inherited."""
     collations, recorded = set[str](), dict[str, str]()
     for evidence in in_headers(session) if headers is None else headers:
-        own = {item.key: tables.collation_of(item) for item in evidence.recorded_tables()}
+        own = {o.key: facts.of(o).get(COLLATION, "") for o in evidence.recorded_tables()}
         listed = evidence.recorded_collations()
         if listed is None:
             listed = list(own.values())

@@ -32,8 +32,12 @@ COMPARED = (
 HIDDEN = ""  # the `sql` of an object whose definition this user may not see
 
 _RELATIONS = {"VIEW": "view", "SEQUENCE": "sequence"}
+# The row without a type has the defaults, which so cost no round trip.
 _ROUTINES = """
-SELECT ROUTINE_TYPE, ROUTINE_NAME FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = %s"""
+SELECT ROUTINE_TYPE, ROUTINE_NAME, NULL FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = %s
+UNION ALL SELECT NULL, NULL, CONCAT_WS(' ', DEFAULT_COLLATION_NAME, VERSION(), @@GLOBAL.sql_mode,
+    @@GLOBAL.time_zone, @@GLOBAL.default_storage_engine, @@GLOBAL.explicit_defaults_for_timestamp)
+FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = %s"""
 _LIBRARIES = "SELECT LIBRARY_NAME FROM information_schema.LIBRARIES WHERE LIBRARY_SCHEMA = %s"
 _TABLES = "SELECT TABLE_TYPE, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s"
 _COLUMNS = """
@@ -65,15 +69,25 @@ class View(NamedTuple):
     shown: list[Shown]
     hidden_types: dict[str, str]  # each with the privilege that would show it
     libraries: list[str]  # MySQL's, of JavaScript, which no layout may create
+    defaults: str  # the settings that decide what statements would become here now
+
+
+def release_of(session: MysqlSession) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", session.version)[:2]))
 
 
 def look(session: MysqlSession) -> View:
-    release = tuple(map(int, re.findall(r"\d+", session.version)[:2]))
-    has_libraries = not session.is_mariadb and release >= (9, 2)
-    queries = ["SHOW GRANTS", _LIBRARIES] if has_libraries else ["SHOW GRANTS"]
-    shown, (granted, *more) = _everything(session, *queries)
+    has_libraries = not session.is_mariadb and release_of(session) >= (9, 2)
+    queries = [_LIBRARIES] if has_libraries else []
+    try:
+        shown, defaults, (granted, *more) = _everything(session, grants.LIST, *queries)
+    except session.Error as error:
+        if session.code_of(error) != errors.PREVENTED_BY_OPTION:
+            raise
+        granted = grants.WITHOUT_GRANT_TABLES
+        shown, defaults, more = _everything(session, *queries)
     libraries = sorted(name for rows in more for (name,) in rows)
-    view = View(shown, grants.hidden_types(session, granted), libraries)
+    view = View(shown, grants.hidden_types(session, granted), libraries, defaults)
     session.keep_view(view)
     return view
 
@@ -149,19 +163,22 @@ def counter_of(sql: str) -> int:
     return int(found[2]) if (found := _COUNTER.search(sql)) else 1
 
 
-def _everything(session: MysqlSession, *queries: str) -> tuple[list[Shown], list[list[Row]]]:
-    """And the rows of these other queries, which share a round trip with the lists of objects."""
+def _everything(session: MysqlSession, *queries: str) -> tuple[list[Shown], str, list[list[Row]]]:
+    """And the defaults, and the rows of these other queries, which share a round trip with the
+    lists of objects."""
     database = session.connection.literal(session.database)
     queries = _TABLES, _TRIGGERS, _ROUTINES, events.LIST, *queries
     relations, triggers, routines, timed, *others = session.run_each(
         [query.replace("%s", database) for query in queries]
     )
     found = [*_relations(session, relations), *_triggers(session, triggers)]
-    found += (_defined(session, kind.lower(), name) for kind, name in sorted(routines))
+    named = sorted((kind, name) for kind, name, _ in routines if kind)
+    found += (_defined(session, kind.lower(), name) for kind, name in named)
     for name, known in events.listed(session, timed):
         event = _defined(session, "event", name)
         found.append(event and event._replace(facts=facts.frozen(dict(event.facts) | known)))
-    return [each for each in found if each is not None], others
+    defaults = "".join(text for kind, _, text in routines if not kind)
+    return [each for each in found if each is not None], defaults, others
 
 
 def _relations(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | None]:
@@ -212,7 +229,8 @@ def _shown(
     if kind == "table":
         sql = without_counter(showing.mended(session, name, sql))
     else:
-        sql = _DEFINER.sub("", sql, count=1)
+        # MySQL keeps the semicolon after a body that had another statement behind it in its query.
+        sql = _DEFINER.sub("", sql, count=1).removesuffix(";")
     return Shown(kind, name, "", sql, facts.frozen(known))
 
 

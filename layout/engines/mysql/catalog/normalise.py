@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
-from layout.engines.mysql.catalog import columns, events, facts, history, inspect, settings, tables
+from layout.engines.mysql.catalog import (
+    columns,
+    events,
+    expressions,
+    facts,
+    history,
+    inspect,
+    partitions,
+    settings,
+    tables,
+)
 from layout.engines.mysql.catalog.facts import ROW_ID, SPARE, SQL_MODE
 from layout.engines.mysql.catalog.inspect import HIDDEN, modes_of
 from layout.engines.mysql.catalog.meaning import meaning
@@ -22,7 +32,7 @@ _POSITIONAL = re.compile(
 
 def detailed(session: MysqlSession, objects: Catalog) -> Catalog:
     names = {item.name.lower() for item in objects if item.type in ("table", "view")}
-    return _parsed(session, _without_generated_keys(objects, objects), names, ())
+    return _parsed(session, _without_generated_keys(objects, objects), names, (), {})
 
 
 def comparable(
@@ -31,6 +41,8 @@ def comparable(
     expected, actual = claim.select(inspect.visible(session, expected)), claim.select(actual)
     expected, actual = events.aligned(session, settings.aligned(session, expected, actual), actual)
     expected, actual = (_without_generated_keys(side, expected) for side in (expected, actual))
+    if tolerates and partitions.are_tolerated(session):
+        actual = list(partitions.set_apart(expected, actual))
     if (alike := set(expected) & set(actual)) == {*expected, *actual}:
         return (), ()
     # Of an object whose definition either side cannot see, only its presence is compared.
@@ -43,7 +55,8 @@ def comparable(
         ]
         for side in (expected, actual)
     )
-    wanted, got = (claim.select(_parsed(session, side, names, alike)) for side in sides)
+    theirs = {item.identity: item for item in actual if item.sql != HIDDEN}
+    wanted, got = (claim.select(_parsed(session, side, names, alike, theirs)) for side in sides)
     # An index is part of its table's statement: when the table is missing, that says it all.
     shared = {item.key for item in wanted} & {item.key for item in got}
     wanted, got = (
@@ -53,6 +66,17 @@ def comparable(
     spare = _spare(session, wanted, got)
     wanted, got = ([item for item in side if item.identity not in spare] for side in (wanted, got))
     return wanted, got
+
+
+def as_in_store(session: MysqlSession, expected: Catalog, actual: Catalog) -> list[Object]:
+    """Tables, taken apart. What the statements leave open is as the store has it."""
+    aligned = settings.aligned(session, expected, actual)
+    if partitions.are_tolerated(session):
+        aligned = list(partitions.with_added(aligned, actual))
+    return [
+        ours if ours.sql == item.sql else expressions.parse(session, item)[0]
+        for ours, item in zip(expected, aligned, strict=True)
+    ]
 
 
 def _spare(session: MysqlSession, wanted: Catalog, got: Catalog) -> set[tuple[str, str]]:
@@ -80,15 +104,21 @@ def _without_generated_keys(objects: Catalog, expected: Catalog) -> list[Object]
 
 
 def _parsed(
-    session: MysqlSession, objects: Catalog, names: Collection[str], alike: Collection[Object]
+    session: MysqlSession,
+    objects: Catalog,
+    names: Collection[str],
+    alike: Collection[Object],
+    in_store: Mapping[tuple[str, str], Object],
 ) -> list[Object]:
     """A table that is `alike` on both sides is left as it is."""
     catalog = []
     for item in objects:
         if item.sql == HIDDEN:
             catalog.append(item._replace(harmless=item.type == "view"))
+        elif item.partition_of or (item.type == "table" and item in alike):
+            catalog.append(item)
         elif item.type == "table":
-            catalog += [item] if item in alike else tables.parse(item, session.key)
+            catalog += expressions.parse(session, item, in_store.get(item.identity))
         else:
             catalog.append(_with_definition(item, () if session.folds_names else names))
     positional = set(_filled_by_position(catalog))
@@ -101,7 +131,7 @@ def _parsed(
 def _with_definition(item: Object, names: Collection[str]) -> Object:
     modes, event = modes_of(item), events.parse(item)
     sql = event.body if event else _ROUTINE_COMMENT.sub("", item.sql, count=1)
-    tokens = mysql_under(modes).tokens(sql)
+    tokens = mysql_under(modes).tokens(sql.removesuffix(";"))  # which an earlier release kept
     said = meaning(tokens, names, modes)
     if item.type in ("view", "procedure"):
         said += repr((columns.of_view if item.type == "view" else columns.of_procedure)(tokens))

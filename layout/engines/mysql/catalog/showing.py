@@ -8,7 +8,7 @@ from layout.engines.mysql import errors
 from layout.engines.mysql.catalog.meaning import value_of
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.sql.dialects import MYSQL
-from layout.sql.tokens import STRING, Token, at, unquote
+from layout.sql.tokens import NAME, STRING, Token, at, unquote
 
 _NULLABLE_BLOB = re.compile(
     r"\n  (`(?:[^`]|``)*`) (?:tiny|medium|long)?(?:text|blob)"
@@ -60,6 +60,7 @@ def mended(session: MysqlSession, table: str, sql: str) -> str:
                 start, text = before.start, "_utf8mb4" + _from_latin1(text)
             else:
                 text = _in_hex(value_of(text).encode("utf-8", "surrogateescape"))
+                text = f" {text}" if before.kind == NAME and before.end == start else text
         elif before.word == "DEFAULT" and "?" in text and session.is_mariadb:
             text = _true_default(session, table, column, token)
         if text != token.text:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Self
 
@@ -14,7 +14,7 @@ from layout.engines.mysql.catalog.facts import ROW_ID
 from layout.engines.mysql.catalog.settings import collation_of
 from layout.engines.mysql.execution import execute
 from layout.engines.mysql.scratch.script import MysqlProgram
-from layout.engines.mysql.session import COMMIT, Dialled, MysqlSession, quote
+from layout.engines.mysql.session import COMMIT, ROLLBACK, Dialled, MysqlSession, quote
 from layout.engines.mysql.statement import targets, variables, without_definer
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog, Object
@@ -28,10 +28,13 @@ _WAY_OUT = (
     f"create databases named {PREFIX}*, or an empty database there."
 )
 REFUSALS = errors.DENIED | errors.READ_ONLY
+# A scratch server takes the store's values of these.
+_DEFAULTS = ["@@GLOBAL.default_storage_engine", "@@GLOBAL.explicit_defaults_for_timestamp"]
 
 
-def surroundings(session: MysqlSession) -> tuple[str, str, history.Past]:
-    return session.version, collation_of(session), _past(session)
+def surroundings(session: MysqlSession) -> Hashable:
+    defaults = *settings.defaults(session).values(), *session.values(_DEFAULTS).values()
+    return session.version, defaults, _past(session)
 
 
 def _past(store: MysqlSession) -> history.Past:
@@ -53,8 +56,16 @@ def area(options: Options, beside: MysqlSession | None) -> MysqlSession:
     return (_Area if beside.connection.has_another else _Shared)(beside, options, beside)
 
 
+def for_other_connections(options: Options) -> MysqlSession:
+    made = area(options, None)
+    assert isinstance(made, _Area)
+    made.is_for_other_connections = True
+    return made
+
+
 def run(session: MysqlSession, program: MysqlProgram) -> Rendering:
     assert isinstance(session, _Area)
+    session.require_stores_release()
     before = session.past
     present = collation_of(session) if before.collations else ""
     variants: dict[str, Catalog] = {}
@@ -73,8 +84,9 @@ def run(session: MysqlSession, program: MysqlProgram) -> Rendering:
     return made._replace(objects=history.with_variants(made.objects, variants, before))
 
 
-def _run(session: MysqlSession, program: MysqlProgram) -> Rendering:
+def _run(session: _Area, program: MysqlProgram) -> Rendering:
     with _refusals(session), session.writing():
+        session.assign(session.stores_defaults)
         for statement in program.statements:
             with session.blaming(statement):
                 session.track(variables(statement))
@@ -99,6 +111,8 @@ class _Area(Dialled):
     """An empty database. Beside a store, it has that store's defaults."""
 
     is_only_database = False  # the user may not create another
+    is_for_other_connections = False
+    is_logged = True
     past = history.Past()  # the store's
 
     def __init__(
@@ -106,11 +120,14 @@ class _Area(Dialled):
     ) -> None:
         super().__init__(target, options)
         self._store, self.held_events = store, {}
+        self.stores_defaults: dict[str, object] = {}
 
     @contextmanager
     def opened(self) -> Iterator[Self]:
         if self._store:
             self.past = _past(self._store)
+            found = self._store.values(_DEFAULTS)
+            self.stores_defaults = {name.replace("GLOBAL.", ""): found[name] for name in found}
         with self.closing:
             try:
                 self._open()
@@ -118,15 +135,42 @@ class _Area(Dialled):
                 if self.options.scratch:
                     raise
                 raise NoScratchError.repeating(error, f"\n{_WAY_OUT}") from None
-            store = self._store
-            if store and store.is_mariadb != self.is_mariadb:
-                raise InvalidLayoutError(
-                    f"--scratch is {self.version} and the store is {store.version}: "
-                    "MySQL and MariaDB make different tables of the same statements"
-                )
+            self._require_fit(self._store)
             with _refusals(self):
-                self._move_in(store)
+                self._stay_out_of_the_log()
+                self._move_in(self._store)
             yield self
+
+    def _require_fit(self, store: MysqlSession | None) -> None:
+        if store and store.is_mariadb != self.is_mariadb:
+            raise InvalidLayoutError(
+                f"--scratch is {self.version} and the store is {store.version}: "
+                "MySQL and MariaDB make different tables of the same statements"
+            )
+        if store and store.folds_names != self.folds_names:
+            raise self._unfit("its lower_case_table_names is not the store's")
+        # An administrator could write all the same, and the replica would part from its source.
+        if self.value("SELECT @@GLOBAL.read_only") not in (0, "OFF"):
+            raise self._unfit("the server is read-only")
+
+    def require_stores_release(self) -> None:
+        """Another may spell a view differently, or make other objects of the same statements."""
+        if self._store and inspect.release_of(self) != inspect.release_of(self._store):
+            raise self._unfit(f"it is {self.version}, and the store is {self._store.version}")
+
+    def _unfit(self, reason: str) -> NoScratchError:
+        problem = f"these statements must be run to be compared, and not here: {reason}"
+        return NoScratchError.about(self.label, f"{problem}.\n{_WAY_OUT}")
+
+    def _stay_out_of_the_log(self) -> None:
+        """If the user may. What other connections write is logged, and a replica then needs the
+        database too. Galera replicates whatever this setting says."""
+        if self.is_for_other_connections or self.is_galera or "TiDB" in self.version:
+            return
+        with self.unless([errors.NEEDS_SUPER]):
+            self.closing.enter_context(self.scope({"@@sql_log_bin": "0"}))
+            self.closing.callback(self.quietly, ROLLBACK)  # it cannot change during a transaction
+            self.is_logged = False
 
     def _move_in(self, store: MysqlSession | None) -> None:
         named = self.database if self.options.scratch else ""
@@ -202,6 +246,8 @@ def _drop_database(session: _Area, name: str) -> None:
             session.run(f"DROP DATABASE {name}")
         elif not isinstance(session, _Shared):  # the driver hangs up when it is interrupted
             with closing(session.dial()) as connection:
+                if not session.is_logged:
+                    connection.run("SET @@sql_log_bin = 0")
                 connection.run(f"DROP DATABASE {name}")
 
 

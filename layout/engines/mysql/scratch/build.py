@@ -50,7 +50,7 @@ class _Build:
                 journal.note(pending=announced_by_release_1(journal.progress), announced=None)
         else:
             found = inspect.read(self._session)
-            journal.progress["found"] = [list(item.identity) for item in found]
+            journal.progress["found"] = [_marked(item.identity) for item in found]
             self._require_untouched(found)
             journal.save(done=0)
         first, is_recorded = journal.progress["done"], False
@@ -91,11 +91,13 @@ class _Build:
 
     def made(self) -> list[Object]:
         """The objects that were not there before, and that the statements name."""
-        found = set(map(tuple, self._journal.progress["found"]))
+        # An earlier release kept the identities themselves.
+        found = self._journal.progress["found"]
+        marks = {each if isinstance(each, str) else _marked(tuple(each)) for each in found}
         return [
             item
             for item in inspect.read(self._session)
-            if item.identity not in found and self._program.mentions(item.name)
+            if _marked(item.identity) not in marks and self._program.mentions(item.name)
         ]
 
     def undo(self, error: BaseException) -> bool:
@@ -157,6 +159,11 @@ class _Build:
         """Rows that were rolled back have used up numbers, which later seed rows may refer to."""
         for name, counter in self._journal.progress.get("counters", {}).items():
             self._session.run(f"ALTER TABLE {quote(name)} AUTO_INCREMENT = {int(counter)}")
+
+
+def _marked(identity: tuple[str, ...]) -> str:
+    """The header's readers may not be allowed to know an object's name."""
+    return announcements.digest_of(ascii(identity))
 
 
 def _fills(statement: Statement) -> set[str]:

@@ -13,7 +13,7 @@ from layout.model.urls import with_database
 
 @contextmanager
 def temporary(options: Options) -> Iterator[str]:
-    with scratch.area(options, None).opened() as area:
+    with scratch.for_other_connections(options).opened() as area:
         if not area.database.startswith(scratch.PREFIX):
             raise NoScratchError.about(
                 area.label, f"the user may not create databases named {scratch.PREFIX}*"

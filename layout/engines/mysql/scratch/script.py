@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
 
+from layout.engines.mysql import concealment
 from layout.engines.mysql.catalog.inspect import COMPARED
 from layout.engines.mysql.catalog.meaning import RESERVED
 from layout.engines.mysql.confinement import Confinement, is_absorbed, reaches_out
@@ -25,10 +26,14 @@ DIALECT = MYSQL
 
 
 def program(layout: Layout, database: str) -> MysqlProgram:
-    return MysqlProgram(layout, MYSQL, _admitted(layout, database))
+    return MysqlProgram(layout, database)
 
 
 class MysqlProgram(Program):
+    def __init__(self, layout: Layout, database: str) -> None:
+        super().__init__(layout, MYSQL, _admitted(layout, database))
+        self.key_of_text = concealment.key_of_text(layout)
+
     def text(self) -> str:
         return join(statement.sql for statement in self.statements)
 
@@ -46,14 +51,23 @@ class MysqlProgram(Program):
     @cached_property
     def digest(self) -> str:
         """The same for statements that differ only in blanks, comments and keywords' case."""
-        digest = sha256()
+        return sha256("".join(self._spellings).encode()).hexdigest()
+
+    @cached_property
+    def key(self) -> bytes:
+        """Statements with the same digest have the same key."""
+        return concealment.key_from(self._spellings)
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        found = []
         for statement in self.statements:
             spelled, before = [], ""
             for token in statement.dialect.scan(statement.sql):
                 is_keyword = token.word in RESERVED and before != "."
                 spelled.append(before := token.word if is_keyword else token.text)
-            digest.update(ascii(spelled).encode())
-        return digest.hexdigest()
+            found.append(ascii(spelled))
+        return found
 
     @property
     def depends_on_database(self) -> bool:
