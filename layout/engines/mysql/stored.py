@@ -21,10 +21,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, cast
 
 from layout.engines import base
-from layout.engines.mysql import entries
 from layout.engines.mysql.catalog import events, facts, inspect
 from layout.engines.mysql.catalog.facts import REPLICATED, SETTINGS, SPARE, SQL_MODE
 from layout.engines.mysql.catalog.inspect import HIDDEN, modes_of, new_object
+from layout.engines.mysql.secrecy import entries
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.program import Rendering, Seal
 from layout.model.catalog import Catalog, Object
@@ -46,7 +46,7 @@ def fingerprint(session: MysqlSession) -> str:
     second: they decide what statements become, but nothing about objects that a header records."""
     view = inspect.look(session)
     seen = ascii((view.shown, view.hidden_types, view.libraries))
-    return f"{digest([session.database.encode(), seen.encode()])} {view.defaults}"
+    return f"{digest([session.database.encode(), seen.encode()])}@{view.defaults}"
 
 
 class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
@@ -55,11 +55,8 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
     def __init__(self, session: MysqlSession, details: Mapping[str, Any]) -> None:
         super().__init__(session, details)
         found = details.get(_KEY)
+        self.fingerprint = details.get("schema")
         self.entries = list(filter(entries.is_sound, found)) if isinstance(found, list) else []
-
-    @cached_property
-    def fingerprint(self) -> str:  # type: ignore[override]
-        return f"{self.details.get('schema')} {self.session.view.defaults}"
 
     @cached_property
     def _own(self) -> entries.Entry | None:
@@ -221,7 +218,7 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
             earlier, present = self.recorded_defaults(), settings.defaults(session)
             details["defaults"] = [present, *(each for each in earlier if each != present)]
         if seal.exact is not None:
-            details["schema"] = seal.fingerprint.partition(" ")[0]
+            details["schema"] = seal.fingerprint
         return details
 
 

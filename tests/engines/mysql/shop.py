@@ -9,7 +9,8 @@ import pymysql
 
 from layout import Layout
 from layout.engines.base import Options
-from layout.engines.mysql import entries, lock
+from layout.engines.mysql import lock
+from layout.engines.mysql.secrecy import entries
 from layout.engines.mysql.steps.edit import Edits
 from layout.source.files import Script
 from layout.sql import reader
@@ -152,7 +153,7 @@ def open_header(site, layout):
 
 
 def client(server, tool, *arguments, script=None):
-    name = tool if server.flavour != "mariadb" else {"mysql": "mariadb"}.get(tool, "mariadb-dump")
+    name = tool if server.flavour == "mysql" else {"mysql": "mariadb"}.get(tool, "mariadb-dump")
     program = shutil.which(name, path=server.programs) or find_program(
         name, [server.programs.parent / "bin"], "the client"
     )

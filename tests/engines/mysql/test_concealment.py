@@ -15,7 +15,7 @@ from tests.engines.mysql.shop import open_header
 
 STATEMENTS = [
     "CREATE TABLE t (a VARCHAR(20) DEFAULT 's3cret')",
-    "CREATE FUNCTION f() RETURNS TEXT DETERMINISTIC RETURN 's3cret'",
+    "CREATE FUNCTION hidden_name() RETURNS TEXT DETERMINISTIC RETURN 's3cret'",
     "CREATE TRIGGER g BEFORE UPDATE ON t FOR EACH ROW SET NEW.a = 's3cret'",
     "CREATE EVENT e ON SCHEDULE EVERY 1 DAY DISABLE DO DO 's3cret'",
     "CREATE VIEW v AS SELECT a FROM t WHERE a <> 's3cret'",
@@ -31,6 +31,7 @@ def test_the_statements_are_the_key_to_their_rendering(site, url_with):
     owner = url_with("ALL", site)  # who has no scratch area
     ensure_layout(owner, Layout(STATEMENTS))
     assert "s3cret" not in header(site)
+    assert "hidden_name" not in header(site)
     site.run("DROP TRIGGER g")
     for statements in STATEMENTS, [f"-- edited\n{each}" for each in STATEMENTS]:
         (found,) = check_layout(owner, Layout(statements)).differences
@@ -44,6 +45,7 @@ def test_an_upgrade_conceals_an_open_rendering_that_older_builds_need(
 ):
     folder = tmp_path / "statements"
     folder.mkdir()
+    (tmp_path / "snapshots").mkdir()
     (folder / "main.sql").write_text(";\n".join(STATEMENTS))
     (folder / "layout.toml").write_text(
         'name = "main"\nversion = 1\nengine = "mysql"\nsnapshots = "../snapshots"'

@@ -13,7 +13,7 @@ s VARCHAR(9) CHARSET utf8mb4, l VARCHAR(9) CHARSET latin1, c VARCHAR(9) CHARSET 
 w VARCHAR(9) CHARSET utf16, bn VARBINARY(8)"""
 RESPELLED = """b >= -1; b < 60*60; u < pow(2, 10); b <> '5'; b BETWEEN -5 AND 5*5; y > 90
 d > 20200101; d BETWEEN '2020-01-01' AND '2030-1-1'; tm < '10:00'; tm IN ('1:00', '2:00')
-l IN ('a', 'é'); l <> 'it''s'; bn <> 'é'; b > -2 AND s <> '👍'; b > -3 AND e <> 'a'
+l IN ('a', 'é'); l <> 'it''s'; bn <> 'é'; bn <> 'it''s'; b > -2 AND s <> '👍'; b > -3 AND e <> 'a'
 b > -4 AND json_length(j) > 0; (b, u) <> (-1, 1)"""
 CONVERTED = ["c <> 'я'", "w IN ('é', 'a')"]
 
@@ -40,7 +40,7 @@ def test_a_reader_accepts_the_store_after_each_rewriting(server, site, url_with,
     ensure_layout(site.url, Layout(statements))
     reader = url_with("SELECT", site)
     for change in "OPTIMIZE TABLE t", "ALTER TABLE t FORCE":
-        site.run(change)
+        site.run("SET sql_quote_show_create = 0", change)
         assert check_layout(reader, Layout(statements)).differences == ()
     open_header(site, Layout(statements))
     assert check_layout(reader, Layout(statements)).differences == ()
@@ -48,6 +48,7 @@ def test_a_reader_accepts_the_store_after_each_rewriting(server, site, url_with,
     assert diff_layout(site.url, Layout(statements)) == []
 
 
+@pytest.mark.parametrize("server", ["mysql", "mariadb"], indirect=True)
 def test_a_restore_of_a_settled_store_is_accepted(server, site, url_with):
     layout = Layout([table("b >= -1", "tm < '10:00'", "d > 20200101"), "ALTER TABLE t FORCE"])
     ensure_layout(site.url, layout)

@@ -32,7 +32,9 @@ _POSITIONAL = re.compile(
 
 def detailed(session: MysqlSession, objects: Catalog) -> Catalog:
     names = {item.name.lower() for item in objects if item.type in ("table", "view")}
-    return _parsed(session, _without_generated_keys(objects, objects), names, (), {})
+    objects = _without_generated_keys(objects, objects)
+    itself = {item.identity: item for item in objects}
+    return _parsed(session, objects, names, (), itself)
 
 
 def comparable(
@@ -55,7 +57,7 @@ def comparable(
         ]
         for side in (expected, actual)
     )
-    theirs = {item.identity: item for item in actual if item.sql != HIDDEN}
+    theirs = _respelled([item for item in expected if item not in alike], actual)
     wanted, got = (claim.select(_parsed(session, side, names, alike, theirs)) for side in sides)
     # An index is part of its table's statement: when the table is missing, that says it all.
     shared = {item.key for item in wanted} & {item.key for item in got}
@@ -68,13 +70,20 @@ def comparable(
     return wanted, got
 
 
+def _respelled(expected: Catalog, actual: Catalog) -> dict[tuple[str, str], Object]:
+    """The store's tables whose expressions are not written as they are expected to be."""
+    ours = {item.identity: item for item in expected if item.type == "table" and item.sql}
+    shared = (item for item in actual if item.identity in ours and item.sql)
+    return {o.identity: o for o in shared if expressions.differ(ours[o.identity], o)}
+
+
 def as_in_store(session: MysqlSession, expected: Catalog, actual: Catalog) -> list[Object]:
     """Tables, taken apart. What the statements leave open is as the store has it."""
     aligned = settings.aligned(session, expected, actual)
     if partitions.are_tolerated(session):
         aligned = list(partitions.with_added(aligned, actual))
     return [
-        ours if ours.sql == item.sql else expressions.parse(session, item)[0]
+        ours if ours.sql == item.sql else expressions.parse(session, item, item)[0]
         for ours, item in zip(expected, aligned, strict=True)
     ]
 
@@ -108,17 +117,20 @@ def _parsed(
     objects: Catalog,
     names: Collection[str],
     alike: Collection[Object],
-    in_store: Mapping[tuple[str, str], Object],
+    settling: Mapping[tuple[str, str], Object],
 ) -> list[Object]:
-    """A table that is `alike` on both sides is left as it is."""
+    """A table that is `alike` on both sides is left as it is. `settling` has those whose
+    expressions the server is to be asked about, each with the table whose columns decide."""
     catalog = []
     for item in objects:
         if item.sql == HIDDEN:
             catalog.append(item._replace(harmless=item.type == "view"))
         elif item.partition_of or (item.type == "table" and item in alike):
             catalog.append(item)
+        elif item.type == "table" and item.identity in settling:
+            catalog += expressions.parse(session, item, settling[item.identity])
         elif item.type == "table":
-            catalog += expressions.parse(session, item, in_store.get(item.identity))
+            catalog += tables.parse(item, session.key)
         else:
             catalog.append(_with_definition(item, () if session.folds_names else names))
     positional = set(_filled_by_position(catalog))

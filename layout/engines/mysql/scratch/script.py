@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
 
-from layout.engines.mysql import concealment
 from layout.engines.mysql.catalog.inspect import COMPARED
 from layout.engines.mysql.catalog.meaning import RESERVED
 from layout.engines.mysql.confinement import Confinement, is_absorbed, reaches_out
+from layout.engines.mysql.secrecy import concealment
 from layout.engines.mysql.statement import commits, is_temporary, targets
 from layout.engines.program import Program
 from layout.model.catalog import Catalog

@@ -1,4 +1,4 @@
-"""Keeping from the header's readers what the server hides from them. This is a stored format.
+"""Encrypting a part of the header. This is a stored format.
 
 SELECT on a database includes its header, but no view's, routine's, trigger's or event's text. So
 such things are encrypted, under a key that comes from the layout's statements: whoever has those
@@ -16,12 +16,15 @@ from binascii import a2b_base64, b2a_base64
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b, shake_256
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from layout.engines.mysql.session import MysqlSession
 from layout.model.errors import InvalidLayoutError
 from layout.model.memo import remember
 from layout.source import Layout
+
+if TYPE_CHECKING:
+    from layout.engines.mysql.scratch.script import MysqlProgram
 
 _TAG_BYTES = 16
 _MOST_KEYS = 256
@@ -66,11 +69,13 @@ def key_of_text(layout: Layout) -> bytes:
 
 def key_of(session: MysqlSession, layout: Layout) -> bytes:
     """That of its statements, whatever their blanks and comments."""
-    from layout.engines.mysql.scratch import script  # it reads SQL, which a usual open never does
-
     known = key_of_text(layout), session.database
-    key = _keys.get(known) or script.program(layout, session.database).key
+    key = _keys.get(known) or program_of(session, layout).key
     return remember(_keys, known, key, _MOST_KEYS)
+
+
+def program_of(session: MysqlSession, layout: Layout) -> MysqlProgram:
+    return cast("MysqlProgram", session.engine.script.program(layout, session.database))
 
 
 def layouts_for(session: MysqlSession, version: int) -> Iterator[Layout]:

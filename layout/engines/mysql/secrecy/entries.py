@@ -22,11 +22,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from layout.engines.mysql import concealment
 from layout.engines.mysql.catalog import tables
 from layout.engines.mysql.catalog.facts import COLLATION, ROW_ID, SPARE
 from layout.engines.mysql.catalog.inspect import COMPARED
-from layout.engines.mysql.concealment import conceal, reveal
+from layout.engines.mysql.secrecy import concealment
+from layout.engines.mysql.secrecy.concealment import conceal, reveal
 from layout.engines.mysql.session import MysqlSession
 from layout.model.catalog import Object
 from layout.model.errors import InvalidLayoutError
@@ -67,13 +67,11 @@ def _keys_for(session: MysqlSession, entry: Entry) -> Iterator[bytes]:
 
 def carried_over(session: MysqlSession, entry: Entry) -> Entry | None:
     """An earlier version's, for a new header. None if it can be neither concealed nor shown."""
-    from layout.engines.mysql.scratch import script  # it reads SQL, which a usual open never does
-
     if entry["format"] != OPEN:
         return entry
     for layout in concealment.layouts_for(session, entry["version"]):
         with suppress(InvalidLayoutError):
-            program = script.program(layout, session.database)
+            program = concealment.program_of(session, layout)
             if program.digest == entry["statements"]:
                 return concealed(entry, program.key, program.key_of_text)
     return entry if all(row[0] == "table" for row in rows_of(entry)) else None

@@ -1,0 +1,1 @@
+"""Keeping from the header's readers what the server hides from them."""
