@@ -162,7 +162,8 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
         for privilege in dict.fromkeys(view.hidden_types.values()):
             kinds = [f"{kind}s" for kind, needs in view.hidden_types.items() if needs == privilege]
             yield f"{', '.join(kinds)} that are hidden without {privilege} on the database"
-        sealed = entries.rows_of(self._own) if self._own else []
+        is_certain = bool(self.entries) and self.entries[0].get("is_certain")
+        sealed = entries.rows_of(self._own) if not is_certain and self._own else []
         unknown = {(kind, name) for kind, name, _, sql, _ in sealed if sql == HIDDEN}
         doubtful = [s for s in view.shown if s.sql == HIDDEN or (s.type, s.name) in unknown]
         objects = [new_object(self.session, s.type, s.name, s.table, s.sql) for s in doubtful]

@@ -9,10 +9,11 @@ One without "facts" is partial: it has only what revision 1 of the comparison re
 or packages. Others may have those apart, under "more_objects". What is written is
 
     {"format": 2, "statements": digest, "version": 3, "server": "8.4.0",
-     "concealed": text, "key": text, "tables": {name: {fact: value}}}
+     "concealed": text, "key": text, "tables": {name: {fact: value}}, "is_certain": true}
 
 "concealed" is the open entry, under its statements' key. "key" is that key, under the key of their
 text. "tables" has the little that other statements need to know of each table's past.
+"is_certain" spares the usual check from opening the entry to see what it leaves unchecked.
 An entry of any other shape is passed over, and the statements are then run again.
 """
 
@@ -24,7 +25,7 @@ from typing import Any
 
 from layout.engines.mysql.catalog import tables
 from layout.engines.mysql.catalog.facts import COLLATION, ROW_ID, SPARE
-from layout.engines.mysql.catalog.inspect import COMPARED
+from layout.engines.mysql.catalog.inspect import COMPARED, HIDDEN
 from layout.engines.mysql.secrecy import concealment
 from layout.engines.mysql.secrecy.concealment import conceal, reveal
 from layout.engines.mysql.session import MysqlSession
@@ -44,6 +45,9 @@ def concealed(entry: Entry, key: bytes, key_of_text: bytes) -> dict[str, Any]:
         "concealed": conceal(key, entry),
         "key": conceal(key_of_text, key.hex()),
         "tables": table_facts(entry),
+        "is_certain": all(
+            sql != HIDDEN and kind != "event" for kind, _, _, sql, _ in rows_of(entry)
+        ),
     }
 
 
