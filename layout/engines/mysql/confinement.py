@@ -9,7 +9,6 @@ from layout.sql.tokens import Token, at, cut
 
 _VERBS = {*MAY_WRITE, *"SET TRUNCATE ANALYZE OPTIMIZE SHOW EXPLAIN SAVEPOINT RELEASE (".split()}
 _DYNAMIC = {"PREPARE", "EXECUTE"}
-_OF_PRIVILEGES = {"GRANT", "REVOKE"}
 _SERVER_WIDE = {
     *product(("CREATE", "ALTER", "DROP"), ("DATABASE", "SCHEMA", "USER")),
     *(("SET", "GLOBAL"), ("INTO", "OUTFILE"), ("INTO", "DUMPFILE")),
@@ -41,10 +40,12 @@ class Confinement:
         self.own = {database}
         self._reaching_out: Statement | None = None
         self._enabling: Statement | None = None  # a procedure that can start an event
+        self._revoking: set[str] = set()  # the procedures that may revoke, in lower case
 
     def admit(self, statement: Statement) -> Statement:
         sql = unqualified(statement.sql, statement.tokens, self.own)
         statement = statement.rewritten(sql)
+        self._require_no_revocation(statement)
         _require_local_effect(statement)
         other = _other_database(statement)
         if has_body(statement) and not _is_misplaced(statement):
@@ -70,17 +71,24 @@ class Confinement:
             )
         return statement
 
+    def _require_no_revocation(self, statement: Statement) -> None:
+        calls = (b.key.lower() for a, b in pairwise(statement.tokens) if a.word == "CALL")
+        if "REVOKE" not in statement.words and self._revoking.isdisjoint(calls):
+            return
+        if statement.verb in ("REVOKE", "CALL"):
+            raise statement.invalid(
+                "it would revoke privileges, which belong to the server's accounts: no check could "
+                "hold a store to that. Revoke them outside the layout."
+            )
+        if statement.kind == "procedure":
+            self._revoking.add(statement.head.key.lower())
+
 
 def _require_local_effect(statement: Statement) -> None:
     verb, tokens = statement.verb, statement.tokens
     opening = " ".join(token.text.upper() for token in tokens[:2])
     if verb in _DYNAMIC:
         raise statement.invalid(f"{verb} hides what it changes: write the statement itself")
-    if verb in _OF_PRIVILEGES:
-        raise statement.invalid(
-            f"{opening} is not a statement about this database's objects. Privileges belong to "
-            "the server's accounts, and no check could hold a store to them: set them apart."
-        )
     if verb == "ROLLBACK":
         if "TO" not in statement.words:
             raise statement.invalid("ROLLBACK cannot undo DDL on this engine")
@@ -123,7 +131,7 @@ def reaches_out(statement: Statement) -> bool:
 def _is_unbounded(body: Statement) -> bool:
     """Whether it has statements that reach further than the names in it show."""
     pairs = {(first.word, second.word) for first, second in pairwise(body.tokens)}
-    return bool(body.words & {*_DYNAMIC, *_OF_PRIVILEGES} or pairs & _SERVER_WIDE)
+    return bool(body.words & _DYNAMIC or pairs & _SERVER_WIDE)
 
 
 def _is_misplaced(statement: Statement) -> bool:

@@ -88,6 +88,6 @@ def test_an_unfinished_upgrade_conceals_its_variables_and_goes_on_with_them(site
     ],
 )
 def test_statements_that_revoke_are_refused(site, sql):
-    with pytest.raises(InvalidLayoutError, match=r"Privileges belong|can change other"):
+    with pytest.raises(InvalidLayoutError, match="would revoke"):
         ensure_layout(site.url, Layout(f"CREATE TABLE t (a INT); {sql}"))
     assert site.tables() == set()
