@@ -9,6 +9,7 @@ from typing import Any
 from layout.drivers.servers import Result
 from layout.engines.mysql import errors, repairs
 from layout.engines.mysql.execution import execute
+from layout.engines.mysql.secrecy.unfinished import Secrets
 from layout.engines.mysql.session import COMMIT, ROLLBACK, MysqlSession
 from layout.engines.mysql.statement import variables
 from layout.model.errors import LostCommitError, unavailable
@@ -27,6 +28,7 @@ class Commits:
         self._variables: dict[str, None] = {}
         self._before_step: dict[str, object] = {}  # the system variables that it may have changed
         self._overdue: dict[str, object] = {}  # those that cannot change during a transaction
+        self._secrets = Secrets(session)
         self.is_void = False
         self._note_commit()
 
@@ -63,9 +65,11 @@ class Commits:
         return repairs.announced(self._session, layout)
 
     def variables(self) -> dict[str, Any]:
-        return {n: _to_json(v) for n, v in self._session.values(list(self._variables)).items()}
+        found = {n: _to_json(v) for n, v in self._session.values(list(self._variables)).items()}
+        return self._secrets.of_variables(found)
 
     def restore(self, stored: Mapping[str, Any]) -> None:
+        stored = {name: self._secrets.revealed(value) for name, value in stored.items()}
         names = [name for name in stored if [t.kind for t in MYSQL.scan(name)] == [VARIABLE]]
         self._track(names)
         self._session.assign(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from layout.engines.base import Session
 from layout.engines.program import Origin, Program
+from layout.model import header
 from layout.model.memo import remember
 from layout.source import Layout
 from layout.store.expected import rendering_files
@@ -65,7 +66,9 @@ class Statements:
         match self._kept(layout).get(written.digest):
             case {"origins": dict(kept)}:
                 with suppress(LookupError, TypeError, ValueError):  # only a location is lost
-                    for kind, table, schema, script, line in kept.get(name, ()):
+                    for kind, table, schema, script, line in kept.get(_veiled(name)) or kept.get(
+                        name, ()
+                    ):
                         yield Origin(kind, table, schema, written.scripts[script].source, line)
             case _:
                 yield from self.program(layout).origins(name)
@@ -105,7 +108,7 @@ class Statements:
     def _entry(self, layout: Layout) -> dict[str, Any]:
         numbers = {script.source: n for n, script in enumerate(self.written(layout).scripts)}
         origins = {
-            name: [[o.kind, o.table, o.schema, numbers[o.source], o.line] for o in found]
+            _veiled(name): [[o.kind, o.table, o.schema, numbers[o.source], o.line] for o in found]
             for name, found in self.program(layout).all_origins().items()
         }
         return {"version": layout.version, **self.summary(layout)._asdict(), "origins": origins}
@@ -118,6 +121,11 @@ class Statements:
     def _home(self) -> str:
         """Under another name of the store's schema or database, the statements read differently."""
         return self._session.home or self._session.database
+
+
+def _veiled(name: str) -> str:
+    """A server may hide an object's name from the header's readers."""
+    return header.digest([ascii(name).encode()])[:16]
 
 
 def _summary_of(program: Program, home: str) -> Summary:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from layout.engines import ddl
 from layout.engines.ddl import Change, Doubt, Hazard, Stage
-from layout.engines.mysql.catalog import settings, tables
+from layout.engines.mysql.catalog import normalise
 from layout.engines.mysql.ddl import creation, hazards, widening
 from layout.engines.mysql.ddl.alter import INDEX, AlterTable
 from layout.engines.mysql.scratch import script
@@ -48,11 +48,7 @@ class Ddl(ddl.Ddl):
             text = f"{kind}INDEX {quote(index.name)} ({parts}"
             indexes[index.table].append(Clause(INDEX, index.clauses[0].meaning, text, name))
         found = [item for item in catalog if item.type == "table"]
-        aligned = settings.aligned(self.session, found, self._store)
-        theirs = {
-            ours.key: ours if ours.sql == item.sql else tables.parse(item, self.session.key)[0]
-            for ours, item in zip(found, aligned, strict=True)
-        }
+        theirs = {o.key: o for o in normalise.as_in_store(self.session, found, self._store)}
         return [
             theirs[o.key]._replace(clauses=(*theirs[o.key].clauses, *indexes[o.key]))
             if o.type == "table"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from layout.engines.mysql import errors
+from layout.engines.mysql.secrecy.unfinished import Secrets
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.sql.statement import Statement
 
@@ -20,7 +21,8 @@ def before(session: MysqlSession, statement: Statement) -> list[Any]:
         return []
     with session.unless(errors.DENIED):
         rows = session.run(_GRANTS, [statement.kind.upper(), statement.head.key])
-        return [[*row[:4], _listed(row[4])] for row in rows]
+        secrets = Secrets(session)
+        return [secrets.concealed([*row[:4], _listed(row[4])]) for row in rows]
     return []
 
 
@@ -30,7 +32,7 @@ def pass_on(session: MysqlSession, statement: Statement, held: list[Any]) -> lis
         return held
     made, left = (statement.kind, statement.head.key.lower()), []
     for grant in held:
-        kind, name, user, host, privileges = grant
+        kind, name, user, host, privileges = Secrets(session).revealed(grant)
         if (kind.lower(), name.lower()) != made:
             left.append(grant)
             continue

@@ -90,7 +90,7 @@ class Reach(reach.Reach):
     @cached_property
     def _lacks_trigger_privilege(self) -> bool:
         with self._session.scope({"@@sql_mode": "''"}):  # a step may have changed the quotes
-            rows = self._session.run("SHOW GRANTS")
+            rows = grants.of_user(self._session)
         return "trigger" in grants.hidden_types(self._session, rows)
 
     @cached_property
