@@ -40,10 +40,12 @@ class Confinement:
         self.own = {database}
         self._reaching_out: Statement | None = None
         self._enabling: Statement | None = None  # a procedure that can start an event
+        self._revoking: set[str] = set()  # the procedures that may revoke, in lower case
 
     def admit(self, statement: Statement) -> Statement:
         sql = unqualified(statement.sql, statement.tokens, self.own)
         statement = statement.rewritten(sql)
+        self._require_no_revocation(statement)
         _require_local_effect(statement)
         other = _other_database(statement)
         if has_body(statement) and not _is_misplaced(statement):
@@ -68,6 +70,18 @@ class Confinement:
                 f"databases. Move it above that {body.kind}."
             )
         return statement
+
+    def _require_no_revocation(self, statement: Statement) -> None:
+        calls = (b.key.lower() for a, b in pairwise(statement.tokens) if a.word == "CALL")
+        if "REVOKE" not in statement.words and self._revoking.isdisjoint(calls):
+            return
+        if statement.verb in ("REVOKE", "CALL"):
+            raise statement.invalid(
+                "it would revoke privileges, which belong to the server's accounts: no check could "
+                "hold a store to that. Revoke them outside the layout."
+            )
+        if statement.kind == "procedure":
+            self._revoking.add(statement.head.key.lower())
 
 
 def _require_local_effect(statement: Statement) -> None:
