@@ -166,6 +166,11 @@ class Session(ABC, Generic[C]):
             raise statement.invalid(self.driver.words_of(error)) from None
 
 
+class Fingerprint(NamedTuple):
+    objects: str  # changes with any change to them
+    circumstances: str = ""  # what else decides what statements make there. No header keeps it.
+
+
 class Inventory(NamedTuple):
     """What a store holds."""
 

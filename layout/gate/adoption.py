@@ -32,7 +32,7 @@ def look_alikes(store: Store, layout: Layout, version: int, frozen: Collection[i
     between, so each of them that changes rows must also leave a mark on the objects."""
     steps, found = find_steps(layout), []
     while version in steps and version - 1 not in frozen:
-        statements = _statements(store, steps[version])
+        statements = statements_of(store, steps[version])
         if statements is not None and _leaves_a_mark(statements):
             break
         version -= 1
@@ -41,7 +41,7 @@ def look_alikes(store: Store, layout: Layout, version: int, frozen: Collection[i
     return sorted(found)
 
 
-def _statements(store: Store, step: StepSource) -> list[Statement] | None:
+def statements_of(store: Store, step: StepSource) -> list[Statement] | None:
     """None if only running it would tell."""
     try:
         return list(reader.read(step.script, store.engine.script.DIALECT)) if step.is_sql else None

@@ -78,6 +78,18 @@ def for_drift(command: str, differences: Iterable[Difference], *, is_older: bool
     return "\n".join(lines)
 
 
+def for_branch(name: str, version: int, repair: str, is_direct: bool) -> str:
+    opening = f"Version {version} has {name}, so this store may come from another branch."
+    if is_direct:
+        how = "To keep those values, take it straight to that version:"
+        return f"{opening}\n{how}\n\n  {repair} --version {version} --create-missing"
+    how = (
+        f"To keep those values, do by hand whatever it lacks of the steps up to version {version}, "
+        "and then say that it is there:"
+    )
+    return f"{opening}\n{how}\n\n  {repair} --version {version}"
+
+
 def unfinished(version: int, progress: Progress) -> str:
     since = f" since {progress.since}" if progress.since else ""
     step = progress.step or (

@@ -48,8 +48,7 @@ def refusal(store: Store, reason: str, summary: str, way_out: str | None = None)
     return Report(verdict, reason, store=store.label, summary=summary, advice=way_out)
 
 
-def way_back(store: Store, layout: Layout, drift: Sequence[Difference], version: int) -> str:
-    """For a store that has drifted from this version of the layout."""
+def _way_back(store: Store, layout: Layout, drift: Sequence[Difference], version: int) -> str:
     if not store.is_changeable:
         return store.engine.ways_out["older" if version < layout.version else "drift"]
     command = command_for(store, layout, "repair")
@@ -256,6 +255,30 @@ class Assessment:
             found = tuple(d for d in found if (d.type, d.name) not in matching)
         return found
 
+    def way_back(self, drift: Sequence[Difference], version: int) -> str:
+        """For a store that has drifted from this version of the layout."""
+        return self.way_past(drift, version) or _way_back(self.store, self.layout, drift, version)
+
+    def way_past(self, drift: Sequence[Difference], version: int) -> str:
+        """If a repair within this version would drop what a later one has."""
+        layout = self.layout
+        if version >= layout.version or not self.store.is_changeable:
+            return ""
+        from layout.gate.branches import later_home, only_add  # it reads the steps
+
+        known = {v: as_version(layout, each) for v, each in layout.frozen_versions().items()}
+        later = {v: each for v, each in known.items() if version < v < layout.version}
+        later[layout.version] = layout
+        try:
+            found = later_home(drift, list(later), lambda each: self.differences(later[each]))
+        except NoScratchError:
+            return ""
+        if found is None:
+            return ""
+        name, home = found
+        is_direct = only_add(self.store, layout, version, home)
+        return advice.for_branch(name, home, command_for(self.store, layout, "repair"), is_direct)
+
     def recognise(self) -> list[int]:
         """The versions that a headerless store matches, with the least that must be tolerated."""
         older = {
@@ -432,7 +455,7 @@ class Assessment:
     def _refuse_drifted(
         self, reason: str, summary: str, drift: tuple[Difference, ...], version: int
     ) -> Report:
-        way_out = way_back(self.store, self.layout, drift, version)
+        way_out = self.way_back(drift, version)
         report = self._refuse(reason, summary, drift, way_out)
         return report._replace(offers_repair=self.store.is_changeable)
 

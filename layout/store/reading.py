@@ -29,9 +29,7 @@ class Reading(NamedTuple):
     headers: Mapping[str, Header]
     unfit: UnfitStoreError | None = None  # about the header, which a diff does not mind
     fingerprint: str = ""
-    # What an engine puts after a fingerprint and an "@". No header keeps it: only what a process
-    # remembers depends on it.
-    circumstances: str = ""
+    circumstances: str = ""  # see `Fingerprint`
 
     @property
     def states(self) -> list[tuple[str, int, str]]:
@@ -61,8 +59,7 @@ class Reader:
             extra_schemas |= engine.stored.Evidence(session, header.details).extra_schemas
         session.widen(extra_schemas)
         for _ in range(_ATTEMPTS):
-            fingerprint, _, circumstances = engine.stored.fingerprint(session).partition("@")
-            reading = Reading(found, unfit, fingerprint, circumstances)
+            reading = Reading(found, unfit, *engine.stored.fingerprint(session))
             if engine.transactional_ddl:
                 break
             self._inventory = None  # it was read with the fingerprint, at no cost

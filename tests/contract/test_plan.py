@@ -208,3 +208,9 @@ def test_a_table_may_lose_every_column_that_it_had(app):
     app.draft("--accept")
     app.upgrade()
     assert app.site.rows("t") == [(None,)]
+
+
+def test_it_says_when_old_builds_need_only_a_promise(app):
+    assert "compatible_from = 1" in app.change(SCORES, SCORES + ADD_STARS).run("plan").output
+    app.edit(SCORES + "CREATE UNIQUE INDEX one ON scores (points);")
+    assert "compatible_from" not in app.run("plan").output

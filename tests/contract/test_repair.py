@@ -262,3 +262,24 @@ def test_a_later_version_with_other_records_is_not_stamped(site, tmp_path):
     filled(site, V1)
     folder = project(tmp_path, SCORES, 2, snapshots={1: SCORES}, manifest='record_format = "x"')
     assert "runs no steps" in refused(site, Layout.load(folder), version=2)
+
+
+@pytest.mark.parametrize("writes", ["", "UPDATE scores SET stars = 0;"])
+def test_a_store_from_another_branch_is_shown_a_way_that_keeps_its_values(
+    site, cli, tmp_path, writes
+):
+    steps = {"0002_x.sql": ADD_TAGS, "0003_x.sql": ADD_STARS + writes}
+    frozen = {1: SCORES, 2: SCORES + ADD_TAGS}
+    project(tmp_path, SCORES + ADD_TAGS + ADD_STARS, 3, steps, frozen)
+    ensure_layout(site.url, Layout(SCORES + ADD_STARS, version=2))
+    site.run("INSERT INTO scores VALUES (1, 10, 5)")
+    scratch = ["--scratch", site.scratch] if site.is_server else []
+    for verb in "upgrade", "repair":
+        advice = cli(verb, site.url, *scratch).output
+        command = next(line for line in advice.splitlines() if line.startswith("  layout "))
+        assert "--version 3" in command
+    if writes:
+        site.run(ADD_TAGS)
+    assert cli(*shlex.split(command)[1:]).exit_code == 0
+    assert cli("check", site.url, *scratch).exit_code == 0
+    assert site.rows("scores") == [(1, 10, 5)]

@@ -1,6 +1,7 @@
 """What the tests of public behaviour cannot arrange from outside: a moment, a clock or a count."""
 
 from layout.change import rehearsal
+from layout.change.observer import Observers
 from layout.engines.base import Options
 from layout.store import connect
 
@@ -28,3 +29,17 @@ def before_the_next_rehearsal(monkeypatch, work):
         return area(session)
 
     monkeypatch.setattr(rehearsal, "Store", delayed)
+
+
+def before_each_statement(monkeypatch, work):
+    """Of a step, whether or not it is in a transaction."""
+    for name in "before", "foresee":
+        monkeypatch.setattr(Observers, name, _after(work, getattr(Observers, name)))
+
+
+def _after(work, method):
+    def delayed(*arguments):
+        work()
+        return method(*arguments)
+
+    return delayed

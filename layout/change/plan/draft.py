@@ -10,11 +10,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from layout.change.editor import Editor
+from layout.change.objects import objects_in
 from layout.change.plan import renames, text, trial
 from layout.change.plan.compatibility import refused_by
 from layout.change.plan.hazards import hazards
 from layout.change.plan.order import bare_name
-from layout.change.plan.planner import objects_in, plan
+from layout.change.plan.planner import plan
 from layout.change.plan.seeds import Past
 from layout.engines.base import Options
 from layout.engines.ddl import Change, Ddl, Doubt, Hazard, Stage

@@ -7,16 +7,17 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
+from layout.change.objects import objects_in
 from layout.change.plan import doubts
 from layout.change.plan.order import Needs, bare_name
 from layout.change.plan.seeds import Past, Seeds
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
-from layout.gate.verbs import readable
 from layout.model.catalog import Catalog, Clause, Object
 from layout.model.change.alteration import Alteration, is_generated
 from layout.model.compare import compare
 from layout.model.errors import UnplannableError
 from layout.model.report import Difference, blocking
+from layout.model.text import fold
 from layout.source import Layout
 from layout.store import Store
 
@@ -28,12 +29,6 @@ class Plan(NamedTuple):
     doubts: list[Doubt]
     missing: list[str]  # the tables and table.columns that it creates, which may once have had data
     ddl: Ddl
-
-
-def objects_in(db: Store, layout: Layout) -> Catalog:
-    """All that the store holds, with columns and clauses."""
-    with readable(db):
-        return db.engine.normalise.detailed(db.session, db.inventory(layout).objects)
 
 
 def plan(
@@ -141,14 +136,16 @@ class _Planner:
                 if item not in along and not ddl.is_bound(item, base, columns):
                     continue
                 if ddl.holds_rows(item) and item.columns:
-                    self._loosen(item, base, columns)
+                    if keys := self._loosen(item, base, columns):
+                        pending.append((item, keys))
                 else:
                     self._going.add(item.identity)
                     self._altered.pop(item.identity, None)
                     pending.append((item, ()))
 
-    def _loosen(self, table: Object, base: Object, columns: Collection[str]) -> None:
-        """A table keeps its rows, so only the clauses that rest on the base are made again."""
+    def _loosen(self, table: Object, base: Object, columns: Collection[str]) -> list[str]:
+        """A table keeps its rows, so only the clauses that rest on the base are made again.
+        Returns the keys of the columns that this unsettles."""
         ddl = self._ddl
 
         def rests(clause: Clause) -> bool:
@@ -176,6 +173,7 @@ class _Planner:
                 gained=list(dict.fromkeys([*change.gained, *gained])),
                 renamed=[each for each in change.renamed if each[0] not in lost],
             )
+        return [fold(old.key) for old, _ in changed if bare_name(base) in ddl.mentions(old.type)]
 
     def plan(self) -> Plan:
         ddl = self._ddl

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Sequence
 from layout.change.consent import Consent
 from layout.change.editor import Editor
 from layout.change.executor import Executor
+from layout.change.objects import objects_in
 from layout.change.observers.record import resolved
 from layout.change.plan import renames
-from layout.change.plan.planner import objects_in
 from layout.change.plan.renames import Renames
 from layout.change.steps.directives import Directives, directives_of
 from layout.change.steps.loading import Loaded

@@ -10,10 +10,11 @@ from layout.change.consent import Consent
 from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.foresight import Foresight
+from layout.change.objects import objects_in
 from layout.change.observers.audit import Audit
 from layout.change.observers.tally import Tally
 from layout.change.observers.transcript import Transcript
-from layout.change.plan.planner import Plan, objects_in, plan
+from layout.change.plan.planner import Plan, plan
 from layout.change.proof import provers
 from layout.change.receipt import Receipt
 from layout.change.rehearsal import Rehearsal
@@ -24,6 +25,7 @@ from layout.change.steps.loading import Loaded
 from layout.change.steps.step import Step
 from layout.change.verification import verified
 from layout.gate import advice
+from layout.gate.branches import only_add
 from layout.gate.verbs import frozen_version, readable, renew
 from layout.gate.verdicts import Assessment, is_due_for_renewal, judge, refusal
 from layout.model.bookkeeping import less_tools_tables
@@ -214,7 +216,8 @@ class Repair:
         if not found and is_same and header and header.state == READY:
             return None
         has_work = found or (header and header.record_format != goal.record_format)
-        if has_work and header and header.layout_version < goal.version:
+        is_older = header is not None and header.layout_version < goal.version
+        if has_work and is_older and not self._is_only_added_to():
             self._refuse(
                 f"A repair runs no steps. `layout upgrade` takes it to version {goal.version}."
             )
@@ -226,6 +229,16 @@ class Repair:
         except UnplannableError as error:
             self._refuse(f"It cannot be repaired: {error}")
         return self._plan
+
+    def _is_only_added_to(self) -> bool:
+        """Whether it has something of a later version's, whose steps would then fail, and whether
+        it needs nothing of those steps but their objects."""
+        header, goal = self._report.header, self._goal
+        if header is None or header.state != READY or header.record_format != goal.record_format:
+            return False
+        has_drifted = Assessment(self._db, self._layout).drift_from(header.layout_version)
+        start = header.layout_version
+        return bool(blocking(has_drifted)) and only_add(self._db, self._layout, start, goal.version)
 
     def _spare_other_tools(self, found: Sequence[Difference]) -> None:
         """Without its table, a migration tool would run everything again."""
@@ -288,6 +301,10 @@ class Repair:
                 may_create=self._may_create,
                 to_rows=to_rows,
             )
+        if words and self._is_behind:
+            assessment = Assessment(self._db, self._layout)
+            better = assessment.way_past(self._drift(assessment), self._goal.version)
+            words = f"{better}\n\nOtherwise: {words}" if better else words
         if words:
             self._refuse(words)
 

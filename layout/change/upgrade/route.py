@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from layout.gate import advice
-from layout.gate.verdicts import Assessment, as_version, refusal, way_back
+from layout.gate.verdicts import Assessment, as_version, refusal
 from layout.model.change.progress import progress_in
 from layout.model.errors import LayoutDriftError
 from layout.model.report import Difference, Report, Verdict, blocking
@@ -95,7 +95,7 @@ def _check_against_snapshot(
             differences=differences,
             summary=f"{plural(count, 'difference')} from {snapshot}, which it claims to be",
             advice=f"{advice.UNCHANGED} The steps were written for that version as it was frozen.\n"
-            + way_back(assessment.store, assessment.layout, differences, start),
+            + assessment.way_back(differences, start),
             offers_repair=assessment.store.is_changeable,
         )
         raise LayoutDriftError.of(drift)

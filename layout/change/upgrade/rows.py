@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from layout.change.plan.planner import objects_in
+from layout.change.objects import objects_in
 from layout.change.rows.look import Look, of_catalogs
 from layout.change.steps.loading import Loaded
 from layout.change.upgrade.leg import is_online

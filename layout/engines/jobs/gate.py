@@ -58,8 +58,8 @@ class Stored(Protocol[S, P]):
     @property
     def Evidence(self) -> type[base.Evidence[S, P]]: ...
 
-    def fingerprint(self, session: S) -> str:
-        """A text that changes with any change to the objects, and is cheap to get."""
+    def fingerprint(self, session: S) -> base.Fingerprint:
+        """It is cheap to get."""
 
 
 class Inspect(Protocol[S_contra]):

@@ -41,12 +41,12 @@ _FROZEN_FORMAT = 1
 _MORE_TYPES = ("event", "package", "package body")
 
 
-def fingerprint(session: MysqlSession) -> str:
+def fingerprint(session: MysqlSession) -> base.Fingerprint:
     """The server counts no changes to a schema, so this takes reading all of it. The defaults come
     second: they decide what statements become, but nothing about objects that a header records."""
     view = inspect.look(session)
     seen = ascii((view.shown, view.hidden_types, view.libraries))
-    return f"{digest([session.database.encode(), seen.encode()])}@{view.defaults}"
+    return base.Fingerprint(digest([session.database.encode(), seen.encode()]), str(view.defaults))
 
 
 class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from layout.engines.postgres.session import schemas_in
+from layout.sql.dialects import POSTGRES
 from layout.sql.statement import Statement
-from layout.sql.tokens import NAME, STRING, Token
+from layout.sql.tokens import NAME, STRING, Token, Tokens, at
 
 # Beside the search path, these change what later statements make, and give no sign of it.
 FILE_SETTINGS = ("role", "timezone", "datestyle", "intervalstyle")
@@ -40,6 +41,14 @@ def content_of(token: Token) -> str:
         tag = token.text.index("$", 1) + 1
         return token.text[tag:-tag]
     return token.key or (token.value if token.kind == STRING else token.text)
+
+
+def body_of(block: Tokens) -> Tokens:
+    """That of a DO."""
+    strings = (
+        t for i, t in enumerate(block) if t.kind == STRING and at(block, i - 1).word != "LANGUAGE"
+    )
+    return [token for text in strings for token in POSTGRES.tokens(content_of(text))]
 
 
 def ends_transaction(statement: Statement) -> bool:

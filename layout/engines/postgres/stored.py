@@ -60,14 +60,14 @@ _OF_THIRD_REVISION = ["REVOKE", "REPLICA IDENTITY"]
 # A server that is made anew can have other objects in rows with the same ids. The settings decide
 # how the statements' constants are read.
 _IN_CIRCUMSTANCES = """
-SELECT concat(({}), '@', extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
+SELECT concat(({})), concat(extract(epoch FROM pg_catalog.pg_postmaster_start_time()),
     current_setting('TimeZone'), current_setting('DateStyle'), current_setting('IntervalStyle'))
 """
 
 
-def fingerprint(session: PostgresSession) -> str:
+def fingerprint(session: PostgresSession) -> base.Fingerprint:
     query = fingerprints.query(session.schema, session.extra_schemas)
-    return str(session.value(_IN_CIRCUMSTANCES.format(query)))
+    return base.Fingerprint(*session.run(_IN_CIRCUMSTANCES.format(query))[0])
 
 
 class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
@@ -166,7 +166,7 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
             if not rendering.assumed:
                 revisions["tables"] = " ".join(sorted(each for _, each in self._tables(extra)))
             # DDL takes no advisory lock.
-            if fingerprint(session).partition("@")[0] == seal.fingerprint:
+            if fingerprint(session).objects == seal.fingerprint:
                 known |= revisions
         return {_KEY: known}
 

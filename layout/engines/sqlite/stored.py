@@ -24,8 +24,8 @@ else:
     _Evidence = base.Evidence  # quoted names would be compiled: see `model.tuples`
 
 
-def fingerprint(session: SqliteSession) -> str:
-    return session.schema_digest
+def fingerprint(session: SqliteSession) -> base.Fingerprint:
+    return base.Fingerprint(session.schema_digest)
 
 
 def writers_version(details: str) -> str:

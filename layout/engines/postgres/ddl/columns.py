@@ -33,6 +33,13 @@ def retyped(change: Alteration) -> set[str]:
     }
 
 
+def converted(ddl: Ddl, change: Alteration) -> set[str]:
+    """Folded: those whose values may change, also because their type is made anew."""
+    remade = (c for c in change.old.columns if lookups.names_any(ddl, c.type, ddl.going, ddl.old))
+    narrowed = (new for old, new in change.changed if ddl.may_convert(old, new))
+    return {fold(column.key) for column in (*remade, *narrowed)}
+
+
 def remade(ddl: Ddl, change: Alteration) -> set[str]:
     """The columns that are dropped, even if it is only to be added again as generated ones."""
     keys = {column.key for column in change.dropped}

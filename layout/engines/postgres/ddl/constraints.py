@@ -44,7 +44,7 @@ class Constraints:
         self._gained = self._facts(change.new, change.gained)
         # These would vanish with a column, or stand in the way of its change.
         remade = {*map(fold, columns.remade(ddl, change))}
-        converted = {fold(b.key) for a, b in change.changed if ddl.may_convert(a, b)}
+        converted = columns.converted(ddl, change)
         keyed = {fold(key) for fact in self._lost if fact.kind in KEYS for key in fact.columns}
         parents = filter(None, (lookups.table(ddl.old, key) for key in change.old.parents))
         inherited = {f.label for parent in parents for f in parent.facts if f.kind == "CHECK"}

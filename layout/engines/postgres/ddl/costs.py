@@ -13,8 +13,7 @@ from typing import NamedTuple
 from layout.engines import probes
 from layout.engines.ddl import Risk
 from layout.engines.postgres.session import PostgresSession
-from layout.engines.postgres.statement import is_concurrent
-from layout.engines.postgres.steps.reach import body_of
+from layout.engines.postgres.statement import body_of, is_concurrent
 from layout.engines.probes import Cost
 from layout.sql.head import DEFINES, name_after
 from layout.sql.statement import Statement

@@ -49,6 +49,9 @@ def can_outlast(ddl: Ddl, table: Object, definition: str) -> bool:
     """Whether an old key or index can stay until after the transaction, as all it rests on does."""
     old, new = ddl.old[table.identity], ddl.new[table.identity]
     changed = {fold(column.key) for column in {*old.columns} - {*new.columns}}
+    changed |= {
+        fold(c.key) for c in old.columns if lookups.names_any(ddl, c.type, ddl.going, ddl.old)
+    }
     if changed & ddl.mentions(definition) or any(kind in _UNNAMED for kind, _ in ddl.going):
         return False
     return not lookups.names_any(ddl, definition, ddl.going, ddl.old)

@@ -89,13 +89,13 @@ def is_in_the_way(ddl: Ddl, dependent: Object, table: Object, keys: Collection[s
     """Whether something that rests on a table must go while these columns change."""
     change = Alteration.of(table, ddl.new[table.identity])
     names, remade = ddl.mentions(dependent.sql), {*map(fold, columns.remade(ddl, change))}
-    converted = {fold(b.key) for a, b in change.changed if ddl.may_convert(a, b)}
+    converted = columns.converted(ddl, change)
     keyed = {fold(key) for clause in change.lost if clause.kind in KEYS for key in clause.columns}
     if dependent.type == "table":
         return table.key not in dependent.parents and bool(remade | converted | keyed)
     if dependent.type in ("index", "statistics"):  # the server rebuilds a plain one by itself
         return bool(names & (remade | (set() if dependent.harmless else converted)))
-    retyped = {*map(fold, columns.retyped(change))}
+    retyped = {*map(fold, columns.retyped(change)), *converted}
     return bool(names & (remade | retyped | (keyed if "group" in names else set())))
 
 

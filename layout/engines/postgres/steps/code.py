@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from layout.engines.postgres.steps.reach import Reach, body_of
+from layout.engines.postgres.statement import body_of
+from layout.engines.postgres.steps.reach import Reach
 from layout.sql.dialects import POSTGRES
 from layout.sql.head import DEFINES
 from layout.sql.statement import Statement

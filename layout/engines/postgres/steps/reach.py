@@ -6,12 +6,11 @@ import json
 from collections.abc import Iterable, Iterator
 
 from layout.engines.postgres.session import PostgresSession
-from layout.engines.postgres.statement import content_of
 from layout.engines.postgres.steps.relations import Relations
 from layout.engines.steps import reach
 from layout.engines.steps.reach import Reference, Trigger, Wiring
 from layout.sql.dialects import POSTGRES
-from layout.sql.tokens import STRING, Tokens, at, find
+from layout.sql.tokens import Tokens, at, find
 from layout.sql.writes import DELETE, INSERT, UPDATE
 
 _NAMES = """ARRAY(SELECT attname::text FROM pg_catalog.pg_attribute
@@ -89,14 +88,6 @@ class Reach(reach.Reach):
     def _keys_of(self, ids: Iterable[int]) -> set[str]:
         by_id = self._relations.by_id
         return {by_id[by_id[id].root].key for id in ids if id in by_id}
-
-
-def body_of(block: Tokens) -> Tokens:
-    """That of a DO."""
-    strings = (
-        t for i, t in enumerate(block) if t.kind == STRING and at(block, i - 1).word != "LANGUAGE"
-    )
-    return [token for text in strings for token in POSTGRES.tokens(content_of(text))]
 
 
 def _events(deleting: str, updating: str) -> tuple[str, str]:
