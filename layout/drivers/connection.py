@@ -58,20 +58,37 @@ class Deadline:
 
 
 class Connection(ABC):
-    __slots__ = ("dbapi", "framework", "is_callers", "raw", "reconnect", "was_written")
+    __slots__ = (
+        "commits_later",
+        "dbapi",
+        "framework",
+        "given",
+        "is_callers",
+        "raw",
+        "reconnect",
+        "schema_map",
+        "was_written",
+    )
 
     engine: ClassVar[str]
     placeholder: ClassVar[str]  # how the driver writes a parameter
     Error: ClassVar[type[Exception]]  # the root of the driver's errors
 
     def __init__(self, raw: Any) -> None:
+        # A tracer may have put a proxy around it, which the driver's C code would reject.
+        self.given = raw
+        while hasattr(raw, "__wrapped__"):
+            raw = raw.__wrapped__
         self.raw = raw  # the driver's own connection
         self.dbapi = raw  # or the DB-API face that SQLAlchemy gives an asynchronous one
         self.framework: Any = None  # the connection of SQLAlchemy's through which it came
         # Whether the application began the open transaction, if its framework can say. The driver
         # may not have begun it yet.
         self.is_callers: bool | None = None
+        self.commits_later = False  # whether its framework commits before the call returns
         self.reconnect: Callable[[], Any] | None = None  # has its framework open another like it
+        # Where its framework sends the tables of each schema. None stands for the usual one.
+        self.schema_map: Mapping[str | None, str | None] | None = None
         self.was_written = False  # by a verb, whose work a framework may have yet to commit
 
     @property

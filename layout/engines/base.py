@@ -9,6 +9,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from layout.drivers.connection import Connection, Parameters, Row
+from layout.model.errors import InvalidLayoutError
 from layout.model.header import TABLE
 from layout.model.tuples import NamedTuple
 
@@ -105,6 +106,14 @@ class Session(ABC, Generic[C]):
         """From now on, read these too."""
         self.extra_schemas = self.extra_schemas.union(extra_schemas)
 
+    def require_unmapped(self, database: str) -> None:
+        """Where a store is a whole database, and so must be the connection's own."""
+        if (used := (self.connection.schema_map or {}).get(None)) not in (None, database):
+            raise InvalidLayoutError(
+                f'schema_translate_map sends the tables to the database "{used}", which is not '
+                "the connection's own. Pass an engine whose URL names that database."
+            )
+
     def attach(self, journal: Journal) -> None:
         """Once the lock is held."""
         self.journal = journal
@@ -163,7 +172,11 @@ class Session(ABC, Generic[C]):
         except self.Error as error:
             if self.is_outage(error):
                 raise
-            raise statement.invalid(self.driver.words_of(error)) from None
+            raise statement.invalid(self.fault_in_words(error)) from None
+
+    def fault_in_words(self, error: BaseException) -> str:
+        """What is wrong with a layout's statement that has failed with this error."""
+        return self.driver.words_of(error)
 
 
 class Inventory(NamedTuple):
@@ -256,6 +269,10 @@ class Transaction(ABC):
     connection: Connection
     verified: dict[Any, Any]  # the fence's memory, which lives as long as the connection
     is_nested = False  # whether, once begun, it leaves the commit to the application
+    how_it_ended = (  # if the mark has gone
+        "the transaction was rolled back inside write_transaction, and the block went on. Let the "
+        "error that caused this end the block, and then run all of it again."
+    )
 
     @property
     @abstractmethod
@@ -263,9 +280,8 @@ class Transaction(ABC):
 
     @abstractmethod
     def begin(self) -> object:
-        """Begin, hold off upgrades, and leave a mark that a rollback removes but a commit does
-        not. Returns a stamp, which changes whenever the header does; None if there is no telling.
-        """
+        """Begin, hold off upgrades, and leave a mark that a rollback removes. Returns a stamp,
+        which changes whenever the header does; None if there is no telling."""
 
     def revision(self) -> object:
         """After a stamp: what changes whenever the objects do. None if there is no telling."""

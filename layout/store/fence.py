@@ -23,10 +23,6 @@ Connection = TypeVar("Connection")
 
 _MOST_LAYOUTS = 32
 _NUMBERS = (float, int)
-_ROLLED_BACK = (
-    "the transaction was rolled back inside write_transaction, and the block went on. Let the "
-    "error that caused this end the block, and then run all of it again."
-)
 
 # A transaction is timed in microseconds. By a connection's class and the layout's engine, this has
 # the driver's adapter and the engine's transaction.
@@ -128,7 +124,7 @@ class Fence(Generic[Connection]):
             remember(transaction.verified, self._layout, passed, _MOST_LAYOUTS)
 
     def _rolled_back(self) -> Exception:
-        return unavailable(self._transaction.session.label, _ROLLED_BACK)
+        return unavailable(self._transaction.session.label, self._transaction.how_it_ended)
 
     def _moved(self, header: Header) -> bool:
         """Whether the marker may have parted from the header. The check will say how."""

@@ -8,9 +8,18 @@ import pytest
 import sqlalchemy
 from sqlalchemy.orm import Session
 
-from layout import StoreUnavailableError, write_transaction
+from layout import (
+    LayoutError,
+    StoreUnavailableError,
+    adopt_layout,
+    check_layout,
+    ensure_layout,
+    upgrade_layout,
+    write_transaction,
+)
 from tests.contract.abilities import only_where
-from tests.contract.scores import V1
+from tests.contract.scores import BUMP, SCORES, V1, with_steps
+from tests.servers.drivers import sqlalchemy_engine
 
 COUNT = "SELECT count(*) FROM scores"
 
@@ -28,6 +37,17 @@ def run(connection, *statements):
         connection.cursor().execute(sql)
 
 
+def refused_before_the_block(store):
+    refusal = pytest.raises(StoreUnavailableError, match="Nothing was written")
+    with refusal, write_transaction(store, V1):
+        pytest.fail("the block ran")
+
+
+# MySQL does not say what an open transaction has done.
+if_it_can_be_told = pytest.mark.parametrize("flavour", ["sqlite", "postgres"])
+
+
+@if_it_can_be_told
 def test_a_read_before_the_block_does_not_keep_it_from_committing(old, connection):
     for key in 4, 5:
         run(connection, COUNT)
@@ -36,6 +56,7 @@ def test_a_read_before_the_block_does_not_keep_it_from_committing(old, connectio
     assert added(old) == [4, 5]
 
 
+@if_it_can_be_told
 def test_a_block_that_fails_after_a_read_leaves_no_transaction_to_hold_off_others(old, connection):
     run(connection, COUNT)
     with pytest.raises(KeyError), write_transaction(connection, V1):
@@ -45,13 +66,78 @@ def test_a_block_that_fails_after_a_read_leaves_no_transaction_to_hold_off_other
     assert added(old) == []
 
 
-@pytest.mark.parametrize("first", ["BEGIN", insert(9)])
-def test_a_transaction_that_the_caller_began_or_wrote_in_stays_the_callers(old, connection, first):
-    run(connection, first)
+@if_it_can_be_told
+def test_a_transaction_that_the_caller_wrote_in_stays_the_callers(old, connection):
+    run(connection, insert(9))
     with write_transaction(connection, V1):
         run(connection, insert(4))
     connection.rollback()
     assert added(old) == []
+
+
+def test_a_transaction_that_the_caller_began_stays_the_callers(old):
+    with closing(old.connect(**({"autocommit": True} if old.is_server else {}))) as connection:
+        run(connection, "BEGIN", COUNT)
+        with write_transaction(connection, V1):
+            run(connection, insert(4))
+        run(connection, "ROLLBACK")
+    assert added(old) == []
+
+
+@pytest.mark.parametrize(
+    ("flavour", "first"),
+    [
+        ("postgres", "SELECT now()"),
+        ("postgres", "SET work_mem = '7MB'"),
+        ("postgres", "BEGIN"),
+        ("postgres", "SELECT pg_advisory_lock(1), count(*) FROM scores"),
+        ("postgres", "SELECT txid_current(), count(*) FROM scores"),
+        *((name, sql) for name in ("mysql", "mariadb") for sql in (COUNT, "BEGIN", insert(9))),
+    ],
+)
+def test_a_transaction_that_may_be_anyones_is_refused_and_left_open(old, connection, first):
+    run(connection, first)
+    refused_before_the_block(connection)
+    with pytest.raises(LayoutError, match="has a transaction open"):
+        upgrade_layout(connection, with_steps(BUMP), scratch=old.scratch)
+    assert old.in_transaction(connection)
+    connection.rollback()
+    with write_transaction(connection, V1):
+        run(connection, insert(4))
+    assert added(old) == [4]
+
+
+@if_it_can_be_told
+@pytest.mark.parametrize("verb", [ensure_layout, adopt_layout, upgrade_layout])
+def test_a_verb_commits_its_work_after_a_read(site, connection, verb):
+    site.run("CREATE TABLE mine (x INTEGER)", *([SCORES] if verb is adopt_layout else []))
+    layout = V1.replace(owns=["scores"])
+    if verb is upgrade_layout:
+        ensure_layout(site.url, layout)
+        layout = layout.replace(version=2, upgrades={2: BUMP})
+    run(connection, "SELECT count(*) FROM mine")
+    verb(connection, layout, scratch=site.scratch)
+    assert not site.in_transaction(connection)
+    assert check_layout(site.url, layout).verdict == "compatible"
+
+
+@pytest.mark.parametrize(("flavour", "driver"), [("postgres", "psycopg")])
+def test_psycopgs_own_block_is_the_callers_though_it_has_done_nothing(site, connection, driver):
+    with suppress(ZeroDivisionError), connection.transaction():
+        assert ensure_layout(connection, V1).created
+        raise ZeroDivisionError
+    assert check_layout(site.url, V1).verdict == "fresh"
+
+
+@pytest.mark.parametrize(("flavour", "driver"), [("postgres", "psycopg"), ("postgres", "psycopg2")])
+def test_what_a_pools_listener_began_is_committed(site, driver):
+    engine = sqlalchemy_engine(site, driver)
+    sqlalchemy.event.listen(engine, "checkout", lambda raw, *_: run(raw, "SET work_mem = '7MB'"))
+    assert ensure_layout(engine, V1).created
+    with write_transaction(engine, V1) as connection:
+        connection.exec_driver_sql(insert(4))
+    engine.dispose()
+    assert added(site) == [4]
 
 
 def test_a_block_that_goes_on_after_a_rollback_commits_nothing(old, connection):
@@ -69,6 +155,7 @@ def test_a_block_that_goes_on_after_a_rollback_commits_nothing(old, connection):
     assert added(old) == [6]
 
 
+@if_it_can_be_told
 def test_a_block_that_commits_by_itself_has_all_of_its_writes_kept(old, connection):
     with write_transaction(connection, V1):
         run(connection, insert(4), "COMMIT", insert(5))
@@ -84,7 +171,7 @@ def test_a_failed_statement_that_the_block_undoes_costs_it_nothing_else(old, con
     assert added(old) == [4, 5]
 
 
-@pytest.mark.parametrize("flavour", ["sqlite", "mysql", "mariadb"])  # PostgreSQL fails as a whole
+@pytest.mark.parametrize("flavour", ["sqlite"])  # PostgreSQL fails as a whole
 def test_a_block_that_commits_after_a_failed_statement_is_no_rollback(old, connection):
     with write_transaction(connection, V1):
         run(connection, insert(4))
@@ -140,10 +227,13 @@ def test_the_loser_of_a_deadlock_commits_nothing_though_it_goes_on(old, autocomm
 
 
 @only_where(transactional_ddl=False)
-def test_ddl_commits_what_came_before_it_and_the_rest_follows(old, connection):
-    with write_transaction(connection, V1):
-        run(connection, insert(4), "ALTER TABLE scores COMMENT 'x'", insert(5))
-    assert added(old) == [4, 5]
+@pytest.mark.parametrize("ending", ["COMMIT", "ALTER TABLE scores COMMENT 'x'"])
+def test_a_block_that_ends_its_transaction_raises_and_keeps_no_more(old, connection, ending):
+    refusal = pytest.raises(StoreUnavailableError, match="or the block committed it")
+    with refusal, write_transaction(connection, V1):
+        run(connection, insert(4), ending, insert(5))
+    assert not old.in_transaction(connection)
+    assert added(old) == [4]
 
 
 @only_where(transactional_ddl=False)
@@ -184,6 +274,9 @@ def test_each_set_up_of_sqlalchemy_commits_the_block_or_none_of_it(
         for key in 4, 5, 6:
             if reads_first:
                 connection.exec_driver_sql(COUNT).all()
+            if old.engine == "mysql" and old.in_transaction(connection.connection):
+                refused_before_the_block(connection)
+                connection.connection.commit()
             with suppress(ZeroDivisionError), write_transaction(connection, V1):
                 connection.exec_driver_sql(insert(key))
                 1 / (key - 5)
@@ -199,8 +292,11 @@ def test_sqlalchemys_transaction_is_the_callers_once_it_has_a_write_or_a_savepoi
         connection.exec_driver_sql(insert(9) if begin == "write" else COUNT)
         if begin == "savepoint":
             connection.begin_nested()
-        with write_transaction(connection, V1):
-            connection.exec_driver_sql(insert(4))
+        if old.engine == "mysql" and begin == "write":
+            refused_before_the_block(connection)
+        else:
+            with write_transaction(connection, V1):
+                connection.exec_driver_sql(insert(4))
         connection.rollback()
     assert added(old) == []
 
@@ -215,7 +311,7 @@ def test_a_block_of_sqlalchemys_own_stays_whole_though_it_has_only_read(old, eng
     assert added(old) == []
 
 
-@pytest.mark.parametrize("flavour", ["sqlite", "mysql", "mariadb"])  # psycopg forbids it
+@pytest.mark.parametrize("flavour", ["sqlite"])  # psycopg forbids it
 def test_sqlalchemys_own_commit_inside_the_block_is_no_error(old, engine):
     with engine.connect() as connection, write_transaction(connection, V1):
         connection.exec_driver_sql(insert(4))

@@ -75,6 +75,8 @@ def test_no_verb_leaves_a_transaction_open(site, connection):
 @pytest.mark.parametrize("end", ["commit", "rollback"])
 def test_reading_neither_commits_nor_loses_the_callers_work(old, connection, end, pytestconfig):
     scratch = pytestconfig.getoption("driver") and old.scratch  # it may have no second connection
+    if old.engine == "mysql":  # or it would need a second connection to see the present objects
+        connection.cursor().execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
     connection.cursor().execute(DELETE)
     assert ensure_layout(connection, V1).verdict == "compatible"
     assert check_layout(connection, V1, integrity=True).verdict == "compatible"
@@ -118,7 +120,7 @@ def test_a_sqlalchemy_engine_and_its_url_are_stores(site, engine):
 @pytest.mark.parametrize("end", ["commit", "rollback"])
 def test_a_sqlalchemy_connection_decides_what_is_committed(site, engine, end):
     ensure_layout(site.url, V1)
-    with engine.connect() as connection:
+    with engine.connect() as connection, connection.begin():
         connection.exec_driver_sql(ROWS)
         assert ensure_layout(connection, V1).verdict == "compatible"
         with write_transaction(connection, V1):

@@ -1,6 +1,7 @@
 """What each blocking driver does in a way of its own. `--driver` runs the whole contract."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -11,16 +12,18 @@ from layout import (
     IncompatibleStoreError,
     InvalidLayoutError,
     Layout,
+    StoreUnavailableError,
     adopt_layout,
     backfill,
     check_layout,
     diff_layout,
     ensure_layout,
+    open_store,
     upgrade_layout,
     write_transaction,
 )
 from tests.contract.scores import ADD_STARS, ROWS, SCORES, STARRED, V1, points, with_steps
-from tests.servers.drivers import DRIVERS, pairs
+from tests.servers.drivers import DRIVERS, pairs, path
 
 ACCENTS = Layout("CREATE TABLE words (word VARCHAR(9) DEFAULT 'żółw 50%', note VARCHAR(20))")
 
@@ -174,12 +177,92 @@ def test_psycopg2s_text_as_bytes_changes_nothing_and_is_kept(old, connection):
 
 @through("mysqlclient", "mysql-connector")
 def test_scratch_on_the_callers_only_connection_never_commits_its_work(old, connection):
+    run(connection, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
     run(connection, "DELETE FROM scores")
     with pytest.raises(InvalidLayoutError, match="Commit first"):
         diff_layout(connection, Layout(STARRED))
     assert len(diff_layout(connection, Layout(STARRED), scratch=old.scratch)) == 1
     connection.rollback()
     assert points(old) == [10, 20, 30]
+
+
+@through("pymysql", "mysqlclient", "mysql-connector")
+def test_an_old_snapshot_never_gives_the_verdict(old, connection, flavour, driver):
+    run(connection, "SELECT * FROM _layout_header").fetchall()
+    old.run("CREATE TRIGGER added BEFORE INSERT ON scores FOR EACH ROW SET NEW.points = 0")
+    if flavour == "mysql" and driver != "pymysql":  # there is no second connection to be had
+        with pytest.raises(StoreUnavailableError, match="as they were when it first read"):
+            check_layout(connection, V1)
+    else:
+        assert [each.name for each in check_layout(connection, V1).differences] == ["added"]
+    assert old.in_transaction(connection)
+
+
+@through("pymysql")
+def test_an_old_snapshots_version_marker_is_no_corruption(site, connection):
+    marked = f"{SCORES} CREATE TABLE meta (v INT); INSERT INTO meta VALUES "
+    keys = {"version_query": "SELECT v FROM meta"}
+    ensure_layout(site.url, Layout(marked + "(1)", **keys))
+    run(connection, "SELECT * FROM meta").fetchall()
+    step = "-- allow_loss: meta.v\nUPDATE meta SET v = 2"
+    upgrade_layout(site.url, v2 := Layout(marked + "(2)", version=2, upgrades={2: step}, **keys))
+    with suppress(StoreUnavailableError):
+        assert check_layout(connection, v2).verdict == "compatible"
+    connection.rollback()
+    assert check_layout(connection, v2).verdict == "compatible"
+
+
+@through("psycopg")
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_everything_works_inside_a_pipeline(site, connection, autocommit):
+    connection.autocommit = autocommit
+    with connection.pipeline():
+        assert ensure_layout(connection, V1).created
+        with write_transaction(connection, V1):
+            run(connection, ROWS)
+        with pytest.raises(Exception, match="duplicate"), write_transaction(connection, V1):
+            run(connection, "DELETE FROM scores WHERE id = 1")
+            run(connection, ROWS)
+        assert points(site) == [10, 20, 30]
+        assert len(diff_layout(connection, Layout(STARRED))) == 1
+        v2 = with_steps(lambda step: step.executemany("INSERT INTO scores VALUES (%s, 0)", [[4]]))
+        assert upgrade_layout(connection, v2).action == "upgraded"
+        assert check_layout(site.url, v2).verdict == "compatible"
+
+
+class Traced:
+    """As the tracers' proxies are: it passes for the connection, except to C code."""
+
+    def __init__(self, connection):
+        vars(self)["__wrapped__"] = connection
+
+    @property
+    def __class__(self):
+        return self.__wrapped__.__class__
+
+    def __getattr__(self, name):
+        return getattr(self.__wrapped__, name)
+
+
+@through()
+def test_a_connection_works_behind_the_proxies_of_tracers(site, connection):
+    traced = Traced(Traced(connection))
+    assert ensure_layout(traced, V1).created
+    with write_transaction(traced, V1) as given:
+        assert given is traced
+        run(traced, ROWS)
+    assert upgrade_layout(traced, with_steps(ADD_STARS, statements=STARRED)).action == "upgraded"
+    assert points(site) == [10, 20, 30]
+
+
+@through("sqlite3")
+def test_a_path_works_under_a_tracer_and_open_store_stays_traced(site, driver, monkeypatch):
+    connect = sqlite3.connect
+    for module in "sqlite3", "_sqlite3":
+        monkeypatch.setattr(f"{module}.connect", lambda *a, **k: Traced(connect(*a, **k)))
+    with closing(open_store(path(site), V1)) as connection:
+        assert type(connection) is Traced
+    assert upgrade_layout(site.url, with_steps(ADD_STARS, statements=STARRED)).action == "upgraded"
 
 
 @through("psycopg2")

@@ -17,6 +17,7 @@ from layout import (
     IncompatibleStoreError,
     InvalidLayoutError,
     Layout,
+    LayoutDriftError,
     StoreUnavailableError,
     check_layout,
     diff_layout,
@@ -203,6 +204,34 @@ def test_a_session_gets_sqlalchemys_error_for_a_failed_commit(site, session):
     assert points(site) == [10]
 
 
+@with_sqlalchemy
+def test_a_session_that_has_read_is_fenced_by_the_present_objects(old, session):
+    session.get(Score, 1)
+    old.run("CREATE TABLE added (x INTEGER)")
+    with pytest.raises(LayoutDriftError, match="added"), write_transaction(session, V1):
+        pytest.fail("the block ran")
+
+
+@with_sqlalchemy
+def test_the_store_is_where_schema_translate_map_sends_the_tables(old, new_site, engine):
+    ((elsewhere,),) = (other := new_site()).run(other.name_query)
+    elsewhere = elsewhere if old.is_server else "attached"
+    mapped = engine.execution_options(schema_translate_map={None: elsewhere})
+    with write_transaction(engine, V1, recheck=60):
+        pass
+    refusal = IncompatibleStoreError if old.engine == "postgres" else InvalidLayoutError
+    for store in mapped, orm.Session(mapped):
+        with pytest.raises(refusal), write_transaction(store, V1, recheck=60):
+            pytest.fail("the block ran")
+        with pytest.raises(refusal):
+            check_layout(store, V1).require_compatible()
+    if old.engine == "postgres":
+        assert ensure_layout(mapped, V1).created
+        with write_transaction(session := orm.Session(mapped), V1):
+            session.add(Score(id=1, points=7))
+        assert points(other) == [7]
+
+
 # Django
 
 
@@ -246,6 +275,15 @@ def test_djangos_atomic_works_inside_the_block_and_around_it(old, django_connect
         assert len(diff_layout(django_connection, Layout(STARRED))) == 1
         raise ZeroDivisionError
     assert points(old) == [*UNTOUCHED, 4]
+
+
+def test_a_block_commits_though_djangos_autocommit_is_off(old, django_connection):
+    django_connection.set_autocommit(False)
+    for key in 4, 5, 6:
+        with suppress(ZeroDivisionError), write_transaction(django_connection, V1):
+            django_connection.cursor().execute(insert(key))
+            1 / (key - 5)
+    assert points(old) == [*UNTOUCHED, 4, 6]
 
 
 def test_a_block_that_django_would_roll_back_in_silence_raises(old, django_connection):

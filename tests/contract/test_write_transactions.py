@@ -104,6 +104,7 @@ def test_an_inner_transaction_rolls_back_alone(site, writer, error):
     assert points(site) == [1, 2]
 
 
+@pytest.mark.parametrize("flavour", ["sqlite", "postgres"])  # MySQL does not tell of a write
 def test_inside_the_callers_transaction_the_commit_is_the_callers(site, writer):
     write(writer, 2)
     with pytest.raises(ZeroDivisionError), write_transaction(writer, V1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from django import db
@@ -32,8 +32,15 @@ def writing(store: Any, fenced: Fenced) -> Iterator[Any]:
     connection = _adapt(store)
     if db.connections[store.alias].connection is not connection.raw:
         raise InvalidLayoutError("write_transaction takes one of django.db.connections")
-    connection.is_callers = bool(connection.is_callers)  # or else it is the one begun here
-    with atomic(store.alias), store.wrap_database_errors, (fence := fenced(connection)):
+    with ExitStack() as stack:
+        is_manual = not (store.in_atomic_block or store.get_autocommit())
+        if not is_manual:
+            connection.is_callers = bool(connection.is_callers)  # or else it is the one begun here
+            stack.enter_context(atomic(store.alias))
+        stack.enter_context(store.wrap_database_errors)
+        stack.enter_context(fence := fenced(connection))
+        if is_manual:  # Django then commits nothing, and atomic() is only a savepoint
+            stack.enter_context(atomic(store.alias))
         yield store
         if store.needs_rollback:  # atomic would roll back without a word
             raise fence.rolled_back()
@@ -52,7 +59,7 @@ def _adapt(store: Any) -> Connection:
         problem = str(error)
     else:
         connection = drivers.adapt(store.connection)
-        connection.is_callers = store.in_atomic_block or not store.get_autocommit() or None
+        connection.is_callers = store.in_atomic_block or None
         connection.reconnect = lambda: store.get_new_connection(store.get_connection_params())
         return connection
     # Out here, no frame with the password is chained.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from sqlalchemy import Engine, exc
+from sqlalchemy.util import greenlet_spawn
 
 from layout import drivers
 from layout.drivers.connection import AWAITED, Connection
@@ -22,17 +23,25 @@ def borrow(store: Any) -> Iterator[Connection]:
     with _awaited(store):
         if isinstance(store, Engine):
             with closing(connected(store, store.raw_connection)) as pooled:
-                yield _of_engine(store, pooled)
+                yield _lent(_of_engine(store, pooled, store.get_execution_options()))
         else:
             yield adapt(store)
 
 
 @contextmanager
 def writing(store: Any, fenced: Fenced) -> Iterator[Any]:
-    is_engine = isinstance(store, Engine)
-    lent = closing(connected(store, store.connect)) if is_engine else nullcontext(store)
-    with lent as connection, fenced(adapt(connection)):
-        yield connection
+    if isinstance(store, Engine):
+        with closing(connected(store, store.connect)) as lent, fenced(_lent(adapt(lent))):
+            yield lent
+    else:
+        with fenced(adapt(store)):
+            yield store
+
+
+def _lent(connection: Connection) -> Connection:
+    """A pool's listener may have left a transaction open, which the pool would roll back."""
+    connection.is_callers = False
+    return connection
 
 
 def adapt(connection: Any) -> Connection:
@@ -42,7 +51,7 @@ def adapt(connection: Any) -> Connection:
         pooled = connection.connection
     except exc.PendingRollbackError:
         raise InvalidLayoutError("the connection was lost: roll it back first") from None
-    adapted = _of_engine(connection.engine, pooled)
+    adapted = _of_engine(connection.engine, pooled, connection.get_execution_options())
     adapted.framework, adapted.dbapi = connection, pooled.dbapi_connection
     # Nothing public tells `with connection.begin()` from the begin that a statement brings about.
     is_in_block = getattr(connection, "_trans_context_manager", None) is not None
@@ -51,14 +60,21 @@ def adapt(connection: Any) -> Connection:
     return adapted
 
 
-def _of_engine(engine: Engine, pooled: Any) -> Connection:
+def _of_engine(engine: Engine, pooled: Any, options: Mapping[str, Any]) -> Connection:
     def reconnect() -> Any:
         fresh = engine.pool.recreate().connect()  # the engine's own pool may have none to spare
+        raw = fresh.driver_connection
         fresh.detach()
-        return fresh.dbapi_connection
+        return raw
+
+    def reconnect_on_loop() -> Any:
+        from layout.drivers.awaiting import wait
+
+        return wait(greenlet_spawn, reconnect)
 
     adapted = drivers.adapt(pooled.driver_connection)
-    adapted.reconnect = None if engine.dialect.is_async else reconnect
+    adapted.reconnect = reconnect_on_loop if engine.dialect.is_async else reconnect
+    adapted.schema_map = options.get("schema_translate_map")
     return adapted
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from weakref import WeakSet
 
-from sqlalchemy import event, exc
+from sqlalchemy import Engine, event, exc
 from sqlalchemy.orm import Session, SessionTransactionOrigin
 
 from layout.drivers.connection import Connection
@@ -43,6 +43,8 @@ def writing(store: Any, fenced: Fenced) -> Iterator[Any]:
             session.rollback()
         raise
     with ExitStack() as stack:
+        if was_idle and fence.is_nested and adapted.commits_later:  # by a listener's statements
+            stack.push(lambda kind, *_: session.rollback() if kind else None)
         if session not in _in_block:
             _in_block.add(session)
             stack.callback(_in_block.remove, session)
@@ -121,4 +123,6 @@ def _told(connection: Connection, session: Session) -> Connection:
     is_asked_for = began is not None and began.origin is not SessionTransactionOrigin.AUTOBEGIN
     if is_asked_for or session in _in_block:
         connection.is_callers = True
+    # A session does not commit a transaction that it has only joined.
+    connection.commits_later = isinstance(_bind(session), Engine)
     return connection

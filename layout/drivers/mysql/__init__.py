@@ -28,7 +28,13 @@ class MysqlConnection(ServerConnection):
     def another(self, timeout: float) -> Self:
         """A new connection to the same server, as the same user."""
         assert self.reconnect is not None
-        return type(self)(self.reconnect())
+        other = type(self)(self.reconnect())
+        other.reconnect = self.reconnect
+        return other
+
+    @property
+    def autocommit(self) -> bool:
+        return bool(self.run("SELECT 1 FROM DUAL WHERE @@autocommit LIMIT 1"))
 
     @staticmethod
     def _basic(arguments: dict[str, Any], timeout: float) -> dict[str, Any]:

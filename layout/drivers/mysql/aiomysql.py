@@ -48,6 +48,9 @@ class Adapter(MysqlConnection):
     def is_open(self) -> bool:
         return not self.raw.closed
 
+    def close(self) -> None:
+        wait(self.raw.close)
+
     def literal(self, value: object) -> str:
         if isinstance(value, bytes):
             return f"_binary X'{value.hex()}'"

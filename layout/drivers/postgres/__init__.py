@@ -38,6 +38,11 @@ class PostgresConnection(ServerConnection):
         return self.raw.info.parameter_status(setting) or ""
 
     @property
+    def parameters(self) -> dict[str, str] | None:
+        """With which libpq would connect in the same way. None if the driver does not tell."""
+        return None
+
+    @property
     def backend_pid(self) -> int:
         return int(self.raw.info.backend_pid)
 
@@ -82,10 +87,13 @@ class PostgresConnection(ServerConnection):
         with closing(self.dbapi.cursor()) as cursor:
             cursor.execute("SHOW transaction_isolation")
 
-    def commit_unless_in_block(self) -> bool:
-        """Commit, unless the application has a transaction block of the driver's open."""
+    def commit(self) -> None:
+        """The open transaction, which the application did not ask for."""
         self._end("commit")
-        return True
+        if self.has_listeners:
+            self.run_listeners()
+        elif self.is_callers is False and self.autocommit:
+            self.run("BEGIN")  # for the framework, which is about to end its own
 
     def transaction(self) -> AbstractContextManager[object]:
         """A transaction or a savepoint that the driver knows of, with its owner's settings."""

@@ -14,13 +14,20 @@ from psycopg.rows import tuple_row
 from layout.drivers.connection import Parameters, Row
 from layout.drivers.postgres import PostgresConnection
 from layout.drivers.servers import Result
+from layout.model.errors import InvalidLayoutError
 
 
 class Adapter(PostgresConnection):
-    __slots__ = ()
+    __slots__ = ("_is_pipelined",)
 
     Error = psycopg.Error
     raw: psycopg.Connection[Any]
+
+    def __init__(self, raw: Any) -> None:
+        super().__init__(raw)
+        # Asked only now, since executemany has a pipeline of its own.
+        self._is_pipelined = bool(self.raw.pgconn.pipeline_status)
+        self._catch_up()
 
     @classmethod
     def connect(cls, parameters: dict[str, Any]) -> Adapter:
@@ -36,12 +43,18 @@ class Adapter(PostgresConnection):
     def execute(self, sql: str, parameters: Parameters = ()) -> Result:
         return self._result(sql, parameters, prepare=False)
 
+    def run_all(self, *statements: str) -> list[Row]:
+        if self._is_pipelined:  # which allows one statement in a query
+            return [self.run(sql) for sql in statements][-1]
+        return super().run_all(*statements)
+
     def run_prepared(self, sql: str) -> list[Row]:
         return self._result(sql, (), prepare=False if self.is_pooled else None).rows
 
     def _result(self, sql: str, parameters: Parameters, prepare: bool | None) -> Result:
         with self._cursor() as cursor:
             cursor.execute(sql, parameters or None, prepare=prepare)
+            self._catch_up()
             while cursor.nextset():  # of several statements, the last one's rows
                 pass
             has_rows = cursor.pgresult and cursor.pgresult.nfields  # cheaper than description
@@ -49,8 +62,11 @@ class Adapter(PostgresConnection):
             return Result(rows, cursor.rowcount, cursor.statusmessage or "")
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> int:
+        if self._is_pipelined:  # whatever makes them may ask for the state, and so would deadlock
+            rows = list(rows)
         with self._unprepared_if_pooled(), self._cursor() as cursor:
             cursor.executemany(sql, rows)
+            self._catch_up()
             return max(cursor.rowcount, 0)
 
     @contextmanager
@@ -64,20 +80,27 @@ class Adapter(PostgresConnection):
             self.raw.prepare_threshold = threshold
 
     def copy_in(self, sql: str, rows: str) -> None:
+        if self._is_pipelined:
+            raise InvalidLayoutError(
+                f"a pipeline cannot run {sql:.60}. Leave the pipeline first, or pass a URL."
+            )
+        self._copy(sql, rows)
+
+    def _copy(self, sql: str, rows: str) -> None:
         with self._cursor() as cursor, cursor.copy(sql) as copy:
             copy.write(rows)
 
     def transaction(self) -> AbstractContextManager[object]:
         return self.raw.transaction()
 
-    def commit_unless_in_block(self) -> bool:
-        try:
-            self._commit()
-        except psycopg.ProgrammingError as error:
-            if error.sqlstate:
-                raise
-            return False
-        return True
+    @property
+    def is_in_block(self) -> bool:
+        # Nothing public tells this, short of a commit that is refused.
+        return super().is_in_block or self.raw._num_transactions > 0
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {**self.raw.info.get_parameters(), "password": self.raw.info.password}
 
     @property
     def in_transaction(self) -> bool:
@@ -87,8 +110,9 @@ class Adapter(PostgresConnection):
     def state(self) -> str:
         if self.raw.closed:
             return "lost" if self.raw.broken else "closed"
+        self._catch_up()
         status = self.raw.pgconn.transaction_status
-        if status == TransactionStatus.ACTIVE or self.raw.pgconn.pipeline_status:
+        if status == TransactionStatus.ACTIVE:
             return "busy"
         return "failed" if status == TransactionStatus.INERROR else "usable"
 
@@ -103,8 +127,14 @@ class Adapter(PostgresConnection):
             if switched and not self.in_transaction:
                 self._set_autocommit(False)
 
-    def _commit(self) -> None:
-        self.raw.commit()
+    def _end(self, verb: str) -> None:
+        getattr(self.raw, verb)()
+
+    def _catch_up(self) -> None:
+        """In pipeline mode, send what is queued, and learn what became of it."""
+        if self._is_pipelined:
+            with self.raw.pipeline():
+                pass
 
     def _set_autocommit(self, value: bool) -> None:
         self.raw.autocommit = value

@@ -58,6 +58,10 @@ class Adapter(PostgresConnection):
             cursor.copy_expert(sql, io.StringIO(rows))
 
     @property
+    def parameters(self) -> dict[str, str]:
+        return {**self.raw.info.dsn_parameters, "password": self.raw.info.password or ""}
+
+    @property
     def in_transaction(self) -> bool:
         return bool(self.raw.info.transaction_status != extensions.TRANSACTION_STATUS_IDLE)
 

@@ -28,6 +28,7 @@ class Adapter(Blocking):
         async def result() -> Result:
             async with self._cursor() as cursor:
                 await cursor.execute(sql, parameters or None, prepare=prepare)
+                await self._caught_up()
                 while cursor.nextset():
                     pass
                 has_rows = cursor.pgresult and cursor.pgresult.nfields  # cheaper than description
@@ -40,17 +41,27 @@ class Adapter(Blocking):
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> int:
         with self._unprepared_if_pooled(), Waited(self._cursor()) as cursor:
             wait(cursor.executemany, sql, list(rows))
+            self._catch_up()
             return max(int(cursor.rowcount), 0)
 
-    def copy_in(self, sql: str, rows: str) -> None:
+    def _copy(self, sql: str, rows: str) -> None:
         with Waited(self._cursor()) as cursor, Waited(cursor.copy(sql)) as copy:
             wait(copy.write, rows)
 
     def transaction(self) -> AbstractContextManager[object]:
         return Waited(self.raw.transaction())
 
-    def _commit(self) -> None:
-        wait(self.raw.commit)
+    def _end(self, verb: str) -> None:
+        wait(getattr(self.raw, verb))
+
+    def _catch_up(self) -> None:
+        if self._is_pipelined:
+            wait(self._caught_up)
+
+    async def _caught_up(self) -> None:
+        if self._is_pipelined:
+            async with self.raw.pipeline():
+                pass
 
     def _set_autocommit(self, value: bool) -> None:
         wait(self.raw.set_autocommit, value)

@@ -42,9 +42,6 @@ _CREATE = f"""CREATE TABLE IF NOT EXISTS {LEASE_TABLE} (
     renewals BIGINT NOT NULL DEFAULT 0
 ) ENGINE=InnoDB"""
 _NO_SUCH_SAVEPOINT = 1305
-_ENDINGS = """SHOW SESSION STATUS
-WHERE Variable_name IN ('Com_commit', 'Com_rollback', 'Handler_rollback')"""
-_IF_AUTOCOMMIT = "SELECT 1 FROM DUAL WHERE @@autocommit LIMIT 1"
 # The name of the lock, as `on_this_server` has it.
 _LOCK = f"CONCAT('layout:', LEFT({DATABASE_DIGEST}, 48))"
 _SESSION = "SELECT CONNECTION_ID(), NULLIF(@@autocommit, 0), {}"
@@ -180,10 +177,17 @@ class Transaction(base.Transaction):
 
     connection: MysqlConnection
 
+    how_it_ended = (
+        "the transaction was rolled back inside write_transaction, or the block committed it, as "
+        "DDL does. What the block wrote after that has been rolled back. Let an error end the "
+        "block, and keep COMMIT and DDL outside it."
+    )
+
     def __init__(self, connection: MysqlConnection) -> None:
         self.connection, self.verified = connection, connection.memory.setdefault("verified", {})
         self._undo: list[str] = []
         self._finally: list[str] = []
+        self._is_outermost = False
 
     @property
     def session(self) -> Borrowed:
@@ -192,27 +196,27 @@ class Transaction(base.Transaction):
     def begin(self) -> object:
         self._session = session = Borrowed(self.connection, Options())
         self._savepoint = f"SAVEPOINT _layout_write_{id(self)}"  # a name replaces its namesake
-        is_open, is_callers = self.connection.in_transaction, self.connection.is_callers
-        if is_callers is None:
-            # The server begins a transaction for a mere SELECT, and nobody would commit that one.
-            self.is_nested = is_open and not session.has_only_read()
-        else:
-            self.is_nested = is_callers and (is_open or not session.run(_IF_AUTOCOMMIT))
-            is_open |= self.is_nested
-        if is_open:
+        connection = self.connection
+        if connection.schema_map:
+            session.require_unmapped(session.value("SELECT DATABASE() LIMIT 1"))
+        was_open = connection.in_transaction
+        if was_open:
+            self.is_nested = connection.leaves_commit()
+        else:  # a framework may have begun a transaction that the server has yet to hear of
+            self.is_nested = bool(connection.is_callers) and not connection.autocommit
+        self._is_outermost = not connection.is_in_block
+        if self._is_outermost:
+            is_just_begun = connection.is_callers is False and not connection.framework
+            connection.memory["in_block"] = "new" if is_just_begun or not was_open else "old"
+        if was_open or self.is_nested:
             session.run(self._savepoint)
-            # Only the end of a transaction frees the header, and nobody else would end this one.
-            is_adopted = is_callers is None and not self.is_nested
-            ending = COMMIT if is_adopted else f"RELEASE {self._savepoint}"
-            self._undo = [f"ROLLBACK TO {self._savepoint}", ending]
+            self._undo = [f"ROLLBACK TO {self._savepoint}", f"RELEASE {self._savepoint}"]
         else:
             self._undo = [ROLLBACK]
             session.run("START TRANSACTION")
             session.run(self._savepoint)
         rows = self._share_header() or session.run(_SESSION.format("NULL LIMIT 1"))
         identity, autocommit, stamp = rows[0]
-        # The savepoint goes with its transaction, however that ends. The counts tell how.
-        self._history = *self._endings(), identity
         # Otherwise each write after a deadlock would commit by itself. Going back commits, which
         # must not happen to the application's own transaction.
         if autocommit and not self.is_nested:
@@ -232,31 +236,17 @@ class Transaction(base.Transaction):
                 raise
             return []
 
-    def _endings(self) -> list[object]:
-        return [count for _, count in sorted(self._session.run(_ENDINGS))]
-
-    def _ended_in_commit(self) -> bool:
-        """A failed statement counts as a deadlock does. Either the block has sent a COMMIT of its
-        own, or nothing at all has been undone, and it was DDL that committed."""
-        # A driver may reconnect by itself, and the counts then start again.
-        now = *self._endings(), self._session.value("SELECT CONNECTION_ID() LIMIT 1")
-        pairs = zip(self._history, now, strict=False)
-        *counts, has_reconnected = (before != after for before, after in pairs)
-        has_committed, has_rolled_back, has_undone = [*counts, False, False, False][:3]
-        return not (has_reconnected or has_rolled_back) and (has_committed or not has_undone)
-
     def commit(self) -> bool:
-        session, is_same = self._session, False
+        """The savepoint is the mark. It goes with its transaction, however that ends."""
+        session = self._session
         with session.unless([_NO_SUCH_SAVEPOINT]):
             session.run(f"RELEASE {self._savepoint}")
-            is_same = True
-        if not is_same and not self._ended_in_commit():
-            return False
-        if not (self.is_nested and is_same):
-            session.run(COMMIT)
-        self._undo = []
-        self._end()
-        return True
+            if not self.is_nested:
+                session.run(COMMIT)
+            self._undo = []
+            self._end()
+            return True
+        return False
 
     def rollback(self) -> None:
         undo, self._undo = self._undo, []
@@ -264,10 +254,11 @@ class Transaction(base.Transaction):
             with suppress(self._session.Error):
                 self.connection.abandon_result()
             self._session.undo(undo)
-            self._end()
+        self._end()
 
     def _end(self) -> None:
-        with suppress(self._session.Error):
+        if self._is_outermost:
+            self._is_outermost = False
+            del self.connection.memory["in_block"]
+        if self._finally:
             self._session.quietly(*self._finally)
-            if not self.is_nested:
-                self._session.note_nothing_pending()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from layout import drivers
@@ -53,6 +54,10 @@ _COUNTS = """SHOW SESSION STATUS WHERE Variable_name IN (
     'Com_begin', 'Com_savepoint', 'Com_xa_start', 'Com_insert', 'Com_insert_select', 'Com_replace',
     'Com_replace_select', 'Com_update', 'Com_update_multi', 'Com_delete', 'Com_delete_multi',
     'Com_load')"""
+_OLD_SNAPSHOT = (
+    "the connection has a transaction open, in which MySQL shows the objects as they were when it "
+    "first read. Commit or roll back first, or use READ COMMITTED, or pass a URL."
+)
 _HEADER = """ (
     name VARCHAR(255) NOT NULL PRIMARY KEY,
     layout_version BIGINT NOT NULL,
@@ -254,9 +259,7 @@ class MysqlSession(SessionWithVariables):
     # Statements
 
     def select_header(self, columns: Sequence[str]) -> list[Row]:
-        # The caller's transaction may have an old snapshot, and a locking read sees past it.
-        lock = sharing(self.version) if self.in_callers_transaction else ""
-        return self.run(f"SELECT {', '.join(columns)} FROM {TABLE} {lock}")
+        return self.run(f"SELECT {', '.join(columns)} FROM {TABLE}")
 
     def first_row(self, query: str) -> Row | None:
         is_nested = self.connection.in_transaction
@@ -288,21 +291,50 @@ class Borrowed(MysqlSession):
         if not connection.is_open:
             raise InvalidLayoutError("the connection is closed")
         super().__init__(type(connection), connection.label, options)
-        self.connection = connection
+        self.connection = self._own = connection
 
     def _open(self) -> None:
         self._settle()
         self.label = self.connection.label_for(self.database)
-        if not self.in_callers_transaction:
-            self.closing.callback(self.note_nothing_pending)
+        self.require_unmapped(self.database)
 
-    def has_only_read(self) -> bool:
-        """Whether the open transaction is sure to have neither written nor been begun by hand."""
-        return self.writes() in (0, self.connection.memory.get("counts when idle"))
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """In the caller's transaction, MySQL's catalog is as old as that transaction's snapshot.
+        MariaDB's is not."""
+        before = self.connection
+        self.connection = self._in_the_present
+        try:
+            with super().reading():
+                yield
+        finally:
+            self.connection = before
 
-    def note_nothing_pending(self) -> None:
-        with suppress(self.Error):
-            self.connection.memory["counts when idle"] = self.writes()
+    @cached_property
+    def _in_the_present(self) -> MysqlConnection:
+        if self.is_mariadb or not self._may_have_old_snapshot():
+            return self.connection
+        if not self.connection.has_another:
+            raise unavailable(self.label, _OLD_SNAPSHOT)
+        other = self.closing.enter_context(_Beside(self, Options(self.options.timeout)).opened())
+        return other.connection
+
+    def _may_have_old_snapshot(self) -> bool:
+        if not self.in_callers_transaction or self.connection.memory.get("in_block") == "new":
+            return False
+        return not self.value("SELECT @@transaction_isolation LIKE 'READ-%' LIMIT 1")
+
+    def select_header(self, columns: Sequence[str]) -> list[Row]:
+        if not self.in_callers_transaction or self.connection is not self._own:
+            return super().select_header(columns)
+        # A locking read sees past the transaction's snapshot. The version marker's query does not.
+        rows = self.run(f"SELECT {', '.join(columns)} FROM {TABLE} {sharing(self.version)}")
+        if self.layout and self.layout.version_query and rows != super().select_header(columns):
+            raise unavailable(
+                self.label,
+                "its header changed after this transaction took its snapshot. Begin another.",
+            )
+        return rows
 
 
 class Dialled(MysqlSession):
@@ -356,3 +388,13 @@ class Dialled(MysqlSession):
             self._only_reads = False
             self.closing.close()
             self._open()
+
+
+class _Beside(Dialled):
+    """A second connection to the database of another session."""
+
+    def _open(self) -> None:
+        super()._open()
+        assert isinstance(self._target, MysqlSession)
+        self.database = self._target.database
+        self.run(f"USE {quote(self.database)}")

@@ -30,22 +30,14 @@ FROM (SELECT pg_catalog.current_setting('search_path') OFFSET 0) s (path)
 # Unlike SET LOCAL, this outlasts a COMMIT. A ROLLBACK takes it back. Behind a pooler, it can
 # then show the mark of another client.
 _MARK = "layout.mark"
-# For the open transaction: whether it has written, taken a lock on purpose or opened a cursor, and
-# whether it has read a table.
-_HISTORY = """
-SELECT pg_current_xact_id_if_assigned() NOTNULL
-       OR bool_or(locktype = 'advisory' OR locktype = 'relation' AND mode <> 'AccessShareLock')
-       OR EXISTS (SELECT FROM pg_catalog.pg_cursors WHERE name <> '' AND NOT is_holdable),
-       bool_or(locktype = 'relation' AND relation NOT IN (
-           'pg_catalog.pg_locks'::regclass, 'pg_catalog.pg_cursors'::regclass))
-FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid()
-"""
 
 _marks = count(1)
 
 
 @contextmanager
 def exclusive(session: PostgresSession, keep: bool) -> Iterator[None]:
+    if keep:
+        session.open_for_writing()
     with writing(session, keep) as limit:
         # Nobody queues behind a wait for another upgrade, so this one may be long.
         has_header = session.wait_for("pg_advisory_xact_lock")
@@ -77,7 +69,7 @@ class Transaction(base.Transaction):
     connection: PostgresConnection
 
     def __init__(self, connection: PostgresConnection, schema: str | None = None) -> None:
-        self._schema = schema
+        self._schema = schema = schema or (connection.schema_map or {}).get(None)
         self.connection, self._stack, self._is_adopted = connection, ExitStack(), False
         self._memory = connection.memory
         self.verified = self._memory.setdefault(f"verified in {schema or ''}", {})
@@ -124,24 +116,13 @@ class Transaction(base.Transaction):
 
     def _enter(self) -> None:
         connection, is_inner = self.connection, "in_block" in self._memory
-        self._is_adopted = not is_inner and self._was_begun_unasked()
-        self.is_nested = connection.in_transaction and not self._is_adopted
+        self.is_nested = self._session.leaves_commit()
+        # One that nobody asked for is kept, since its snapshot and its SET LOCAL must hold.
+        self._is_adopted = connection.in_transaction and not self.is_nested
         self._stack.enter_context(connection.transaction())
         if not is_inner:
             self._memory["in_block"] = True
             self._stack.callback(self._memory.pop, "in_block")
-
-    def _was_begun_unasked(self) -> bool:
-        """The driver begins a transaction for a mere SELECT, and nobody would commit that one. It
-        is kept for the block, in which its snapshot and its SET LOCAL must hold."""
-        connection = self.connection
-        if not connection.in_transaction or connection.is_callers is not None:
-            return connection.in_transaction and not connection.is_callers
-        if connection.autocommit:
-            return False
-        ((is_in_use, has_read),) = self._session.run(_HISTORY)
-        # On a bare connection, one that has touched nothing is most likely a BEGIN by hand.
-        return not is_in_use and bool(has_read or connection.framework)
 
     def commit(self) -> bool:
         if self.connection.state == "failed":
@@ -168,9 +149,6 @@ class Transaction(base.Transaction):
             self._end()  # what was undone would make it look written to next time
 
     def _end(self) -> None:
-        connection, is_adopted, self._is_adopted = self.connection, self._is_adopted, False
-        if is_adopted and connection.commit_unless_in_block():
-            if connection.has_listeners:
-                connection.run_listeners()
-            elif connection.is_callers is False and connection.autocommit:
-                connection.run("BEGIN")  # for the framework, which is about to end its own
+        is_adopted, self._is_adopted = self._is_adopted, False
+        if is_adopted:
+            self.connection.commit()

@@ -31,8 +31,13 @@ if TYPE_CHECKING:
 _UNUSABLE = {
     "closed": "the connection is closed",
     "failed": "the connection's transaction has failed: roll it back first",
-    "busy": "the connection is busy with a query, a COPY or a pipeline",
+    "busy": "the connection is busy with a query or a COPY",
 }
+_ONE_TRANSACTION = (
+    "A layout's statements all run in one transaction, in which a value from ALTER TYPE ... ADD "
+    "VALUE cannot be used before PostgreSQL 17. List the value in its CREATE TYPE. If the files "
+    "are another tool's, run that tool once and take `layout dump` of the result as the layout."
+)
 _PLACE = """
 SELECT pg_catalog.to_json(pg_catalog.current_schemas(false))::text,
        pg_catalog.current_setting('search_path'),
@@ -74,6 +79,20 @@ SELECT name, pg_catalog.current_setting(name) FROM (
     SELECT 3, name FROM pg_catalog.pg_settings
     WHERE context IN ('user', 'superuser') AND name NOT LIKE 'transaction%'
 ) s (place, name) ORDER BY place
+"""
+# Whether the open transaction has written, locked a table or opened a cursor; false if it has only
+# read tables. Otherwise NULL: BEGIN leaves no more trace than SET does, an advisory lock may be the
+# session's, and an id may have been taken for nextval or for a scratch area.
+_IS_IN_USE = """
+SELECT CASE
+    WHEN bool_or(relation NOTNULL AND mode <> 'AccessShareLock'
+                 AND NOT (seqrelid NOTNULL AND mode = 'RowExclusiveLock'))
+        OR EXISTS (SELECT FROM pg_catalog.pg_cursors WHERE name <> '' AND NOT is_holdable) THEN true
+    WHEN pg_current_xact_id_if_assigned() NOTNULL OR bool_or(locktype = 'advisory') THEN NULL
+    WHEN bool_or(relation >= 16384) OR %s THEN false  -- the catalogs have lower ids
+END
+FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_sequence ON seqrelid = relation
+WHERE pid = pg_backend_pid()
 """
 _HAS_HEADER = """
 SELECT EXISTS (
@@ -129,6 +148,16 @@ class PostgresSession(Session[PostgresConnection]):
         self.path: list[str] = []  # the search path; the store is its first schema
         self.made: Made = {}
         self._depth = 0  # of the transactions that are open
+
+    def another(self) -> Dialled | None:
+        """A second session on the same database, yet to be opened. None if there is no way."""
+        if (parameters := self.connection.parameters) is None:
+            return None
+        options = Options(self.options.timeout, schema=self.schema)
+        return Dialled("postgresql://", options, **parameters)
+
+    def open_for_writing(self) -> None:
+        """Whatever must happen before a write that is to be kept."""
 
     def mark_as_store(self) -> None:
         """Before it is opened."""
@@ -207,6 +236,14 @@ class PostgresSession(Session[PostgresConnection]):
         if settings:
             calls = ", ".join([f"pg_catalog.set_config(%s, %s, {local})"] * len(settings))
             self.run(f"SELECT {calls}", [part for pair in settings.items() for part in pair])
+
+    def fault_in_words(self, error: BaseException) -> str:
+        words = super().fault_in_words(error)
+        return (
+            f"{words}. {_ONE_TRANSACTION}"
+            if self.code_of(error) == errors.NEW_ENUM_VALUE
+            else words
+        )
 
     def note(self, statement: Statement | None) -> None:
         """If a lock is not granted from now on, it is for this statement, or for none."""
@@ -352,14 +389,42 @@ class Borrowed(PostgresSession):
             raise InvalidLayoutError(_UNUSABLE[state])
         if connection.reported("client_encoding") == "SQL_ASCII":  # names would come as bytes
             raise InvalidLayoutError("the connection's encoding is SQL_ASCII: set client_encoding")
+        if mapped := (connection.schema_map or {}).get(None):
+            options = options._replace(schema=options.schema or mapped)
         super().__init__(type(connection), connection.label, options)
         self.connection, self.in_callers_transaction = connection, connection.in_transaction
+        self._owes_commit: bool | None = None
+
+    def widen(self, extra_schemas: Iterable[str]) -> None:
+        super().widen(extra_schemas)
+        for named, used in (self.connection.schema_map or {}).items():
+            if named in self.extra_schemas and used != named:
+                raise InvalidLayoutError(
+                    f'the statements name schema "{named}", which schema_translate_map replaces. '
+                    "Leave the schema out of the statements, and pass the real one as schema=."
+                )
+
+    def leaves_commit(self) -> bool:
+        """Whether there is an open transaction that someone else will commit."""
+        connection = self.connection
+        return connection.in_transaction and connection.leaves_commit(self._is_in_use)
+
+    def _is_in_use(self) -> bool | None:
+        """Through SQLAlchemy, nobody sends a BEGIN by hand."""
+        answer: bool | None = self.value(_IS_IN_USE, [bool(self.connection.framework)])
+        return answer
+
+    def open_for_writing(self) -> None:
+        if self._owes_commit is None:  # later, our own writes would be taken for the caller's
+            self._owes_commit = self.in_callers_transaction and not self.leaves_commit()
 
     @contextmanager
     def opened(self) -> Iterator[PostgresSession]:
         with self.connection.plain():
             self.locate()
             yield self
+        if self._owes_commit and self.connection.was_written:
+            self.connection.commit()
         # A write transaction must notice a change to whatever a check has read.
         if self.extra_schemas:
             memory = self.connection.memory

@@ -206,6 +206,7 @@ class Transaction(base.Transaction):
 
     def _begin_with_care(self) -> None:
         connection, db = self.connection, self.session
+        db.require_unmapped("main")
         if connection.has_listeners and not connection.in_transaction:
             connection.run_listeners()  # or they would BEGIN inside our transaction
         self._owes_begin = db.leave_idle_transaction()

@@ -301,6 +301,7 @@ class Borrowed(SqliteSession):
 
     @contextmanager
     def opened(self) -> Iterator[Self]:
+        self.require_unmapped("main")
         self._file = self.connection.file
         self.in_callers_transaction = self.connection.in_transaction
         self.label = self._file or opening.MEMORY

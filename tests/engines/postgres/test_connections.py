@@ -38,6 +38,8 @@ def test_a_connection_comes_back_as_it_was_given(schema, mode):
         connection.execute("SET lock_timeout = '77s'")
         if mode == "idle":
             connection.commit()
+        elif mode == "in a transaction":
+            connection.execute("CREATE TEMP TABLE pending ()")
         before = state_of(connection)
         with pytest.raises(InvalidLayoutError):
             ensure_layout(connection, Layout("CREATE TABLE t (a nothing)"))
@@ -104,6 +106,7 @@ def test_names_that_need_quoting_work_throughout(site):
     layout = Layout('CREATE TABLE "é %s ""x""" ("select" serial PRIMARY KEY)')
     with site.connect() as connection:
         connection.execute('SET search_path = "50% Off"')
+        connection.commit()
         assert ensure_layout(connection, layout).created
         with write_transaction(connection, layout):
             assert diff_layout(connection, Layout(f"{layout.scripts[0].text}; SELECT 1")) == []
