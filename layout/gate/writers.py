@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from layout import engines
 from layout.engines.base import Options, Setup
-from layout.gate.verbs import check_layout, ensure_layout, read_header
+from layout.gate.verbs import ensure_layout, read_header
+from layout.gate.verdicts import judge
 from layout.model.errors import InvalidLayoutError
 from layout.model.header import Header
 from layout.model.report import Verdict
 from layout.source import Layout
-from layout.store import checked
+from layout.store import checked, connect
 from layout.store.errors import diagnosed
 from layout.store.fence import Connection, Fence
 
@@ -44,13 +45,14 @@ def open_store(
         if private:
             files.require_private(file)
             if files.is_unused(file):
-                report = check_layout(address, layout, timeout=timeout, setup=setup)
-                if report.verdict is not Verdict.FRESH:  # a refusal makes no file
-                    report.require_compatible()
+                with connect(address, layout, options) as db:  # a refusal makes no file
+                    if (report := judge(db, layout)).verdict is not Verdict.FRESH:
+                        report.require_compatible()
+                    files.require_encryption_if_keyed(db.session, db.expected.program(layout))
                 files.create_private(file)
         ensure_layout(address, layout, timeout=timeout, setup=setup)
     with diagnosed(files.ApplicationSession(address, options, connect_options)) as session:
-        connection: sqlite3.Connection = session.connection.raw
+        connection: sqlite3.Connection = session.connection.given
         # The path was accepted; this is about the very file that the connection has open.
         ensure_layout(connection, layout, timeout=timeout, setup=setup)
         if private and file is not None:
@@ -63,7 +65,8 @@ class write_transaction(Fence[Connection]):  # noqa: N801 (used like a function)
     """A write transaction that begins only while the layout still fits the store.
 
     It commits when the block ends, and rolls back if the block raises. Inside a transaction that
-    the application has begun or written in, it is a savepoint, and the commit is the application's.
+    is plainly the application's, it is a savepoint, and the commit is the application's too. If it
+    cannot be told whose an open transaction is, it raises before the block.
 
     `recheck` is the number of seconds for which this connection's objects need no second look. The
     header and the version marker are checked every time, so an upgrade always stops a stale writer.

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from layout.engines.base import Options
 from layout.engines.sqlite import copies, lock, opening
-from layout.engines.sqlite.session import SqliteSession, place_of
-from layout.model.errors import InvalidLayoutError, unavailable
+from layout.engines.sqlite.session import InMemory, SqliteSession, place_of
+from layout.model.errors import InvalidLayoutError, WrongStoreError, unavailable
 
 if TYPE_CHECKING:
     from layout.engines.sqlite.scratch.script import SqliteProgram
@@ -55,6 +55,7 @@ def foreign_mark(db: SqliteSession, program: SqliteProgram) -> str | None:
 
 def create(db: SqliteSession, program: SqliteProgram) -> None:
     """Make the file, with the settings that SQLite silently ignores inside a transaction."""
+    require_encryption_if_keyed(db, program)
     db.open_for_writing(create=True)
     settings = program.settings
     early = [name for name in ("page_size", "encoding", "auto_vacuum") if name in settings]
@@ -67,6 +68,25 @@ def create(db: SqliteSession, program: SqliteProgram) -> None:
             db.patiently(partial(db.run, f"EXPLAIN PRAGMA main.{name} = {settings[name]}"))
         if "journal_mode" in settings and db.connection.file:
             db.patiently(lambda: _switch_to_wal_if_empty(db))
+
+
+def require_encryption_if_keyed(db: SqliteSession, program: SqliteProgram) -> None:
+    """Whoever has given a key must not get a new store in plain text."""
+    has_variable = bool(os.environ.get("LAYOUT_KEY")) and not db.is_borrowed
+    is_in_memory = isinstance(db, InMemory) or db.label == opening.MEMORY
+    if not (program.keying or has_variable) or is_in_memory:
+        return
+    if db.run("PRAGMA cipher_provider"):  # SQLCipher answers once it has a key
+        return
+    way_out = "Name the store as sqlite+pysqlcipher:///app.db, with the key in LAYOUT_KEY"
+    if program.keying:
+        raise program.keying.invalid(
+            f"a key among the statements would not encrypt the store. {way_out}."
+        )
+    raise WrongStoreError.about(
+        db.label,
+        f"LAYOUT_KEY is set, but this store would not be encrypted. {way_out}, or unset that.",
+    )
 
 
 def _switch_to_wal_if_empty(db: SqliteSession) -> None:

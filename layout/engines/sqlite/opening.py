@@ -18,7 +18,7 @@ from layout.model.tuples import NamedTuple
 
 MEMORY = ":memory:"
 SIDE_FILES = ("-wal", "-shm", "-journal")
-_KEYS = ("key", "hexkey", "textkey", "rekey", "hexrekey", "textrekey")
+KEY_PRAGMAS = ("key", "hexkey", "textkey", "rekey", "hexrekey", "textrekey")
 _EFFECTIVE_IDS = os.access in os.supports_effective_ids
 
 
@@ -91,7 +91,7 @@ def connect_as_asked(
 def _set_up(connection: Any, mode: str, options: Options) -> None:
     if options.setup:
         pragmas = connection.pragmas_of(options.setup)
-        if mode and not pragmas.isdisjoint(_KEYS) and not _can_encrypt(connection):
+        if mode and not pragmas.isdisjoint(KEY_PRAGMAS) and not _can_encrypt(connection):
             raise InvalidLayoutError(
                 "`setup` gives a key, but Python's own SQLite cannot encrypt, and ignores it. "
                 "Name the store as sqlite+pysqlcipher:///app.db, which opens it with sqlcipher3."

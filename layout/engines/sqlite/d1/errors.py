@@ -10,6 +10,14 @@ RATE_LIMITED = 429
 _STATEMENTS_FAULT = {
     f"SQLITE_{name}" for name in ("ERROR", "AUTH", "CONSTRAINT", "MISMATCH", "RANGE", "TOOBIG")
 }
+# Cloudflare says to retry by an error's words, whatever its status.
+_PASSING = (
+    "Network connection lost",
+    "storage caused object to be reset",
+    "reset because its code was updated",
+    "Cannot resolve D1 DB due to transient issue",
+    "Replica disconnected from primary",
+)
 _CHECK_TOKEN = "Check CLOUDFLARE_API_TOKEN. It needs D1 Read on this account, or D1 Edit to write."
 _ADVICE = {
     401: _CHECK_TOKEN,
@@ -36,4 +44,6 @@ def explain(session: Session[Any], error: Any) -> str:
 def may_pass(session: Session[Any], error: Any) -> bool:
     if code := session.code_of(error):
         return bool(code == "SQLITE_BUSY")
+    if any(words in str(error) for words in _PASSING):
+        return True
     return error.status in (None, 408, 409, RATE_LIMITED) or error.status >= 500

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from layout.engines.program import Program
 from layout.engines.sqlite.catalog.virtual import VirtualTable
+from layout.engines.sqlite.opening import KEY_PRAGMAS
 from layout.model import header
 from layout.source import Layout
 from layout.sql import reader, skim
@@ -42,6 +43,7 @@ class SqliteProgram(Program):
         super().__init__(layout, SQLITE, _effective(layout, self.setters))
         self.statements = _with_shadows_tamed(self.statements)
         self.version_query = layout.version_query
+        self.keying = self.setters.pop("key", (None, None))[1]  # its PRAGMA key, which is not run
         found = {name: value for name, (value, _) in self.setters.items()}
         if found.get("journal_mode") != "'wal'":
             found.pop("journal_mode", None)
@@ -116,6 +118,8 @@ def _require_alone(statement: Statement) -> None:
 def _setting(statement: Statement) -> dict[str, str]:
     _require_alone(statement)
     name, rest = statement.head.key, skim.lexemes(statement.sql, statement.head.name.end)
+    if name in KEY_PRAGMAS and rest:
+        return {"key": ""}
     if name not in _STORED_PRAGMAS or not rest or statement.head.schema not in ("", "main"):
         return {}
     value = "".join(unquote(lexeme) for lexeme in rest if lexeme not in "=()").lower()

@@ -187,3 +187,11 @@ def test_an_environment_that_httpx_cannot_use_is_no_verdict(d1, monkeypatch, nam
     with pytest.raises(StoreUnavailableError, match=name.upper()) as raised:
         check_layout(d1.url, NOTES)
     assert "s3cret" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize("status", [200, 400])
+def test_a_passing_error_is_retried_by_its_words_whatever_its_status(d1, status):
+    lost = failure(status, "D1_ERROR: Network connection lost.")
+    d1.on_write = at_first(lambda _: lost, then=d1.forward)
+    assert ensure_layout(d1.url, NOTES).created
+    assert d1.run(SEEDS) == ONCE

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 import sqlalchemy
@@ -11,6 +12,7 @@ import sqlcipher3
 
 from layout import (
     InvalidLayoutError,
+    Layout,
     StoreUnavailableError,
     check_layout,
     ensure_layout,
@@ -158,3 +160,24 @@ def test_the_command_line_takes_the_key_from_the_environment(tmp_path, cli, monk
 def test_a_file_that_pythons_own_sqlite_holds_is_not_opened_with_a_key(store):
     with closing(open_store(store, V1)), pytest.raises(InvalidLayoutError, match="Pass the conn"):
         check_layout(url(store), V1)
+
+
+@pytest.mark.parametrize("make", [ensure_layout, upgrade_layout, partial(open_store, private=True)])
+def test_a_key_that_would_be_ignored_makes_no_store(tmp_path, monkeypatch, make):
+    keyed = Layout(f"PRAGMA key = 's3cret'; {SCORES}")
+    with pytest.raises(InvalidLayoutError, match="would not encrypt") as refusal:
+        make(tmp_path / "a.db", keyed)
+    assert "s3cret" not in str(refusal.value)
+    monkeypatch.setenv("LAYOUT_KEY", KEY)
+    with pytest.raises(InvalidLayoutError, match="LAYOUT_KEY is set"):
+        make(tmp_path / "a.db", V1)
+    assert files_in(tmp_path) == {}
+    assert ensure_layout(url(tmp_path / "a.db", key=""), keyed).created
+    require_encrypted(tmp_path)
+
+
+def test_a_key_does_not_keep_a_plain_store_from_opening(store, monkeypatch):
+    ensure_layout(store, V1)
+    monkeypatch.setenv("LAYOUT_KEY", KEY)
+    assert ensure_layout(store, Layout(f"PRAGMA key = 'x'; {SCORES}")).verdict == "compatible"
+    assert upgrade_layout(store, V2).action == "upgraded"

@@ -18,7 +18,7 @@ from layout.engines.sqlite.catalog.virtual import VirtualTable
 from layout.model.catalog import Catalog, Clause, Object
 from layout.model.memo import remember
 from layout.sql import skim
-from layout.sql.tokens import Token
+from layout.sql.tokens import STRING, Token
 
 _MOST_TABLES = 64  # kept at a time: the tokens of thousands would keep the collector busy
 
@@ -92,7 +92,7 @@ class Scope:
 
     def _parse_program(self, item: Object) -> Object:
         read = objects.view if item.type == "view" else objects.trigger
-        tokens = mark_unmatched_windows(tokens_of(item.sql))
+        tokens = self._with_messages_as_text(item, mark_unmatched_windows(tokens_of(item.sql)))
         doubtful: dict[Token, bool] = {}
         clauses = tuple(read(tokens, lambda word: doubtful.setdefault(word, False)))
         if doubtful:
@@ -102,6 +102,15 @@ class Scope:
                 for key in naming_columns(unknown, tokens):
                     clauses += (Clause("text in double quotes", key, f'"{key}"'),)
         return item._replace(clauses=clauses, harmless=item.type == "view")
+
+    def _with_messages_as_text(self, item: Object, tokens: list[Token]) -> list[Token]:
+        """RAISE(ABORT, "no") has text on every SQLite, unless a column may have that name."""
+        for place, token in enumerate(tokens[4:], 4):
+            if tokens[place - 4].word == "RAISE" and token.text.startswith('"'):
+                names = (skim.mentions(other.sql) for other in self._mentioned(item))
+                if not any(token.key in each for each in names):
+                    tokens = [*tokens[:place], token._replace(kind=STRING), *tokens[place + 1 :]]
+        return tokens
 
     def _flatten_views_under(self, item: Object) -> None:
         """The lowest first, so that no view of a chain is compiled again for each one above it."""

@@ -371,9 +371,11 @@ class _Reader(Cursor):
 
     def _call(self) -> str:
         if self.word == "RAISE" and self.peek(3).word == "," and self.peek(5).word == ")":
-            action, message = self.peek(2), self.peek(4)  # however it is quoted, that is text
+            action, message = self.peek(2), self.peek(4)
             self.at += 6
-            return f"RAISE[{action.word} {literal(message.value)}]"
+            # Before SQLite 3.47 a name there is text. From then on it is a column.
+            kind = "text" if message.kind == STRING else "name"
+            return f"RAISE[{action.word} {kind} {literal(message.value)}]"
         call = (self.take().word if self.word == "RAISE" else self._name()) + self._list("")
         if self.word == "FILTER" and self.peek(1).word == "(":
             self.at += 1
