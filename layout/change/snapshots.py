@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from layout.change.plan import trial
+from layout.change.seeded import tables_seeded_otherwise
 from layout.change.steps.directives import allowing
 from layout.change.upgrade.run import Upgrade
 from layout.engines.base import Options
@@ -28,6 +29,7 @@ from layout.model.ownership import Claim, matches
 from layout.model.report import OF_SNAPSHOT, Difference, blocking, describe
 from layout.model.text import fold, plural, printable
 from layout.source import Layout, engine_of, files, frozen
+from layout.source.choosing import require_nothing_forgotten
 from layout.source.manifest import EXTRAS
 from layout.source.steps import find_steps
 from layout.source.writing import replacing
@@ -36,7 +38,7 @@ from layout.store.expected import rendering_files
 
 
 class Problem(NamedTuple):
-    kind: str  # "unfrozen", "changed", "lowered", "compatibility", "steps", "losses" or "stale"
+    kind: str  # such as "unfrozen", "changed" or "steps"
     summary: str
     fix: str
     differences: tuple[Difference, ...] = ()
@@ -52,6 +54,7 @@ class Archive:
     def __init__(
         self, layout: Layout, folder: Path, options: Options, *, leaving_out: int | None = None
     ) -> None:
+        require_nothing_forgotten(layout)
         self.frozen = layout.frozen_versions(files.place(folder), leaving_out)
         self._options = options
         engine = layout.engine if options.scratch else engine_of(layout, self.frozen)
@@ -90,6 +93,8 @@ class Archive:
             snapshot = self.frozen[layout.version]
             differences = self._changes(db, snapshot)
         changes = [plural(len(differences), "difference")] if differences else []
+        if not differences and (tables := tables_seeded_otherwise(snapshot, layout, self._options)):
+            changes.append(f"other seed rows in {', '.join(sorted(tables))}")
         for key in "record_format", "owns":
             if (before := getattr(snapshot, key)) != (after := getattr(layout, key)):
                 changes.append(f"`{key}` was {_shown(before)} and is {_shown(after)}")
@@ -126,6 +131,26 @@ class Archive:
                 each for each in found if fold(each.table) in dropped or _is_own(layout, each.table)
             ]
         return [(program.located(each.item).location, str(each)) for each in found]
+
+    def stranded(self) -> Problem | None:
+        """The frozen versions from which no steps lead to this one."""
+        layout = self._layout
+        try:
+            steps = find_steps(layout)
+        except InvalidLayoutError:  # `problems` reports it
+            return None
+        versions = [v for v in self.frozen if v < layout.version and v + 1 not in steps]
+        if not versions:
+            return None
+        summary = (
+            f"an upgrade will refuse stores of version {', '.join(map(str, versions))}, "
+            f"because no step starts from version {versions[-1]}"
+        )
+        fix = (
+            "Add the step, which `layout plan` drafts and which may be empty. "
+            "If no such store is to be upgraded, delete the snapshots of those versions."
+        )
+        return Problem("stranded", summary, fix)
 
     def _undeclared_losses(self) -> list[Problem]:
         """An author must learn of them here, and not from a user's rows."""

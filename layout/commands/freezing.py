@@ -23,7 +23,9 @@ from layout.source import project
 @shared.layout_path
 @shared.snapshots_folder
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if the layout may not ship.")
-@click.option("--strict", is_flag=True, help="With --check, also fail on a step's hazards.")
+@click.option(
+    "--strict", is_flag=True, help="With --check, also fail on hazards and missing steps."
+)
 @click.option("--amend", is_flag=True, help="Overwrite this version, if it was never released.")
 @shared.formats("github")
 @shared.connecting
@@ -51,6 +53,11 @@ def snapshot(
         _warn(warning, style, location)
     if check and not any(problem.kind == "steps" for problem in problems):
         problems += _of_hazards(archive.hazards, strict, style)
+    if stranded := archive.stranded():
+        if strict:
+            problems.append(stranded)
+        else:
+            _warn(f"{stranded.summary}. {stranded.fix}", style)
     if refusals := [problem for problem in problems if check or problem.kind != "unfrozen"]:
         _print(refusals, style)
         sys.exit(1)

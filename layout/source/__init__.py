@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, Unpack
 
 from layout.model.errors import InvalidLayoutError
 from layout.model.header import digest
+from layout.model.ownership import is_pattern
 from layout.source import files, manifest
 from layout.source.files import Script
 
@@ -61,6 +62,7 @@ class Layout:
     # The rest serves this package, and is not public.
     scripts: tuple[Script, ...]
     path: files.Place | None
+    is_whole_folder: bool  # and not those files that `files` lists
     reference: str | None  # for the command line's -l; empty if it needs none
     snapshots: files.Place | None
     upgrades: Mapping[Any, str | Callable[[Any], object]] | None
@@ -90,7 +92,7 @@ class Layout:
             entries = files.listing(place)
             written = _read_manifest(entries)
             if listed := keys.get("files") or written.get("files"):
-                scripts = files.read_scripts(files.place(name, place) for name in listed)
+                scripts = files.read_scripts(_chosen(listed, place))
             elif not (scripts := _in_order(files.read_scripts(statement_files(place, entries)))):
                 raise InvalidLayoutError(
                     f"{place}: the folder has no *.sql files. List any others under `files`."
@@ -103,7 +105,8 @@ class Layout:
         if place.is_dir() or not written:  # a snapshot holds only statements that run
             scripts = [forward(s, keys.get("engine") or written.get("engine")) for s in scripts]
         layout = cls.__new__(cls)
-        layout._fill(scripts, place, {**written, **keys})
+        is_whole_folder = place.is_dir() and not listed
+        layout._fill(scripts, place, {**written, **keys, "is_whole_folder": is_whole_folder})
         return layout
 
     def _fill(
@@ -123,6 +126,7 @@ class Layout:
             retired=dict(keys.get("retired") or {}),
             scripts=tuple(scripts),
             path=path,
+            is_whole_folder=keys.get("is_whole_folder", False),
             reference=keys.get("reference", None if keys.get("models") else path and str(path)),
             snapshots=_snapshots_folder(path, keys.get("snapshots")),
             upgrades=keys.get("upgrades"),
@@ -215,8 +219,16 @@ def engine_of(layout: Layout, snapshots: Mapping[int, Layout]) -> str | None:
 
 
 def _listed(keys: Keys) -> list[Script]:
-    scripts = files.read_scripts(map(files.place, keys.get("files") or ()))
+    scripts = files.read_scripts(_chosen(keys.get("files") or (), None))
     return [forward(script, keys.get("engine")) for script in scripts]
+
+
+def _chosen(names: Iterable[Location], folder: files.Place | None) -> list[files.Place]:
+    if not any(isinstance(name, str) and is_pattern(name) for name in names):
+        return [files.place(name, folder) for name in names]
+    from layout.source import choosing
+
+    return choosing.listed(names, folder)
 
 
 def _inline(statements: str | Iterable[str]) -> list[Script]:

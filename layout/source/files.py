@@ -127,9 +127,13 @@ def listing(folder: Place) -> list[Place]:
 def statement_files(entries: Iterable[Place]) -> list[Place]:
     def counts(entry: Place) -> bool:
         name = entry.name.lower().removesuffix(".gz")
-        return name.endswith(".sql") and not name.endswith(_UNDOING) and not entry.is_dir()
+        return name.endswith(".sql") and not is_undoing(entry) and not entry.is_dir()
 
     return list(filter(counts, entries))
+
+
+def is_undoing(file: Place) -> bool:
+    return file.name.lower().removesuffix(".gz").endswith(_UNDOING)
 
 
 def may_be_migrations(name: str) -> bool:

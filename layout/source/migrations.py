@@ -184,9 +184,13 @@ def _one_in_each(
         if version(twin) == version(folder):
             raise _refusal(folder, f"it has the same version as {twin}")
     # Diesel compares versions as text, and other tools with up.sql compare them as numbers.
-    numbers = [int(found[0]) for f in ordered if (found := re.match("[0-9]{1,14}", version(f)))]
-    if numbers != sorted(numbers):
-        raise _refusal(files.parent(ordered[0]), "tools disagree on the order of unpadded numbers")
+    # Only Diesel writes a date with dashes.
+    if not any(re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", folder.name) for folder in ordered):
+        numbered = [(int(n[0]), f) for f in ordered if (n := re.match("[0-9]{1,14}", version(f)))]
+        for (first, earlier), (second, folder) in pairwise(numbered):
+            if first > second:
+                cause = f"tools disagree on the order of unpadded numbers: this and {earlier.name}"
+                raise _refusal(folder, cause)
     return [chosen[folder] for folder in ordered]
 
 

@@ -73,7 +73,7 @@ def test_a_change_needs_a_new_version_or_amending(run, edit, frozen, tmp_path, s
 
 def test_reformatting_changes_nothing(run, edit, frozen, tmp_path):
     before = files_in(tmp_path / "snapshots")
-    edit("-- the same\ncreate  table t ( a varchar(9) null )")
+    edit("-- the same\ncreate  table t ( a varchar(9) null ); insert into t values('seed')")
     assert [run("snapshot", *flags).exit_code for flags in (["--check"], [])] == [0, 0]
     assert files_in(tmp_path / "snapshots")["main/v1.sql"] == before["main/v1.sql"]
 
@@ -187,3 +187,30 @@ def test_a_broken_snapshot_fails_the_check_and_can_be_amended(run, edit, frozen,
     assert "v1.sql:1" in run("snapshot").stderr
     edit(V1)
     assert [run("snapshot", flag).exit_code for flag in ("--amend", "--check")] == [0, 0]
+
+
+SEEDED = """CREATE TABLE t (a VARCHAR(9), b INTEGER, made VARCHAR(40));
+INSERT INTO t VALUES ('x', 1, CURRENT_TIMESTAMP), ('y', 2, {random});"""
+
+
+def test_other_seed_rows_are_a_change_but_another_spelling_of_them_is_not(run, edit, site):
+    seeded = SEEDED.format(random="rand()" if site.engine == "mysql" else "random()")
+    edit(seeded)
+    assert run("snapshot").exit_code == 0
+    edit(seeded.replace("), ('y'", "); insert into t (a, b, made) values ('y'"))
+    assert run("snapshot", "--check").exit_code == 0
+    for changed in f"{seeded} INSERT INTO t (a) VALUES ('z')", seeded.replace("'x'", "'X'"):
+        edit(changed)
+        result = run("snapshot", "--check")
+        assert (result.exit_code, "other seed rows in t" in result.output) == (1, True)
+
+
+@pytest.mark.parametrize("flavour", ["sqlite"])
+def test_a_version_with_no_step_to_it_says_which_stores_will_be_refused(run, edit, frozen):
+    edit(V2, "version = 2")
+    for arguments, code in ([], 0), (["--check"], 0), (["--check", "--strict"], 1):
+        result = run("snapshot", *arguments)
+        assert (result.exit_code, "refuse stores of version 1," in result.output) == (code, True)
+    edit(V2, "version = 2", _0002=ADD_B)
+    result = run("snapshot", "--check", "--strict")
+    assert (result.exit_code, "refuse" in result.output) == (0, False)
