@@ -8,8 +8,16 @@ from collections.abc import Iterator, Sequence
 import click
 
 from layout.gate import advice
-from layout.model.report import OF_STORE, Report, blocking, not_checked, title_of
-from layout.model.text import plural, printable
+from layout.model.report import (
+    OF_STORE,
+    Difference,
+    Report,
+    blocking,
+    not_checked,
+    some_of,
+    title_of,
+)
+from layout.model.text import plural
 from layout.model.urls import redacted
 
 _MOST_DIFFERENCES, _MOST_NAMED = 15, 3
@@ -27,7 +35,7 @@ def _summary(reports: list[Report]) -> str:
     first = reports[0]
     stores: defaultdict[str, list[str]] = defaultdict(list)
     for report in reports:
-        for title in dict.fromkeys(title_of(d, OF_STORE) for d in blocking(report.differences)):
+        for title in _titles(blocking(report.differences)):
             stores[title].append(report.store)
     commonest = sorted(stores.items(), key=lambda each: -len(each[1]))
     lines = [line for each in commonest[:_MOST_DIFFERENCES] for line in _lines(*each)]
@@ -46,12 +54,19 @@ def _summary(reports: list[Report]) -> str:
     )
 
 
+def _titles(differences: Sequence[Difference]) -> Iterator[str]:
+    tables: defaultdict[str, list[str]] = defaultdict(list)
+    for each in differences:
+        tables[title_of(each, OF_STORE)] += (
+            [each.table] if each.table and each.kind != "missing" else []
+        )
+    for title, named in tables.items():
+        yield f"{title} (on {some_of([*dict.fromkeys(named)], _MOST_NAMED)})" if named else title
+
+
 def _lines(title: str, stores: list[str]) -> Iterator[str]:
     yield f"  {title}: {plural(len(stores), 'store')}"
-    named = printable(", ".join(stores[:_MOST_NAMED]))
-    if len(stores) > _MOST_NAMED:
-        named += f" and {len(stores) - _MOST_NAMED:,} more"
-    yield f"    {named}"
+    yield f"    {some_of(stores, _MOST_NAMED)}"
 
 
 def _command() -> str:

@@ -1,6 +1,6 @@
 """Two catalogs in, their differences out. Pure, and the same for every engine."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -29,11 +29,19 @@ def compare(
 ) -> tuple[Difference, ...]:
     differences = []
     found = {item.identity: item for item in actual}
+    names = {o.key: o.name for o in (*actual, *expected) if o.type in ("table", "view")}
     for item in expected:
-        location = item.location or None
+        location, table = item.location or None, _table_of(item, names)
         if (other := found.pop(item.identity, None)) is None:
             differences.append(
-                Difference("missing", item.type, item.name, expected=item.sql, location=location)
+                Difference(
+                    "missing",
+                    item.type,
+                    item.name,
+                    expected=item.sql,
+                    location=location,
+                    table=table,
+                )
             )
             continue
         for finding in _findings(item, other):
@@ -49,12 +57,21 @@ def compare(
                     and finding.tolerances.issubset(tolerate),
                     location=location,
                     column=finding.column,
+                    table=table,
                 )
             )
-    return (*differences, *_extras(list(found.values()), expected, tolerate))
+    return (*differences, *_extras(list(found.values()), expected, tolerate, names))
 
 
-def _extras(extras: Catalog, expected: Catalog, tolerate: Collection[str]) -> Iterator[Difference]:
+def _table_of(item: Object, names: Mapping[str, str]) -> str | None:
+    if not item.table or item.type in ("table", "view"):
+        return None
+    return names.get(item.table, item.table)
+
+
+def _extras(
+    extras: Catalog, expected: Catalog, tolerate: Collection[str], names: Mapping[str, str]
+) -> Iterator[Difference]:
     tables = {item.key for item in expected if item.type == "table"}
 
     def tolerable(item: Object) -> bool:
@@ -69,7 +86,14 @@ def _extras(extras: Catalog, expected: Catalog, tolerate: Collection[str]) -> It
         is_partition = item.type == "table" and item.key in partitions
         goes_along = item.table in hosts or (item.table in partitions and item.harmless)
         tolerated = tolerable(item) or is_partition or goes_along
-        yield Difference("extra", item.type, item.name, actual=item.sql, tolerated=tolerated)
+        yield Difference(
+            "extra",
+            item.type,
+            item.name,
+            actual=item.sql,
+            tolerated=tolerated,
+            table=_table_of(item, names),
+        )
 
 
 def _partitions(extras: Catalog, tables: set[str]) -> set[str]:

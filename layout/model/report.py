@@ -13,6 +13,7 @@ from layout.model.errors import (
 from layout.model.header import Header
 from layout.model.text import printable
 
+_MOST_TABLES = 10
 _HAVE_BODIES = ("function", "procedure", "trigger", "view", "rule", "event")
 
 
@@ -49,6 +50,7 @@ class Difference(NamedTuple):
     tolerated: bool = False
     location: str | None = None  # "file:line" of the layout's statement
     column: str | None = None  # the name of the column, if it concerns one
+    table: str | None = None  # the table or view of an index, a trigger or the like
 
     def documented(self) -> dict[str, Any]:
         """The fields that users are told of, and find in JSON."""
@@ -123,15 +125,40 @@ def blocking(differences: Sequence[Difference]) -> list[Difference]:
 def describe(
     differences: Sequence[Difference], wording: Wording = OF_STORE, indent: str = "  "
 ) -> str:
-    """List differences, with their statements' locations in one column."""
-    titled = [(title_of(difference, wording), difference) for difference in differences]
-    width = min(max((len(title) for title, d in titled if d.location), default=0), 60)
+    """List differences, with their statements' locations in one column. One that many tables
+    have is listed once."""
+    groups: dict[Difference, list[Difference]] = {}
+    for difference in differences:
+        groups.setdefault(_as_on_any_table(difference), []).append(difference)
+    titled = [(title_of(group[0], wording), group) for group in groups.values()]
+    width = min(max((len(title) for title, group in titled if group[0].location), default=0), 60)
     lines = []
-    for title, difference in titled:
-        location = printable(difference.location or "")
+    for title, group in titled:
+        location = printable(group[0].location or "")
         lines.append(f"{indent}{title:<{width}}    {location}".rstrip())
-        lines += (f"{indent}  {line}" for line in _sides(difference, wording))
+        lines += (f"{indent}  {line}" for line in (*_tables(group), *_sides(group[0], wording)))
     return "\n".join(lines)
+
+
+def _as_on_any_table(difference: Difference) -> Difference:
+    if difference.table is None:
+        return difference
+    if not difference.detail:  # its text is not shown
+        difference = difference._replace(expected=None, actual=None)
+    return difference._replace(table=None, location=None)
+
+
+def _tables(group: Sequence[Difference]) -> Iterator[str]:
+    tables = [difference.table for difference in group if difference.table]
+    if len(group) == 1 and group[0].kind == "missing" and group[0].location:
+        return  # its statement says where it belongs
+    if tables:
+        yield f"{'on':<8}  {some_of(tables, _MOST_TABLES)}"
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    rest = len(names) - most
+    return printable(", ".join(names[:most])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _sides(difference: Difference, wording: Wording) -> Iterator[str]:
