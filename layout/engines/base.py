@@ -55,6 +55,7 @@ class Session(ABC, Generic[C]):
     """A connection to one store."""
 
     create_header: ClassVar[Sequence[str]]  # statements, with {} for the table's name
+    advice: ClassVar[Mapping[object, str]] = {}  # by the code with which a layout's statement fails
 
     connection: C
     journal: Journal  # while the lock is held, on an engine without transactional DDL
@@ -172,11 +173,8 @@ class Session(ABC, Generic[C]):
         except self.Error as error:
             if self.is_outage(error):
                 raise
-            raise statement.invalid(self.fault_in_words(error)) from None
-
-    def fault_in_words(self, error: BaseException) -> str:
-        """What is wrong with a layout's statement that has failed with this error."""
-        return self.driver.words_of(error)
+            problem, advice = self.driver.words_of(error), self.advice.get(self.code_of(error))
+            raise statement.invalid(f"{problem}. {advice}" if advice else problem) from None
 
 
 class Inventory(NamedTuple):

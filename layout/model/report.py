@@ -150,7 +150,7 @@ def _as_on_any_table(difference: Difference) -> Difference:
 
 def _tables(group: Sequence[Difference]) -> Iterator[str]:
     tables = [difference.table for difference in group if difference.table]
-    if len(group) == 1 and group[0].kind == "missing" and group[0].location:
+    if len(group) == 1 and group[0].kind == "missing":
         return  # its statement says where it belongs
     if tables:
         yield f"{'on':<8}  {some_of(tables, _MOST_TABLES)}"

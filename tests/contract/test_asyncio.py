@@ -183,6 +183,11 @@ async def test_a_blocking_connection_is_refused_a_write_transaction(connection):
 async def test_a_block_commits_after_a_read_and_an_inner_one_rolls_back_alone(old, driver, holder):
     async with held(old, driver, holder) as store:
         await execute(store, "SELECT count(*) FROM scores")
+        if old.engine == "mysql" and holder != "session":  # it does not tell a read from a write
+            with pytest.raises(StoreUnavailableError, match="Nothing was written"):
+                async with aio.write_transaction(store, V1):
+                    pytest.fail("the block ran")
+            await store.commit()
         async with aio.write_transaction(store, V1):
             await execute(store, insert(4))
             with suppress(ZeroDivisionError):
@@ -204,6 +209,17 @@ async def test_a_sessions_objects_are_committed_unless_the_application_began(old
                     session.add(Score(id=5, points=50))
                 raise ZeroDivisionError
     assert points(old) == [*UNTOUCHED, 40]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sqlite3 has no autocommit yet")
+@pytest.mark.parametrize(("flavour", "driver"), [("sqlite", "aiosqlite")])
+@on_a_loop
+async def test_aiosqlite_commits_though_its_driver_keeps_a_transaction_open(site, driver):
+    async with connected(site, driver, autocommit=False) as connection:
+        assert (await aio.ensure_layout(connection, V1)).created
+        async with aio.write_transaction(connection, V1):
+            await execute(connection, insert(4))
+    assert points(site) == [4]
 
 
 @pytest.mark.parametrize(("flavour", "driver"), [("sqlite", "aiosqlite")])

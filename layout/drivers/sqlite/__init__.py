@@ -40,17 +40,21 @@ class SqliteConnection(Connection):
         return self.framework is None and not self.is_callers and not self.raw.in_transaction
 
     @property
+    def autocommit(self) -> object:
+        """The attribute of sqlite3's, which Python 3.12 added."""
+        return getattr(self.raw, "autocommit", None)
+
+    @property
     def begins_unasked(self) -> bool:
         """Whether an open transaction may be none of the application's doing."""
         if self.is_callers is not None:
             return not self.is_callers
-        return self.has_listeners or getattr(self.raw, "autocommit", None) is False
+        return self.has_listeners or self.autocommit is False
 
     @property
     def awaits_begin(self) -> bool:
         """Whether the framework has begun a transaction, and the driver has yet to."""
-        can_commit = getattr(self.raw, "autocommit", None) is not True
-        return bool(self.is_callers) and can_commit and not self.in_transaction
+        return bool(self.is_callers) and self.autocommit is not True and not self.in_transaction
 
     @abstractmethod
     def hold_commits(self, is_nested: bool) -> Callable[[], object] | None:

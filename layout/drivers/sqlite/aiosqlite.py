@@ -46,6 +46,13 @@ class Adapter(Blocking):
             raise sqlite3.ProgrammingError("Cannot operate on a closed database.") from None
 
     @property
+    def autocommit(self) -> object:
+        """The driver does not pass it on, and only its thread may read it."""
+        inner, found = wait(self.raw.cursor).connection, []
+        self.run("SELECT ?", [_Errand(lambda: found.append(getattr(inner, "autocommit", None)))])
+        return found[0]
+
+    @property
     def is_idle(self) -> bool:
         return False  # its BEGIN may be cancelled
 

@@ -291,7 +291,8 @@ class Borrowed(MysqlSession):
         if not connection.is_open:
             raise InvalidLayoutError("the connection is closed")
         super().__init__(type(connection), connection.label, options)
-        self.connection = self._own = connection
+        self.connection = connection
+        self._detour: MysqlSession | None = None
 
     def _open(self) -> None:
         self._settle()
@@ -300,24 +301,32 @@ class Borrowed(MysqlSession):
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """In the caller's transaction, MySQL's catalog is as old as that transaction's snapshot.
-        MariaDB's is not."""
-        before = self.connection
-        self.connection = self._in_the_present
-        try:
-            with super().reading():
+        """In the caller's transaction, MySQL's catalog is as old as that transaction's snapshot, so
+        the queries go to a second connection. SHOW CREATE is never old, and nor is MariaDB."""
+        with super().reading():
+            before, self._detour = self._detour, self._beside
+            try:
                 yield
-        finally:
-            self.connection = before
+            finally:
+                self._detour = before
+
+    def run(self, sql: str, parameters: Parameters = ()) -> list[Row]:
+        return self._detour.run(sql, parameters) if self._detour else super().run(sql, parameters)
+
+    def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
+        return self._detour.run_each(queries) if self._detour else super().run_each(queries)
+
+    def first_row(self, query: str) -> Row | None:
+        return self._detour.first_row(query) if self._detour else super().first_row(query)
 
     @cached_property
-    def _in_the_present(self) -> MysqlConnection:
+    def _beside(self) -> MysqlSession | None:
         if self.is_mariadb or not self._may_have_old_snapshot():
-            return self.connection
+            return None
         if not self.connection.has_another:
             raise unavailable(self.label, _OLD_SNAPSHOT)
-        other = self.closing.enter_context(_Beside(self, Options(self.options.timeout)).opened())
-        return other.connection
+        beside = _Beside(self, Options(self.options.timeout), only_reads=True)
+        return self.closing.enter_context(beside.opened())
 
     def _may_have_old_snapshot(self) -> bool:
         if not self.in_callers_transaction or self.connection.memory.get("in_block") == "new":
@@ -325,7 +334,7 @@ class Borrowed(MysqlSession):
         return not self.value("SELECT @@transaction_isolation LIKE 'READ-%' LIMIT 1")
 
     def select_header(self, columns: Sequence[str]) -> list[Row]:
-        if not self.in_callers_transaction or self.connection is not self._own:
+        if not self.in_callers_transaction or self._detour:
             return super().select_header(columns)
         # A locking read sees past the transaction's snapshot. The version marker's query does not.
         rows = self.run(f"SELECT {', '.join(columns)} FROM {TABLE} {sharing(self.version)}")

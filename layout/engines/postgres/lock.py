@@ -36,7 +36,7 @@ _marks = count(1)
 
 @contextmanager
 def exclusive(session: PostgresSession, keep: bool) -> Iterator[None]:
-    if keep:
+    if keep and isinstance(session, Borrowed):
         session.open_for_writing()
     with writing(session, keep) as limit:
         # Nobody queues behind a wait for another upgrade, so this one may be long.

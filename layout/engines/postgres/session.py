@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from layout import drivers
 from layout.drivers.connection import Row
@@ -107,6 +107,16 @@ def connect(target: str | PostgresConnection, options: Options) -> PostgresSessi
     return session
 
 
+def another(session: PostgresSession) -> Dialled | None:
+    """A second session on the same database, yet to be opened. None if there is no way."""
+    if isinstance(session, Dialled):
+        return session.another()
+    if (parameters := session.connection.parameters) is None:
+        return None
+    options = Options(session.options.timeout, schema=session.schema)
+    return Dialled("postgresql://", options, **parameters)
+
+
 def quote(name: str) -> str:
     return enclose(name, '"')
 
@@ -136,6 +146,7 @@ class PostgresSession(Session[PostgresConnection]):
     # Any role that may use the schema must be able to check it. The rows hold definitions only,
     # which the system catalogs show to everyone.
     create_header = ("CREATE TABLE {} " + _HEADER, "GRANT SELECT ON {} TO PUBLIC")
+    advice: ClassVar[Mapping[object, str]] = {errors.NEW_ENUM_VALUE: _ONE_TRANSACTION}
 
     is_store = False  # and not a scratch area, which makes the schemas of its path for itself
     had_header = False  # at the start of the last reading
@@ -148,16 +159,6 @@ class PostgresSession(Session[PostgresConnection]):
         self.path: list[str] = []  # the search path; the store is its first schema
         self.made: Made = {}
         self._depth = 0  # of the transactions that are open
-
-    def another(self) -> Dialled | None:
-        """A second session on the same database, yet to be opened. None if there is no way."""
-        if (parameters := self.connection.parameters) is None:
-            return None
-        options = Options(self.options.timeout, schema=self.schema)
-        return Dialled("postgresql://", options, **parameters)
-
-    def open_for_writing(self) -> None:
-        """Whatever must happen before a write that is to be kept."""
 
     def mark_as_store(self) -> None:
         """Before it is opened."""
@@ -236,14 +237,6 @@ class PostgresSession(Session[PostgresConnection]):
         if settings:
             calls = ", ".join([f"pg_catalog.set_config(%s, %s, {local})"] * len(settings))
             self.run(f"SELECT {calls}", [part for pair in settings.items() for part in pair])
-
-    def fault_in_words(self, error: BaseException) -> str:
-        words = super().fault_in_words(error)
-        return (
-            f"{words}. {_ONE_TRANSACTION}"
-            if self.code_of(error) == errors.NEW_ENUM_VALUE
-            else words
-        )
 
     def note(self, statement: Statement | None) -> None:
         """If a lock is not granted from now on, it is for this statement, or for none."""
@@ -415,6 +408,7 @@ class Borrowed(PostgresSession):
         return answer
 
     def open_for_writing(self) -> None:
+        """Before a write that is to be kept."""
         if self._owes_commit is None:  # later, our own writes would be taken for the caller's
             self._owes_commit = self.in_callers_transaction and not self.leaves_commit()
 

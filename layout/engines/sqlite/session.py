@@ -329,7 +329,7 @@ class Borrowed(SqliteSession):
     def leave_idle_transaction(self) -> bool:
         """End a transaction that nobody asked for and that has written nothing, so that ours can
         take the lock and commit. Whoever gets True must BEGIN another."""
-        if not (self.connection.begins_unasked and self.connection.in_transaction):
+        if not (self.connection.in_transaction and self.connection.begins_unasked):
             return False
         if any(self._has_written(name) for _, name, _ in self.run("PRAGMA database_list")):
             return False

@@ -54,7 +54,8 @@ def on_both_nodes(cluster):
 
 def test_a_snapshot_from_before_a_change_does_not_get_a_writer_past_the_fence(site):
     ensure_layout(site.url, V1)
-    with closing(site.connect()) as connection:
+    with closing(site.connect(autocommit=True)) as connection:
+        connection.begin()
         connection.query("SELECT * FROM _layout_header")
         site.run("UPDATE _layout_header SET layout_version = 2")
         with pytest.raises(IncompatibleStoreError), write_transaction(connection, V1):

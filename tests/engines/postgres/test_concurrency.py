@@ -52,7 +52,7 @@ def test_one_replica_initialises_at_every_isolation_level(schema, level):
 
 def test_a_wait_for_an_initialisation_ends_at_the_timeout(schema):
     with schema.connect() as holder:
-        holder.execute("SELECT 1")
+        holder.execute("CREATE TEMP TABLE pending ()")
         ensure_layout(holder, FIRST)
         with pytest.raises(StoreUnavailableError, match=r"still locked after 0\.05 s"):
             ensure_layout(schema.url, FIRST, timeout=0.05)
@@ -69,7 +69,7 @@ def test_a_writer_that_waited_for_an_upgrade_is_refused(schema, level):
     with schema.connect() as writer, ThreadPoolExecutor() as pool, schema.connect() as upgrader:
         writer.isolation_level = level
         assert write() == level.name.lower().replace("_", " ")
-        upgrader.execute("SELECT 1")
+        upgrader.execute("CREATE TEMP TABLE pending ()")
         upgrade_layout(upgrader, SECOND)
         waiting = pool.submit(write)
         until_someone_waits(schema)
@@ -83,7 +83,7 @@ def test_a_snapshot_from_before_an_upgrade_gives_no_verdict(schema):
         old.isolation_level = IsolationLevel.REPEATABLE_READ
         with write_transaction(old, FIRST):
             pass
-        old.execute("SELECT 1")
+        old.execute("CREATE TEMP TABLE pending ()")
         upgrade_layout(schema.url, SECOND)
         with pytest.raises(StoreUnavailableError, match="snapshot"):
             check_layout(old, FIRST)
