@@ -77,6 +77,8 @@ def test_a_transaction_that_the_caller_wrote_in_stays_the_callers(old, connectio
 
 def test_a_transaction_that_the_caller_began_stays_the_callers(old):
     with closing(old.connect(**({"autocommit": True} if old.is_server else {}))) as connection:
+        if old.engine == "mysql":  # or some drivers would need a second connection
+            run(connection, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         run(connection, "BEGIN", COUNT)
         with write_transaction(connection, V1):
             run(connection, insert(4))
