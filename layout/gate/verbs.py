@@ -174,6 +174,9 @@ def _vet(db: Store, layout: Layout) -> None:
 
 def prepare(db: Store, layout: Layout) -> None:
     """Find out what would stop an initialisation, and do what must precede its transaction."""
+    from layout.source.choosing import require_nothing_forgotten  # a usual open has no use for it
+
+    require_nothing_forgotten(layout)
     known = db.expected.validate(layout)
     # The caller's connection, or a host, may well have what the scratch area lacked.
     has_more = db.session.is_borrowed or db.engine.is_hosted

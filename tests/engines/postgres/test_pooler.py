@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from layout import (
-    InvalidLayoutError,
     Layout,
     StoreUnavailableError,
     adopt_layout,
@@ -87,11 +86,11 @@ def test_a_tenants_index_is_built_concurrently(pooled):
     index = "CREATE INDEX CONCURRENTLY i ON t (a)"
     second = Layout(T + index, version=2, upgrades={2: f"-- transaction: none\n{index}"})
     ensure_layout(pooled.url, LAYOUT, schema="a")
-    with (
-        pooled.connect() as connection,
-        pytest.raises(InvalidLayoutError, match="second connection"),
-    ):
-        upgrade_layout(connection, second, schema="a", scratch=pooled.scratch)
+    ensure_layout(pooled.url, LAYOUT, schema="b")
+    with pooled.connect() as connection:
+        assert (
+            upgrade_layout(connection, second, schema="b", scratch=pooled.scratch).to_version == 2
+        )
     assert upgrade_layout(pooled.url, second, schema="a", scratch=pooled.scratch).to_version == 2
     assert pooled.run("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == []
 

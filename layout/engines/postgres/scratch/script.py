@@ -32,7 +32,7 @@ _LATER = re.compile(
 _HOLD_NOTHING = ("schema", "search path")
 _SHOW_USE = "table view sequence type domain function procedure".split()
 # These match what `spelled` gives. sqlglot's parser knows none of these statements.
-_HARMLESS_COMMANDS = re.compile(r"\\(?:restrict|unrestrict|echo|set ON_ERROR_STOP)\b")
+_HARMLESS_COMMANDS = re.compile(r"\\(?:restrict|unrestrict|echo|unset|set ON_ERROR_STOP)\b")
 _BOUNDARY = re.compile(
     r"(?:begin|start transaction|commit|end)(?: (?:work|transaction|isolation|level|serializable"
     r"|repeatable|read|committed|write|not|deferrable|,))*"
@@ -128,7 +128,10 @@ def runnable(script: Script, *, is_step: bool = False) -> Iterator[Statement]:
         words = spelled(statement)
         if statement.tokens[0].kind == COMMAND:
             if not _HARMLESS_COMMANDS.match(words):
-                raise statement.invalid(f"{words.split()[0]} is a command of psql, not SQL")
+                raise statement.invalid(
+                    f"{words.split()[0]} is a command of psql, not SQL. Remove it, or run the "
+                    "script with psql once and take `layout dump` of the result as the layout."
+                )
         elif statement.tokens[0].kind != NAME and statement.verb != "(":
             raise statement.invalid(f'syntax error at or near "{statement.tokens[0].text:.40}"')
         elif _BOUNDARY.fullmatch(words):

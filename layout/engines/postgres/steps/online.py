@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from layout.drivers.connection import Deadline, Row, pause
 from layout.engines.postgres import errors, lock, waits
 from layout.engines.postgres.catalog.definitions import facts_of
-from layout.engines.postgres.session import Dialled, PostgresSession, lock_key, patience
+from layout.engines.postgres.session import PostgresSession, another, lock_key, patience
 from layout.engines.postgres.statement import is_concurrent, shortened
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import WrongStoreError
@@ -64,8 +64,8 @@ def turn(session: PostgresSession) -> Iterator[None]:
         if not session.connection.is_pooled:
             _until(session, lambda: session.value("SELECT pg_try_advisory_lock(%s)", key))
             stack.callback(session.quietly, f"SELECT pg_advisory_unlock({key[0]})")
-        elif isinstance(session, Dialled):  # only a transaction keeps one server's connection
-            other = stack.enter_context(session.another().opened())
+        elif second := another(session):  # only a transaction keeps one server's connection
+            other = stack.enter_context(second.opened())
             stack.enter_context(other.transaction(keep=False))
             other.configure({"idle_in_transaction_session_timeout": "0"})
             _until(session, lambda: other.value("SELECT pg_try_advisory_xact_lock(%s)", key))
