@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha256
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from layout import drivers
 from layout.drivers.connection import Row
@@ -31,8 +31,13 @@ if TYPE_CHECKING:
 _UNUSABLE = {
     "closed": "the connection is closed",
     "failed": "the connection's transaction has failed: roll it back first",
-    "busy": "the connection is busy with a query, a COPY or a pipeline",
+    "busy": "the connection is busy with a query or a COPY",
 }
+_ONE_TRANSACTION = (
+    "A layout's statements all run in one transaction, in which a value from ALTER TYPE ... ADD "
+    "VALUE cannot be used before PostgreSQL 17. List the value in its CREATE TYPE. If the files "
+    "are another tool's, run that tool once and take `layout dump` of the result as the layout."
+)
 _PLACE = """
 SELECT pg_catalog.to_json(pg_catalog.current_schemas(false))::text,
        pg_catalog.current_setting('search_path'),
@@ -75,6 +80,20 @@ SELECT name, pg_catalog.current_setting(name) FROM (
     WHERE context IN ('user', 'superuser') AND name NOT LIKE 'transaction%'
 ) s (place, name) ORDER BY place
 """
+# Whether the open transaction has written, locked a table or opened a cursor; false if it has only
+# read tables. Otherwise NULL: BEGIN leaves no more trace than SET does, an advisory lock may be the
+# session's, and an id may have been taken for nextval or for a scratch area.
+_IS_IN_USE = """
+SELECT CASE
+    WHEN bool_or(relation NOTNULL AND mode <> 'AccessShareLock'
+                 AND NOT (seqrelid NOTNULL AND mode = 'RowExclusiveLock'))
+        OR EXISTS (SELECT FROM pg_catalog.pg_cursors WHERE name <> '' AND NOT is_holdable) THEN true
+    WHEN pg_current_xact_id_if_assigned() NOTNULL OR bool_or(locktype = 'advisory') THEN NULL
+    WHEN bool_or(relation >= 16384) OR %s THEN false  -- the catalogs have lower ids
+END
+FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_sequence ON seqrelid = relation
+WHERE pid = pg_backend_pid()
+"""
 _HAS_HEADER = """
 SELECT EXISTS (
     SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
@@ -86,6 +105,16 @@ def connect(target: str | PostgresConnection, options: Options) -> PostgresSessi
     session = Dialled(target, options) if isinstance(target, str) else Borrowed(target, options)
     session.mark_as_store()
     return session
+
+
+def another(session: PostgresSession) -> Dialled | None:
+    """A second session on the same database, yet to be opened. None if there is no way."""
+    if isinstance(session, Dialled):
+        return session.another()
+    if (parameters := session.connection.parameters) is None:
+        return None
+    options = Options(session.options.timeout, schema=session.schema)
+    return Dialled("postgresql://", options, **parameters)
 
 
 def quote(name: str) -> str:
@@ -117,6 +146,7 @@ class PostgresSession(Session[PostgresConnection]):
     # Any role that may use the schema must be able to check it. The rows hold definitions only,
     # which the system catalogs show to everyone.
     create_header = ("CREATE TABLE {} " + _HEADER, "GRANT SELECT ON {} TO PUBLIC")
+    advice: ClassVar[Mapping[object, str]] = {errors.NEW_ENUM_VALUE: _ONE_TRANSACTION}
 
     is_store = False  # and not a scratch area, which makes the schemas of its path for itself
     had_header = False  # at the start of the last reading
@@ -352,14 +382,43 @@ class Borrowed(PostgresSession):
             raise InvalidLayoutError(_UNUSABLE[state])
         if connection.reported("client_encoding") == "SQL_ASCII":  # names would come as bytes
             raise InvalidLayoutError("the connection's encoding is SQL_ASCII: set client_encoding")
+        if mapped := (connection.schema_map or {}).get(None):
+            options = options._replace(schema=options.schema or mapped)
         super().__init__(type(connection), connection.label, options)
         self.connection, self.in_callers_transaction = connection, connection.in_transaction
+        self._owes_commit: bool | None = None
+
+    def widen(self, extra_schemas: Iterable[str]) -> None:
+        super().widen(extra_schemas)
+        for named, used in (self.connection.schema_map or {}).items():
+            if named in self.extra_schemas and used != named:
+                raise InvalidLayoutError(
+                    f'the statements name schema "{named}", which schema_translate_map replaces. '
+                    "Leave the schema out of the statements, and pass the real one as schema=."
+                )
+
+    def leaves_commit(self) -> bool:
+        """Whether there is an open transaction that someone else will commit."""
+        connection = self.connection
+        return connection.in_transaction and connection.leaves_commit(self._is_in_use)
+
+    def _is_in_use(self) -> bool | None:
+        """Through SQLAlchemy, nobody sends a BEGIN by hand."""
+        answer: bool | None = self.value(_IS_IN_USE, [bool(self.connection.framework)])
+        return answer
+
+    def open_for_writing(self) -> None:
+        """Before a write that is to be kept."""
+        if self._owes_commit is None:  # later, our own writes would be taken for the caller's
+            self._owes_commit = self.in_callers_transaction and not self.leaves_commit()
 
     @contextmanager
     def opened(self) -> Iterator[PostgresSession]:
         with self.connection.plain():
             self.locate()
             yield self
+        if self._owes_commit and self.connection.was_written:
+            self.connection.commit()
         # A write transaction must notice a change to whatever a check has read.
         if self.extra_schemas:
             memory = self.connection.memory

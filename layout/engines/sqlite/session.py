@@ -301,6 +301,7 @@ class Borrowed(SqliteSession):
 
     @contextmanager
     def opened(self) -> Iterator[Self]:
+        self.require_unmapped("main")
         self._file = self.connection.file
         self.in_callers_transaction = self.connection.in_transaction
         self.label = self._file or opening.MEMORY
@@ -328,7 +329,7 @@ class Borrowed(SqliteSession):
     def leave_idle_transaction(self) -> bool:
         """End a transaction that nobody asked for and that has written nothing, so that ours can
         take the lock and commit. Whoever gets True must BEGIN another."""
-        if not (self.connection.begins_unasked and self.connection.in_transaction):
+        if not (self.connection.in_transaction and self.connection.begins_unasked):
             return False
         if any(self._has_written(name) for _, name, _ in self.run("PRAGMA database_list")):
             return False
