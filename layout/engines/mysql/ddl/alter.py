@@ -1,38 +1,50 @@
 """A table's changes as one ALTER TABLE, so that its rows are copied once at most.
 
-Only a foreign key may need a statement of its own: the server cannot drop and add one name
-together, and its parent may be changing too.
+A foreign key may need a statement of its own: the server cannot drop and add one name together, and
+its parent may be changing too. So does a column that must first be something else.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import SequenceMatcher
+from hashlib import sha256
+from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.engines.ddl import TO_WRITE, Change, Doubt, Stage
 from layout.engines.mysql.catalog import tables
 from layout.engines.mysql.catalog.facts import NO_DEFAULT, SQL_MODE, TIME_ZONE
-from layout.engines.mysql.ddl import creation, widening
+from layout.engines.mysql.ddl import creation, interim, remarks, widening
+from layout.engines.mysql.ddl.written import lines_of
 from layout.engines.mysql.session import quote
 from layout.model.catalog import Clause, Column, Object
 from layout.model.change.alteration import Alteration, traits
 from layout.sql.dialects import MYSQL
 from layout.sql.tokens import find
 
+if TYPE_CHECKING:
+    from layout.engines.mysql.ddl.plan import Ddl
+
 INDEX = "index"
 
 _KEYS = (INDEX, "UNIQUE")
 _CONSTRAINTS = ("PRIMARY KEY", "CHECK", "FOREIGN KEY", "PERIOD", *_KEYS)
 _VERSIONING = "WITH SYSTEM VERSIONING"
+_UTC = "+00:00"
 
 
 class AlterTable:
-    def __init__(self, ddl: Ddl, change: Alteration, is_ready: Callable[[str], bool]) -> None:
-        self._ddl, self._change, self._is_ready = ddl, change, is_ready
+    def __init__(self, ddl: Ddl, change: Alteration) -> None:
+        self._ddl, self._change = ddl, change
         old, new = change.old, change.new
         self._head = f"ALTER TABLE {quote(new.name)}"
-        self._had, self._has = _definitions(old), _definitions(new)
+        self._had = lines_of(old)
+        self._has = {key: ddl.written.column(new, line) for key, line in lines_of(new).items()}
+        self._unfilled = [c for c in change.added if ddl.needs_value(c) and self._can_be_filled()]
+        zoned = [b for a, b in change.changed if interim.needs_zone(a, b)]
+        self._zoned = [] if ddl.is_repair else zoned  # a repair goes by the server's zone
+        self._needs_utc = self._with_own_moments()
         # MODIFY cannot make a column virtual, or the reverse.
         self._remade = {b.key for a, b in change.changed if _is_virtual(a) != _is_virtual(b)}
         retyped = {b.key for a, b in change.changed if widening.is_retyped(a, b)}
@@ -42,18 +54,42 @@ class AlterTable:
                 lost, gained = [*lost, before], [*gained, after]
         for clause in (each for each in old.clauses if each not in lost):
             is_unsettled = clause.target and retyped & ddl.mentions(clause.text)
+            twins = [c for c in new.clauses if (c.kind, c.meaning) == clause[:2]]
+            is_reworded = twins and all(self._is_reworded(clause.text, c.text) for c in twins)
             if clause.kind in _CONSTRAINTS and (
-                is_unsettled or self._remade & ddl.mentions(clause.text)
+                is_unsettled or is_reworded or self._remade & ddl.mentions(clause.text)
             ):
                 lost.append(clause)
-                gained += (c for c in new.clauses if (c.kind, c.meaning) == clause[:2])
+                gained += twins
         self._lost, self._gained = lost, list(dict.fromkeys(gained))
+
+    def _can_be_filled(self) -> bool:
+        """An UPDATE would leave the NULLs in a table's history. And with seed rows, no draft could
+        be tried out before its author has written the value."""
+        ddl, table = self._ddl, self._change.old
+        if ddl.is_repair or _VERSIONING in table.sql:
+            return False
+        return not ddl.session.run(f"SELECT 1 FROM {quote(table.name)} LIMIT 1")
+
+    def _with_own_moments(self) -> bool:
+        """Returns whether a TIMESTAMP's default is left that means what it should only in UTC."""
+        table, written = self._change.new, self._ddl.written
+        lines = {key: written.with_own_moment(table, line) for key, line in self._has.items()}
+        if self._zoned or None in lines.values():
+            return True
+        self._has = {key: line for key, line in lines.items() if line}
+        return False
+
+    def _is_reworded(self, old: str, new: str) -> bool:
+        return not self._ddl.is_repair and remarks.comment_in(old) != remarks.comment_in(new)
 
     def changes(self) -> Iterator[Change]:
         change, lost, gained = self._change, self._lost, self._gained
-        names = {_label(clause) for clause in gained}
-        early = [c for c in lost if c.target and (_label(c) in names or not self._is_settled(c))]
-        late = [c for c in gained if c.target and not self._is_ready(c.target)]
+        late = [c for c in gained if c.target and not self._ddl.is_ready(c.target)]
+        early = [c for c in lost if c.target and not self._is_settled(c)]
+        in_the_way = {_label(c): c for c in lost if c.target and c not in early}
+        early += (in_the_way[_label(c)] for c in late if _label(c) in in_the_way)
+        heirs = [c for c in gained if c.target and _label(c) in in_the_way and c not in late]
         if early:
             yield Change(Stage.DETACH, self._statement(list(map(_dropping, early))))
         actions = [
@@ -64,26 +100,49 @@ class AlterTable:
                 if a.kind in _KEYS and a not in lost
             ),
             *self._columns(),
-            *(self._adding(c) for c in gained if _is_own_line(c) and c not in late),
+            *(
+                f"ADD {_standing_in(c).text}" if c in heirs else self._adding(c)
+                for c in gained
+                if _is_own_line(c) and c not in late
+            ),
             *self._options(),
         ]
         partitioning, apart = self._partitioning()
-        statements = [self._statement(actions, partitioning)] if actions or partitioning else []
+        statements = list(self._preparations())
+        if actions or partitioning:
+            statements.append(self._statement(actions, partitioning))
+        if heirs:  # the rows have just been checked, and the stand-in has held them to it since
+            swap = [f"{_dropping(_standing_in(c))}, ADD {c.text}" for c in heirs]
+            statements += creation.under({"foreign_key_checks": "OFF"}, [self._statement(swap)])
         bare = [c for c in change.new.columns if NO_DEFAULT in traits(c) and self._is_written(c)]
         if bare:
             statements.append(
                 self._statement([f"ALTER {quote(c.name)} DROP DEFAULT" for c in bare])
             )
-        for sql in creation.under(self._settings() if statements else {}, statements + apart):
+        for sql in self._under_settings(statements + apart):
             yield Change(Stage.BUILD, sql, list(self._doubts()))
         if late:
             yield Change(Stage.LINK, self._statement(list(map(self._adding, late))))
+
+    def _preparations(self) -> Iterator[str]:
+        """Add the columns that need a value, and take others through their interim types."""
+        stages = [[f"ADD COLUMN {interim.nullable(self._has[c.key])}" for c in self._unfilled], []]
+        for old, new in self._change.changed:
+            for actions, type in zip(stages, interim.types_between(old, new), strict=False):
+                actions.append(f"MODIFY COLUMN {interim.retyped(self._had[old.key], type)}")
+        yield from (self._statement(actions) for actions in stages if actions)
+        stamped = (quote(c.name) for c in self._change.old.columns if "ON UPDATE" in traits(c))
+        kept = "".join(f"{name} = {name}, " for name in stamped)
+        for column in self._unfilled:
+            table = quote(self._change.new.name)
+            yield f"UPDATE {table} SET {kept}{quote(column.name)} = {TO_WRITE}"
 
     def _is_settled(self, key: Clause) -> bool:
         """Whether neither end of a foreign key changes before this table's own statement."""
         ddl, identity = self._ddl, ("table", key.target)
         moving = {c.key for c in (*self._change.dropped, *(b for _, b in self._change.changed))}
-        is_parent_same = ddl.old.get(identity) == ddl.new.get(identity, ddl.old.get(identity))
+        parents = ddl.old.get(identity), ddl.new.get(identity, ddl.old.get(identity))
+        is_parent_same = _what_holds(key, parents[0]) == _what_holds(key, parents[1])
         is_replaced = identity in ddl.going and any(o.key == key.target for o in ddl.new.values())
         return is_parent_same and not is_replaced and moving.isdisjoint(key.columns)
 
@@ -93,15 +152,24 @@ class AlterTable:
         sql = self._head + ",".join(f"\n  {each}" for each in actions)
         return f"{sql}\n  {rest}" if rest else sql
 
-    def _settings(self) -> dict[str, str]:
-        """Under which the server's rendering means what it meant."""
-        table = self._change.new
+    def _under_settings(self, statements: list[str]) -> list[str]:
+        """Those under which the server's rendering means what it meant."""
+        old, new = self._change.old, self._change.new
         needed = {}
-        if creation.has_odd_date(table.sql + self._change.old.sql):
+        if creation.has_odd_date(new.sql + old.sql):
             needed[SQL_MODE] = creation.ANY_DATE + ",STRICT_ALL_TABLES"
-        if tables.has_fixed_moment(table):
-            needed[TIME_ZONE] = "+00:00"
-        return needed
+        if _VERSIONING in old.sql:
+            needed["system_versioning_alter_history"] = "KEEP"
+        if self._needs_utc and not self._zoned:
+            needed[TIME_ZONE] = _UTC
+        if self._zoned:
+            statements = [
+                f"SET {creation.ZONE} = '{_UTC}'",
+                f"SET @layout_{TIME_ZONE} = @@{TIME_ZONE}, {TIME_ZONE} = {creation.ZONE}",
+                *statements,
+                f"SET {TIME_ZONE} = @layout_{TIME_ZONE}",
+            ]
+        return creation.under(needed, statements) if statements else []
 
     def _is_written(self, column: Column) -> bool:
         change = self._change
@@ -116,7 +184,7 @@ class AlterTable:
         order = [column.key for column in change.new.columns]
         blocks = SequenceMatcher(None, kept, order, autojunk=False).get_matching_blocks()
         still = {key for start, _, size in blocks for key in kept[start : start + size]}
-        is_placed = change.is_reordered or bool(remade)
+        is_placed = change.is_reordered or bool(remade or self._unfilled)
         for number, column in enumerate(change.new.columns):
             if not is_placed or column.key in still:
                 place = ""
@@ -125,14 +193,14 @@ class AlterTable:
             else:
                 place = f" AFTER {quote(change.new.columns[number - 1].name)}"
             definition = self._has[column.key]
-            if column.key not in kept:
+            if column.key not in kept and column not in self._unfilled:
                 yield f"ADD COLUMN {definition}{place}"
-            elif (
-                place
-                or self._is_written(column)
-                or _check(definition) != _check(self._had[column.key])
-            ):
+            elif place or self._is_written(column) or self._has_other_extras(column):
                 yield f"MODIFY COLUMN {definition}{place}"
+
+    def _has_other_extras(self, column: Column) -> bool:
+        old, new = self._had[column.key], self._has[column.key]
+        return interim.check_in(old) != interim.check_in(new) or self._is_reworded(old, new)
 
     def _adding(self, clause: Clause) -> str:
         """A name that the server made up may belong to another by now. It then makes another."""
@@ -151,6 +219,8 @@ class AlterTable:
         if (_VERSIONING in lost) != (_VERSIONING in gained):
             yield f"{'ADD' if _VERSIONING in gained else 'DROP'} SYSTEM VERSIONING"
         yield from filter(None, [gained.replace(_VERSIONING, "").strip()])
+        if not self._ddl.is_repair:
+            yield from remarks.changed_options(self._change.old, self._change.new)
 
     def _doubts(self) -> Iterator[Doubt]:
         old, new = self._change.old, self._change.new
@@ -158,6 +228,11 @@ class AlterTable:
             if before.key in self._remade and "GENERATED" not in traits(after):
                 name = f"{old.name}.{before.name}"
                 yield Doubt(f"column {name} stops being virtual, and so starts empty", name)
+        for column in self._zoned:
+            name = f"{old.name}.{column.name}"
+            text = f"column {name} is converted in time zone {_UTC} (UTC)"
+            text += f". If the application means another, set {creation.ZONE} to that"
+            yield Doubt(text, name, is_loss=False)
         if _VERSIONING in old.sql and _VERSIONING not in new.sql:
             rows = f"SELECT count(*) FROM {quote(old.name)}"
             history = f"SELECT ({rows} FOR SYSTEM_TIME ALL) - ({rows})"
@@ -177,19 +252,20 @@ class AlterTable:
         return new, []
 
 
-def _definitions(table: Object) -> dict[str, str]:
-    """Each column's own line. On MariaDB that has its CHECK, which MODIFY replaces."""
-    lines = (line.strip().removesuffix(",") for line in table.sql.split("\n")[1:])
-    named = {MYSQL.tokens(line)[0].key.lower(): line for line in lines if line.startswith("`")}
-    return {
-        column.key: named.get(column.key) or f"{quote(column.name)} {column.text}"
-        for column in table.columns
-    }
+def _standing_in(key: Clause) -> Clause:
+    """A foreign key under another name, for as long as the one that it replaces has its own."""
+    name = f"_layout_{sha256(_label(key).encode()).hexdigest()[:8]}"
+    return key._replace(text=key.text.replace(quote(_label(key)), quote(name), 1))
 
 
-def _check(definition: str) -> str:
-    tokens = MYSQL.tokens(definition)
-    return " ".join(token.text for token in tokens[find(tokens, "CHECK") :])
+def _what_holds(key: Clause, parent: Object | None) -> object:
+    """The columns that a foreign key refers to, and the parent's keys on them."""
+    if parent is None:
+        return None
+    names = {*tables.referenced_columns(key)[1]}
+    columns = [(c.key, c.type, widening.collation(c)) for c in parent.columns if c.key in names]
+    keys = (c for c in parent.clauses if c.kind in ("PRIMARY KEY", "ENGINE", *_KEYS))
+    return columns, {c.text for c in keys if c.kind in ("ENGINE", INDEX) or names & {*c.columns}}
 
 
 def _is_virtual(column: Column) -> bool:

@@ -15,6 +15,7 @@ from layout.sql.dialects import MYSQL
 from layout.sql.tokens import at, literal, unquote
 
 ANY_DATE = "ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
+ZONE = "@layout_zone"  # with this a step says in which zone the application's dates are meant
 
 _FIRING = re.compile(
     r"(CREATE TRIGGER `(?:[^`]|``)*` (.*? FOR EACH ROW))(?: FOLLOWS (`(?:[^`]|``)*`))?(\n.*)",
@@ -77,6 +78,24 @@ def placed(trigger: Object, catalog: Catalog, is_there: Callable[[str], object])
             if is_there(name):
                 return f"{own[1]} {word} {quote(name)}{own[4]}"
     return own[1] + own[4]
+
+
+def keeps_its_place(old: Object, new: Object, before: Catalog, after: Catalog) -> bool:
+    """Whether a trigger differs only in that others have come or gone before it."""
+    had, has = (_FIRING.fullmatch(each.sql) for each in (old, new))
+    if not (had and has) or (had[1], had[4], old.facts) != (has[1], has[4], new.facts):
+        return False
+    earlier = [_fired_before(old.name, side) for side in (before, after)]
+    shared = {o.name for o in before} & {o.name for o in after}
+    return earlier[0] & shared == earlier[1] & shared
+
+
+def _fired_before(name: str, triggers: Catalog) -> set[str]:
+    links = {o.name: unquote(f[3] or "") for o in triggers if (f := _FIRING.fullmatch(o.sql))}
+    found = set()
+    while name := links.pop(name, ""):
+        found.add(name)
+    return found
 
 
 def of_tables(stored: Catalog, filled: Catalog = (), rows: Sequence[str] = ()) -> Tables:

@@ -9,6 +9,7 @@ from layout.engines.mysql.catalog import events, facts, inspect, normalise, sett
 from layout.engines.mysql.catalog.facts import COLLATION, FILLED_IN, SQL_MODE, START
 from layout.engines.mysql.catalog.inspect import HIDDEN, modes_of
 from layout.engines.mysql.ddl import creation
+from layout.engines.mysql.ddl.unmasking import unmasked
 from layout.engines.mysql.scratch import area as scratch
 from layout.engines.mysql.scratch import script
 from layout.engines.mysql.session import MysqlSession, quote
@@ -35,6 +36,10 @@ def dump(session: MysqlSession, objects: Catalog, filled: Catalog) -> str:
     is_whole = len(objects) == len(session.view.shown)
     ordered = list(creation.in_order(objects))
     stored = [item for item in ordered if item.type in ("sequence", "table")]
+    for number, item in enumerate(stored):
+        if item.type == "table":
+            stored[number], unknown = unmasked(session, item)
+            notes += "".join(f"-- Not known: {ascii(each)[1:-1]}\n" for each in unknown)
     rest = _others(session, ordered[len(stored) :], is_whole)
     text = notes + script.join([*_tables(stored, filled, rows), *rest])
     _try_out(session, text, objects if is_whole else None)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from layout.engines import ddl
 from layout.engines.ddl import Change, Doubt, Hazard, Stage
 from layout.engines.mysql.catalog import settings, tables
-from layout.engines.mysql.ddl import creation, hazards, widening
+from layout.engines.mysql.ddl import creation, hazards, remarks, renaming, widening
 from layout.engines.mysql.ddl.alter import INDEX, AlterTable
+from layout.engines.mysql.ddl.meter import Meter
+from layout.engines.mysql.ddl.rows import Rows
+from layout.engines.mysql.ddl.written import Written
 from layout.engines.mysql.scratch import script
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.model.catalog import Catalog, Clause, Column, Object
@@ -36,7 +40,20 @@ class Ddl(ddl.Ddl):
     ) -> None:
         self._store = old
         self._altered: set[str] = set()  # the keys of the tables that the changes so far have done
+        self._renamed: dict[str, Object] = {}  # each table, with the columns renamed so far
+        self._replaced: set[str] = set()  # the names of the triggers that have been
+        self.written = Written(program.statements if program else (), is_portable=not is_repair)
         super().__init__(session, old, new, is_online, program, is_repair=is_repair)
+
+    @staticmethod
+    def restates(old: Object, new: Object) -> bool:
+        return remarks.differ(old, new)
+
+    def meter(self) -> Meter:
+        return Meter(self.session)
+
+    def rows(self) -> Rows:
+        return Rows(self.session)
 
     def units(self, catalog: Catalog) -> Catalog:
         """A table's indexes are among its clauses, since one ALTER TABLE changes them all. What
@@ -67,6 +84,13 @@ class Ddl(ddl.Ddl):
     def terminated(self, sql: str) -> str:
         return script.join([sql]).removesuffix("\n")
 
+    def rename_column(self, table: Object, column: Column, name: str) -> list[str]:
+        if self.session.is_mariadb:
+            return super().rename_column(table, column, name)
+        present = self._renamed.get(table.key, table)
+        sql, self._renamed[table.key] = renaming.renamed(present, column.name, name, self.written)
+        return [sql]
+
     def may_convert(self, old: Column, new: Column) -> bool:
         """A column that becomes AUTO_INCREMENT numbers the rows in which it is 0."""
         is_numbered = "AUTO_INCREMENT" in traits(new).keys() - traits(old).keys()
@@ -88,10 +112,38 @@ class Ddl(ddl.Ddl):
 
     def create(self, item: Object) -> Iterator[Change]:
         if item.type == "trigger":
-            followed = [o for o in self.new.values() if o.type == "trigger"]
-            there = {o.name for o in followed if o.identity not in self.awaited}
+            followed = _triggers(self.new)
+            there = {o.name for o in followed if self._is_in_place(o)}
             item = item._replace(sql=creation.placed(item, followed, there.__contains__))
         return (Change(_STAGES.get(item.type, Stage.BUILD), sql) for sql in self._creation(item))
+
+    def _is_in_place(self, trigger: Object) -> bool:
+        if trigger.identity in self.awaited:
+            return False
+        is_new = trigger.identity in self.going or trigger.identity not in self.old
+        return is_new or trigger.name in self._replaced or self._stays(trigger)
+
+    def _stays(self, trigger: Object) -> bool:
+        old, sides = self.old[trigger.identity], (_triggers(self.old), _triggers(self.new))
+        return old == trigger or creation.keeps_its_place(old, trigger, *sides)
+
+    def _replacement(self, item: Object) -> list[Change]:
+        """MariaDB replaces it in one statement. On MySQL, nothing comes between the two."""
+        if item.type == "trigger" and self._stays(item):
+            return []
+        changes = list(self.create(item))
+        self._replaced.add(item.name)
+        place = next(n for n, change in enumerate(changes) if not change.sql.startswith("SET "))
+        making = changes[place]
+        if self.session.is_mariadb:
+            head = r"(?i)^CREATE(\s+OR\s+REPLACE)?(?:(\s+TRIGGER)\s+IF\s+NOT\s+EXISTS)?"
+            sql = re.sub(head, r"CREATE OR REPLACE\2", making.sql)
+            changes[place] = making._replace(sql=sql)
+        else:
+            changes.insert(
+                place, Change(making.stage, f"DROP {item.type.upper()} {quote(item.name)}")
+            )
+        return changes
 
     def _creation(self, item: Object) -> list[str]:
         if written := self._as_written(item):
@@ -99,7 +151,8 @@ class Ddl(ddl.Ddl):
         if item.type != "table" and not creation.needs_settings(item):
             return [self._trigger_as_written(item) or item.sql]
         try:
-            return creation.statements(self.session, item)
+            whole = self.written.table(item) if item.type == "table" else item
+            return creation.statements(self.session, whole)
         except UpgradeError as error:
             raise UnplannableError(str(error)) from None
 
@@ -151,19 +204,27 @@ class Ddl(ddl.Ddl):
         yield Change(Stage.DROP, f"DROP {item.type.upper()}{condition} {name}", doubts)
 
     def can_alter(self, change: Alteration) -> bool:
-        return change.new.type in ("table", "view", "sequence")
+        if change.new.type == "trigger":
+            return change.old.table == change.new.table
+        return change.new.type in ("table", "view", "sequence", "function", "procedure")
 
     def alter(self, change: Alteration) -> Iterable[Change]:
         new = change.new
         if new.type == "table":
-            changes = list(AlterTable(self, change, self.is_ready).changes())
+            changes = list(AlterTable(self, change).changes())
             self._altered.add(new.key)
             return changes
         if new.type == "sequence":
             definition = new.sql.removeprefix("CREATE").partition(" ENGINE=")[0]
             return [Change(Stage.BUILD, f"ALTER{definition}")]
+        if new.type != "view":
+            return self._replacement(new)
         view = new._replace(sql=new.sql.replace("CREATE", "CREATE OR REPLACE", 1))
         return self.create(view)
 
     def hazards(self, step: Sequence[Statement]) -> Iterable[Hazard]:
         return hazards.among(self, step)
+
+
+def _triggers(objects: Mapping[tuple[str, str], Object]) -> list[Object]:
+    return [item for item in objects.values() if item.type == "trigger"]

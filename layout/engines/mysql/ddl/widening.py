@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import re
 
+from layout.engines.mysql.catalog.meaning import value_of
 from layout.model.catalog import Column
 from layout.model.change.alteration import traits
+from layout.sql.dialects import MYSQL
+from layout.sql.tokens import STRING, inside
 
+WHOLE = re.compile(r"(tiny|small|medium|big)?int|bit|year")
+NUMBER = re.compile(rf"{WHOLE.pattern}|decimal|float|double")
 _LADDERS = (
     ("tinyint", "smallint", "mediumint", "int", "bigint"),
     ("tinytext", "text", "mediumtext", "longtext"),
@@ -25,7 +30,8 @@ def is_retyped(old: Column, new: Column) -> bool:
 
 
 def is_widening(old: Column, new: Column) -> bool:
-    return keeps_values(old.type, collation(old), new.type, collation(new))
+    is_same = not is_retyped(old, new)
+    return is_same or keeps_values(old.type, collation(old), new.type, collation(new))
 
 
 def keeps_values(old: str, old_collation: str, new: str, new_collation: str) -> bool:
@@ -37,22 +43,24 @@ def keeps_values(old: str, old_collation: str, new: str, new_collation: str) -> 
     return _holds(old, new)
 
 
-def is_copied(old: Column, new: Column) -> bool:
-    """InnoDB changes a type in place only to lengthen a VARCHAR a little, or an ENUM or a SET."""
-    if collation(old) != collation(new) or not _holds(old.type, new.type):
-        return True
-    (before, had), (after, has) = _parts(old.type), _parts(new.type)
-    is_short = before == after == "varchar" and (had[0] < 64) == (has[0] < 64)
-    return old.type != new.type and not (is_short or before == after in ("enum", "set"))
+def family(type: str) -> str:
+    return re.split(r"\W", type)[0]
+
+
+def members(type: str) -> list[str]:
+    """Those of an ENUM or a SET."""
+    return [value_of(token.text) for token in inside(MYSQL.tokens(type)) if token.kind == STRING]
 
 
 def _parts(type: str) -> tuple[str, list[int]]:
-    return re.split(r"\W", type)[0], [*map(int, re.findall(r"\d+", type)), 0, 0]
+    return family(type), [*map(int, re.findall(r"\d+", type)), 0, 0]
 
 
 def _holds(old: str, new: str) -> bool:
     (before, had), (after, has) = _parts(old), _parts(new)
     signs = "unsigned" in old, "unsigned" in new
+    if before in ("enum", "set") and "?" in old:  # which may stand for any 4-byte character
+        return False
     if old == new or (before == after in ("enum", "set") and new.startswith(f"{old[:-1]},")):
         return True
     if before == after == "decimal":

@@ -72,8 +72,8 @@ class Original(NamedTuple):
         return is_ambiguous or is_remote or reaches_out(statement)
 
 
-class _Beside(Dialled):
-    """A second connection to the store, for a temporary table whose ALTER would commit."""
+class Beside(Dialled):
+    """A second connection to a session's database."""
 
     def __init__(self, store: MysqlSession) -> None:
         super().__init__(store, store.options)
@@ -163,7 +163,7 @@ def _implicit_indexes(
                     store, "its foreign keys' indexes take a second connection to tell"
                 )
             if session is None:
-                session = stack.enter_context(_Beside(store).opened())
+                session = stack.enter_context(Beside(store).opened())
             kind = "TABLE" if is_same_server else "TEMPORARY TABLE"
             adding = ", ".join(
                 f"ADD INDEX {_PROBE}_{number} ({', '.join(map(quote, key.columns))})"

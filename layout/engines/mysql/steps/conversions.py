@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
+from layout.engines.mysql.ddl.creation import ZONE
 from layout.engines.mysql.ddl.widening import keeps_values
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.steps.tables import Table, Threat
 from layout.engines.steps.values import Values, change_in
 from layout.model.change.loss import Loss, differ
+from layout.model.errors import UpgradeError
 from layout.sql import alter
 from layout.sql.statement import Statement
 from layout.sql.tokens import Tokens, at, find, outermost, text_of
 
 # sql_require_primary_key applies to temporary tables too.
 ROW_KEY = "r BIGINT AUTO_INCREMENT PRIMARY KEY"
-_TRIAL = "_layout_trial"
+TRIAL = "_layout_trial"
 _AT_ONCE = 12  # columns in one trial, so that they fit into a row twice
 _AFTER_TYPE = """NOT NULL DEFAULT AUTO_INCREMENT PRIMARY UNIQUE KEY COMMENT FIRST AFTER CHECK AS ON
 CONSTRAINT REFERENCES GENERATED VISIBLE INVISIBLE COLUMN_FORMAT STORAGE WITH WITHOUT""".split()
@@ -58,10 +60,12 @@ def at_risk(session: MysqlSession, statement: Statement, table: Table, is_lax: b
     had = {row[0].lower(): row for row in session.run(f"SHOW COLUMNS FROM {table.source}")}
     found: list[str] = []
     for some in _in_parts(definitions):
-        made = ", ".join(f"n{i} {_type(definition)}" for i, definition in enumerate(some.values()))
+        made = ", ".join(
+            f"n{i} {type_in(definition)}" for i, definition in enumerate(some.values())
+        )
         try:
-            with _temporary(session, f"({ROW_KEY}, {made}) {_options(session, statement, table)}"):
-                shown = session.run(f"SHOW FULL COLUMNS FROM {_TRIAL}")[1:]
+            with temporary(session, f"({ROW_KEY}, {made}) {_options(session, statement, table)}"):
+                shown = session.run(f"SHOW FULL COLUMNS FROM {TRIAL}")[1:]
         except session.Error as error:
             if session.is_outage(error):
                 raise
@@ -81,15 +85,17 @@ def at_risk(session: MysqlSession, statement: Statement, table: Table, is_lax: b
     return found
 
 
-def tried(values: Values, statement: Statement, threat: Threat) -> list[Loss]:
-    """This commits. Only an ALTER converts each value as an ALTER does."""
-    definitions = definitions_in(statement, threat.table)
+def tried(values: Values, statements: Sequence[Statement], threat: Threat) -> list[Loss]:
+    """What the last statement makes of the values, after the others, which have yet to run too.
+    This commits. Only an ALTER converts each value as an ALTER does."""
+    own = [each for each in statements if each.head.key == statements[-1].head.key]
+    definitions = definitions_in(own[-1], threat.table)
     parts = _in_parts({name: definitions[name] for name in threat.columns})
-    return [loss for some in parts for loss in _trial(values, statement, threat.table, some)]
+    return [loss for some in parts for loss in _trial(values, own, threat.table, some)]
 
 
 def _trial(
-    values: Values, statement: Statement, table: Table, definitions: Mapping[str, Tokens]
+    values: Values, statements: Sequence[Statement], table: Table, definitions: Mapping[str, Tokens]
 ) -> Iterator[Loss]:
     """Put each value beside itself, and give one of the two its new type."""
     session, key = values.session, values.unique_key(table)
@@ -100,15 +106,18 @@ def _trial(
         selected += f"{quote(name)} AS o{i}", f"{quote(name)} AS n{i}"
         if (old := table.columns[name]).startswith("var"):  # two long ones would not fit into a row
             made.append(f"o{i} {'LONGTEXT' if is_text(old) else 'LONGBLOB'}{old.partition(')')[2]}")
-    changes = ", ".join(f"MODIFY n{i} {_type(d)}" for i, d in enumerate(definitions.values()))
-    filling = f"SELECT {', '.join(selected)} FROM {table.source}"
-    trial = f"({', '.join(made)}) {_options(session, statement, table)} {filling}"
-    with _temporary(session, trial), ExitStack() as stack:
-        session.run(f"ALTER TABLE {_TRIAL} {changes}")
-        if session.commits is not None and session.commits.has_set("@@time_zone"):
+    filling = f"SELECT {', '.join(selected)} FROM {table.history or table.source}"
+    trial = f"({', '.join(made)}) {_options(session, statements[-1], table)} {filling}"
+    with temporary(session, trial), ExitStack() as stack:
+        for given in (definitions_in(statement, table) for statement in statements):
+            _convert(
+                session, table, {i: (n, given[n]) for i, n in enumerate(definitions) if n in given}
+            )
+        commits = session.commits
+        if commits is not None and commits.has_set("@@time_zone") and not commits.has_set(ZONE):
             # The application will read them in its own zone, and not in the step's.
             stack.enter_context(session.scope({"@@time_zone": "@@GLOBAL.time_zone"}))
-        shown = session.run(f"SHOW FULL COLUMNS FROM {_TRIAL}")
+        shown = session.run(f"SHOW FULL COLUMNS FROM {TRIAL}")
         types = {row[0]: type_of(row[1], row[2]) for row in shown}
         numbered = {
             r[0].lower()
@@ -119,21 +128,40 @@ def _trial(
             test = values.differs(f"o{i}", f"n{i}", (types[f"o{i}"], types[f"n{i}"]))
             if is_numbered(definition) and name not in numbered:
                 test += f" OR o{i} IS NULL OR o{i} = 0"
-            if count := values.count(f"{_TRIAL} WHERE {test}"):
+            if count := values.count(f"{TRIAL} WHERE {test}"):
                 columns = [*(f"k{n}" for n in range(len(key))), f"o{i}", f"n{i}"]
                 listed = ", ".join(values.shown(column, types[column]) for column in columns)
-                rows = values.sample(f"SELECT {listed} FROM {_TRIAL} WHERE {test}")
+                rows = values.sample(f"SELECT {listed} FROM {TRIAL} WHERE {test}")
                 text = f"column {table.key}.{name}: {differ(count)}"
                 yield Loss(table.key, name, text, tuple(change_in(key, row) for row in rows))
 
 
+def _convert(
+    session: MysqlSession, table: Table, changes: Mapping[int, tuple[str, Tokens]]
+) -> None:
+    """No mode lets some values through, such as text that is not JSON. The error names the column
+    that is to blame, which takes trying them one by one."""
+    listed = [f"MODIFY n{i} {type_in(definition)}" for i, (_, definition) in changes.items()]
+    try:
+        if listed:
+            session.run(f"ALTER TABLE {TRIAL} {', '.join(listed)}")
+    except session.Error as error:
+        if session.is_outage(error):
+            raise
+        if len(changes) == 1:
+            ((name, _),), words = changes.values(), session.driver.words_of(error)
+            raise UpgradeError(f"column {table.key}.{name} cannot be converted: {words}") from None
+        for i, change in changes.items():
+            _convert(session, table, {i: change})
+
+
 @contextmanager
-def _temporary(session: MysqlSession, definition: str) -> Iterator[None]:
-    session.run(f"CREATE TEMPORARY TABLE {_TRIAL} {definition}")
+def temporary(session: MysqlSession, definition: str) -> Iterator[None]:
+    session.run(f"CREATE TEMPORARY TABLE {TRIAL} {definition}")
     try:
         yield
     finally:
-        session.quietly(f"DROP TEMPORARY TABLE {_TRIAL}")
+        session.quietly(f"DROP TEMPORARY TABLE {TRIAL}")
 
 
 def _in_parts(definitions: Mapping[str, Tokens]) -> Iterator[dict[str, Tokens]]:
@@ -145,7 +173,7 @@ def is_numbered(definition: Tokens) -> bool:
     return find(definition, "AUTO_INCREMENT", "SERIAL") < len(definition)
 
 
-def _type(definition: Tokens) -> str:
+def type_in(definition: Tokens) -> str:
     """As much of a definition as decides what becomes of a value."""
     words = " ".join(word for _, word in outermost(definition))
     kind = text_of(definition[: find(definition, *_AFTER_TYPE)])

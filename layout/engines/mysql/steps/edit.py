@@ -13,9 +13,10 @@ from layout.engines.base import Rows
 from layout.engines.mysql import errors, waits
 from layout.engines.mysql.catalog import inspect, tables
 from layout.engines.mysql.confinement import Confinement, is_absorbed
-from layout.engines.mysql.ddl import creation
+from layout.engines.mysql.ddl import creation, meter
+from layout.engines.mysql.ddl.written import Written
 from layout.engines.mysql.execution import execute
-from layout.engines.mysql.scratch.script import DIALECT, writes_header
+from layout.engines.mysql.scratch.script import DIALECT, program, writes_header
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.mysql.statement import MAY_WRITE, commits, has_body, variable_set_by, variables
 from layout.engines.mysql.steps import triggers
@@ -144,8 +145,11 @@ class Edits(edits.Edits):
             return self._guarded(statement, attempt)
 
     def _send(self, statement: Statement, parameters: Parameters) -> Result | None:
-        statement = statement.rewritten(self._placed.pop(statement.sql, statement.sql))
-        return self._guarded(statement, lambda: execute(self.session, statement, parameters))
+        def send(each: Statement) -> Result | None:
+            return self._guarded(each, lambda: execute(self.session, each, parameters))
+
+        placed = statement.rewritten(self._placed.pop(statement.sql, statement.sql))
+        return meter.run(self.session, placed, send)
 
     def _guarded(self, statement: Statement, attempt: Callable[[], _T]) -> _T:
         """Make the attempt in strict mode and with short waits, as far as the step leaves those."""
@@ -212,6 +216,9 @@ class Edits(edits.Edits):
 
     def creation(self, item: Object, catalog: Catalog) -> list[str]:
         """The statements that create one object of a detailed catalog in the store."""
+        if item.type == "table" and (layout := self.session.layout):
+            written = program(layout, self.session.database).statements
+            item = Written(written, is_portable=False).table(item)
         statements = creation.statements(self.session, item)
         if item.type == "trigger":
             # A step that resumes must send the same text, whichever triggers there are by then.

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from layout.engines.mysql import waits
+from layout.engines.mysql.ddl.widening import NUMBER, WHOLE
 from layout.engines.mysql.session import ALL_ROWS, MysqlSession, quote, sharing
-from layout.engines.mysql.steps import conversions
+from layout.engines.mysql.steps import conversions, round_trips
 from layout.engines.mysql.steps.conversions import ROW_KEY, is_text
 from layout.engines.steps import values
 from layout.engines.steps.tables import Table, Threat
@@ -16,15 +17,17 @@ from layout.engines.steps.values import WIDTH, Before, Pairs
 from layout.model.change.loss import Loss
 from layout.sql.statement import Statement
 
-_WHOLE = re.compile(r"(tiny|small|medium|big)?int|bit|year")
-_NUMBER = re.compile(rf"{_WHOLE.pattern}|decimal|float|double")
-_SCALAR = re.compile(rf"{_NUMBER.pattern}|date|time")
+_SCALAR = re.compile(rf"{NUMBER.pattern}|date|time")
 
 
 class Values(values.Values):
     """A copy keeps each column's type, so that it can be joined by the table's own index."""
 
     session: MysqlSession
+
+    def __init__(self, session: MysqlSession) -> None:
+        super().__init__(session)
+        self._supposed: list[Statement] = []
 
     def unique_key(self, table: Table) -> Sequence[str]:
         keys = self.session.run(f"SHOW KEYS FROM {table.source}")
@@ -64,14 +67,17 @@ class Values(values.Values):
 
     def converting(self, statement: Statement, threat: Threat) -> list[Loss]:
         with self.reading(threat.table):
-            return conversions.tried(self, statement, threat)
+            return conversions.tried(self, [*self._supposed, statement], threat)
+
+    def suppose(self, statement: Statement) -> None:
+        self._supposed.append(statement)
 
     def aliased(self, source: str, alias: str) -> tuple[str, str]:
         """Under LOCK TABLES, an alias would need a lock of its own."""
         return source, source
 
     def shown(self, value: str, type: str) -> str:
-        if _NUMBER.match(type):
+        if NUMBER.match(type):
             return self.exact(value, type)
         if is_text(type) or _SCALAR.match(type) or type.startswith(("json", "uuid", "inet")):
             text = f"QUOTE(LEFT(CONVERT({value} USING utf8mb4), {WIDTH}))"
@@ -92,7 +98,7 @@ class Values(values.Values):
     def exact(self, value: str, type: str) -> str:
         if is_text(type):
             value = f"CONVERT({value} USING utf8mb4)"
-        elif _WHOLE.match(type):
+        elif WHOLE.match(type):
             value = f"{value} + 0"
         elif type.startswith(("float", "double")):
             value = f"{value} + 0e0"
@@ -108,36 +114,49 @@ class Values(values.Values):
 
     def differs(self, old: str, new: str, types: tuple[str, str]) -> str:
         if types[0] != types[1]:
-            old, new = self.exact(old, types[0]), self.exact(new, types[1])
-        elif not _SCALAR.match(types[0]):
+            ways = [self._as_they_are(old, new, types), round_trips.alike(old, new, types)]
+            return " AND ".join(f"NOT ({way[0]} <=> {way[1]})" for way in ways if way)
+        if not _SCALAR.match(types[0]):
             old, new = f"CAST({old} AS BINARY)", f"CAST({new} AS BINARY)"
         return f"NOT ({old} <=> {new})"
+
+    def _as_they_are(self, old: str, new: str, types: tuple[str, str]) -> tuple[str, str]:
+        return self.exact(old, types[0]), self.exact(new, types[1])
 
     def joins(self, old: str, new: str, type: str) -> str:
         return f"{old} = {new}"
 
     def unmatched(self, before: Before, now: Table, pairs: Pairs) -> int:
+        columns = [
+            (before.columns[old], quote(new), (before.types[old], now.columns[new]))
+            for old, new in pairs
+        ]
+        plain = [self._as_they_are(*column) for column in columns]
+        back = [round_trips.alike(*c) or way for c, way in zip(columns, plain, strict=True)]
+        count = self._unmatched(before, now, plain)
+        return min(count, self._unmatched(before, now, back)) if count and back != plain else count
+
+    def _unmatched(self, before: Before, now: Table, values: Sequence[tuple[str, str]]) -> int:
         """By a digest of each row, because GROUP BY looks only at the start of a long value."""
-        old = self._digest([(before.columns[name], before.types[name]) for name, _ in pairs])
-        new = self._digest([(quote(name), now.columns[name]) for _, name in pairs])
+        old, new = (_digest(side) for side in zip(*values, strict=True))
         both = self.both(before.source, [old], now.source, [new])
         surplus = f"SELECT SQL_BIG_RESULT sum(side) AS n FROM ({both}) b GROUP BY v0 HAVING n > 0"
         return int(self.session.value(f"SELECT coalesce(sum(n), 0) FROM ({surplus}) s"))
 
-    def _digest(self, columns: Sequence[tuple[str, str]]) -> str:
-        exact = (self.exact(*column) for column in columns)
-        parts = (
-            f"IFNULL(IF(LENGTH({v}) > 999, SHA2({v}, 256), CONCAT(LENGTH({v}), ':', {v})), '-')"
-            for v in exact
-        )
-        return f"CAST(UNHEX(SHA2(CONCAT_WS(',', {', '.join(parts)}), 256)) AS BINARY(32))"
+
+def _digest(values: Sequence[str]) -> str:
+    parts = (
+        f"IFNULL(IF(LENGTH({v}) > 999, SHA2({v}, 256), CONCAT(LENGTH({v}), ':', {v})), '-')"
+        for v in values
+    )
+    return f"CAST(UNHEX(SHA2(CONCAT_WS(',', {', '.join(parts)}), 256)) AS BINARY(32))"
 
 
 def _family(type: str) -> str:
     """Two columns of one family compare through an index."""
     if is_text(type):
         return type.rpartition(" ")[2]
-    return "int" if _WHOLE.match(type) else type.partition("(")[0]
+    return "int" if WHOLE.match(type) else type.partition("(")[0]
 
 
 def _trimmed(fraction: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from layout.engines.sqlite import errors
-from layout.engines.sqlite.catalog import inspect
+from layout.engines.sqlite.catalog import inspect, typenames
 from layout.engines.sqlite.session import SqliteSession
 from layout.engines.steps import values
 from layout.engines.steps.tables import Table
@@ -62,10 +62,28 @@ class Values(values.Values):
     def shown(self, value: str, type: str) -> str:
         return f"CAST(substr(quote({value}), 1, {WIDTH}) AS BLOB)"
 
+    def as_old(self, value: str, types: tuple[str, str]) -> str:
+        """What the old affinity would make of it, where that is only another way to write it."""
+        value, old, new = self.exact(value, ""), *map(_affinity, types)
+        if old == new or "blob" in (old, new):
+            return value
+        whole, real = f"CAST({value} AS INTEGER)", f"CAST({value} AS REAL)"
+        if old == "text":
+            cases = f"WHEN typeof({value}) IN ('integer', 'real') THEN CAST({value} AS TEXT)"
+        elif new == "text":
+            cases = f"WHEN {value} = CAST({real} AS TEXT) THEN {real}"
+            if old != "real":
+                cases += f" WHEN {value} = CAST({whole} AS TEXT) THEN {whole}"
+        else:
+            back = real if old == "real" else whole
+            cases = f"WHEN typeof({value}) IN ('integer', 'real') AND {value} = {back} THEN {back}"
+        return f"CASE {cases} ELSE {value} END COLLATE BINARY"
+
     def differs(self, old: str, new: str, types: tuple[str, str]) -> str:
         """1 equals 1.0. A column of one affinity, other than none, holds only one of the two."""
-        test = f"{old} IS NOT {self.exact(new, '')}"
-        is_alike = types[0] == types[1] and types[0] not in ("", "any") and "blob" not in types[0]
+        new = self.as_old(new, types)
+        test = f"{old} IS NOT {new}"
+        is_alike = types[0] == types[1] and _affinity(types[0]) != "blob"
         return test if is_alike else f"{test} OR typeof({old}) <> typeof({new})"
 
     def joins(self, old: str, new: str, type: str) -> str:
@@ -94,3 +112,8 @@ class Values(values.Values):
         cases = " ".join(f"WHEN {test} THEN 1" for test in (f"n.{new} IS NULL", *tests))
         both = f"{before.source} o LEFT JOIN {now.source} n ON n.{new} = o.{old}"
         return not db.run(f"SELECT 1 FROM {both} WHERE CASE {cases} END LIMIT 1")
+
+
+def _affinity(type: str) -> str:
+    """ANY has none in a STRICT table."""
+    return "blob" if type in ("", "any") else typenames.affinity(type)
