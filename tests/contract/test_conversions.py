@@ -1,7 +1,7 @@
 """A draft that changes a column's type keeps each value's meaning, or refuses and changes nothing.
 
 One table tries a type's awkward values against other types, with a column for each pair and value.
-Set LAYOUT_EXAMPLES to try more pairs: 1000 is enough for all.
+Set LAYOUT_EXAMPLES to try more pairs: 775 is enough for all.
 """
 
 import os
@@ -152,11 +152,8 @@ def convert(app, matrix, cases):
     """Upgrade, and empty each column that is refused, until it works. Returns those cases."""
     site, named = app.site, {f"c{number}": case for number, case in enumerate(cases)}
     old, new = ({name: case[side] for name, case in named.items()} for side in (0, 1))
-    before, after = (
-        f"CREATE TABLE t (id int PRIMARY KEY, {', '.join(f'{n} {t} NULL' for n, t in side.items())})"
-        f"{matrix.options};"
-        for side in (old, new)
-    )
+    lists = (", ".join(f"{name} {type} NULL" for name, type in side.items()) for side in (old, new))
+    before, after = (f"CREATE TABLE t (id int PRIMARY KEY, {c}){matrix.options};" for c in lists)
     values = ", ".join(value for _, _, value in cases)
     app.change(
         before, after, f"INSERT INTO t VALUES (1, {values})", "INSERT INTO t (id) VALUES (2)"
@@ -196,5 +193,4 @@ def test_each_value_keeps_its_meaning_or_the_store_is_unchanged(app, matrix, par
     if not (chosen := pairs[:EXAMPLES][part : part + 25]):
         pytest.skip("every pair has been tried")
     cases = [(old, new, value) for old, new in chosen for value in matrix.types[old]]
-    refused = convert(app, matrix, cases)
-    print(f"{len(chosen)} pairs, {len(cases)} values, {len(refused)} refused")
+    assert not {*convert(app, matrix, cases)} & {*matrix.sound}

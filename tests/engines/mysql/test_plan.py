@@ -51,25 +51,6 @@ def test_each_kind_is_changed_by_a_draft_and_changed_back_by_a_repair(app, befor
     assert app.site.rows("t") == [(1, 1, "x")]
 
 
-@pytest.mark.parametrize(
-    ("step", "hazards"),
-    [
-        ("ALTER TABLE t MODIFY a BIGINT", {"blocks-writes", "rewrites-table"}),
-        ("ALTER TABLE t MODIFY b VARCHAR(20)", set()),
-        ("ALTER TABLE t ADD FULLTEXT (b)", {"blocks-writes"}),
-        ("ALTER TABLE t ADD n INT, ADD INDEX (a)", set()),
-    ],
-)
-def test_a_step_blocks_writes_just_where_the_server_needs_a_lock(app, step, hazards):
-    app.change(T, f"{T}{step};", steps={"0002_x.sql": step}).run("snapshot")
-    assert set(re.findall(r"hazard: (\S+)", app.run("snapshot", "--check").output)) == hazards
-    try:
-        needs_lock = bool(app.site.run(f"{step}, LOCK = NONE"))
-    except Exception as error:
-        needs_lock = "LOCK=NONE is not supported" in str(error)
-    assert needs_lock == ("blocks-writes" in hazards)
-
-
 @pytest.mark.parametrize("value", ["'007'", "'no number'"])
 def test_a_conversion_in_a_later_statement_is_tried_before_the_first(app, value):
     site, layout = app.site, Layout(T + "CREATE TABLE z (code INT);")

@@ -13,8 +13,8 @@ from weakref import WeakKeyDictionary
 
 from layout.engines import probes
 from layout.engines.ddl import Risk
+from layout.engines.mysql.beside import Beside
 from layout.engines.mysql.session import MysqlSession, quote
-from layout.engines.mysql.steps.cloning import Beside
 from layout.engines.probes import Cost
 from layout.sql import alter
 from layout.sql.head import name_after
@@ -81,6 +81,9 @@ class Meter(probes.Meter):
     def _ways(self, statement: Statement) -> Iterator[tuple[str, str]]:
         """Each algorithm and lock that the statement allows, with the cheapest first."""
         said = {name: token.word for name, token in _clauses(statement) if token.word != "DEFAULT"}
+        words = {word for _, word in outermost(statement.tokens)}
+        if self._session.is_mariadb and words & {"PARTITION", "PARTITIONING"}:
+            said["ALGORITHM"] = "COPY"  # it accepts any other there, and copies all the same
         for algorithm in [said["ALGORITHM"]] if "ALGORITHM" in said else _ALGORITHMS:
             if algorithm == "NOCOPY" and not self._session.is_mariadb:
                 continue

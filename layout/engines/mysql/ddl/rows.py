@@ -13,10 +13,10 @@ from typing import NamedTuple
 from layout.engines import probes
 from layout.engines.mysql.catalog import tables
 from layout.engines.mysql.ddl import widening
+from layout.engines.mysql.ddl.trials import ROW_KEY, TRIAL, is_numbered, temporary, type_in
 from layout.engines.mysql.ddl.widening import NUMBER, family
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import variable_set_by
-from layout.engines.mysql.steps.conversions import ROW_KEY, TRIAL, is_numbered, temporary, type_in
 from layout.engines.probes import Conversion, Misfits
 from layout.sql.dialects import MYSQL
 from layout.sql.statement import Statement
@@ -92,6 +92,8 @@ class Rows(probes.Rows):
 
     def misfits(self, conversion: Conversion) -> Misfits | None:
         old, new = self._types(conversion)
+        if conversion.type.upper() == "JSON":  # to MariaDB, a text with a CHECK
+            new = _Type("json", "")
         if widening.keeps_values(*old, *new):
             return None
         value = conversion.value
@@ -119,7 +121,10 @@ class Rows(probes.Rows):
             return False
         if self.session.is_mariadb:
             return True
-        if kind.lower() in _DATES:  # a step adds strictness to a lax mode, but allows zero dates
+        if kind in (
+            "DATE",
+            "DATETIME",
+        ):  # a step adds strictness to a lax mode, but allows zero dates
             mode = self.session.value("SELECT @@GLOBAL.sql_mode")
             return not ("NO_ZERO_DATE" in mode and "STRICT_" in mode)
         return not _SPATIAL.search(kind)
@@ -168,10 +173,11 @@ def _of_members(value: str, old: _Type, new: _Type, written: Tokens) -> Iterator
     text = f"CONVERT({value} USING {new.charset}) COLLATE {new.collation}"
     if new.family == "enum":
         is_foreign = f"RTRIM({text}) NOT IN ({', '.join(listed)})"
+        is_position = f"{text} REGEXP '^[ +]*[0-9]+ *$' AND {text} + 0 <= {len(listed)}"
     else:
         known = " + ".join(f"(FIND_IN_SET({each}, RTRIM({text})) > 0)" for each in listed)
-        is_foreign = f"{known} = 0"
-    yield f"({is_foreign} AND NOT {text} REGEXP '^[ +]*[0-9]* *$')"
+        is_foreign, is_position = f"{known} = 0", f"{text} REGEXP '^[ +]*[0-9]* *$'"
+    yield f"({is_foreign} AND NOT ({is_position} OR {text} = ''))"
 
 
 def _of_number(value: str, old: _Type, new: _Type) -> Iterator[str]:
@@ -188,7 +194,11 @@ def _of_number(value: str, old: _Type, new: _Type) -> Iterator[str]:
         rounded = f"CAST({value} AS DECIMAL(65, {new.sizes[1]}))"
     if bits := _BITS.get(new.family):
         low = 0 if is_unsigned else -(2 ** (bits - 1))
-        if not (old.family == "bit" and bits == 64):  # it keeps the bits, and may change the sign
+        if bits < 64 or old.family not in (
+            "bit",
+            "float",
+            "double",
+        ):  # or the server may not notice
             yield f"{rounded} NOT BETWEEN {low} AND {low + 2**bits - 1}"
     elif new.family == "year":
         yield f"({rounded} NOT BETWEEN 0 AND 100 AND {rounded} NOT BETWEEN 1900 AND 2155)"
@@ -201,11 +211,11 @@ def _of_number(value: str, old: _Type, new: _Type) -> Iterator[str]:
 
 
 def _of_other(value: str, old: _Type, new: _Type, *, is_mariadb: bool) -> Iterator[str]:
-    if new.family == "json" and old.collation:
+    if new.family == "json" and old.collation and old.is_string:
         yield f"NOT JSON_VALID({value})"
     if old.is_string and new.family in (*_DATES, "time"):
         kind = "TIME" if new.family == "time" else "DATETIME"
-        yield f"(CAST({value} AS {kind}) IS NULL AND LOCATE('-00', {value}) = 0)"
+        yield f"(CAST({value} AS {kind}) IS NULL AND {value} <> '' AND NOT LOCATE('-00', {value}))"
     if new.family == "timestamp" and (old.is_string or old.family in _DATES):
         # Whatever the zone. From 11.5 on, MariaDB goes beyond 2038.
         moment = f"CAST({value} AS DATETIME)"

@@ -127,6 +127,10 @@ class Written:
         return _MOMENT.sub(lambda _: default.text, line, count=1)
 
 
+def may_mask(table: Object) -> bool:
+    return "?" in table.sql or "` float" in table.sql
+
+
 def _created(statement: Statement, known: dict[str, _Table]) -> _Table:
     rest = [token for token in statement.tokens if token.start > statement.head.name.start]
     if "LIKE" in (at(rest, 0).word, at(rest, 1).word):

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from layout.engines.mysql import errors
+from layout.engines.mysql.beside import Beside
 from layout.engines.mysql.catalog import facts, inspect, tables
 from layout.engines.mysql.catalog.facts import COLLATION, SQL_MODE, TIME_ZONE
 from layout.engines.mysql.catalog.inspect import HIDDEN, LEASE_TABLE, modes_of
@@ -15,7 +16,7 @@ from layout.engines.mysql.catalog.settings import collation_of
 from layout.engines.mysql.confinement import reaches_out
 from layout.engines.mysql.ddl import creation
 from layout.engines.mysql.execution import execute
-from layout.engines.mysql.session import Dialled, MysqlSession, quote
+from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import GENERATES_KEYS, commits
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import NoScratchError
@@ -70,19 +71,6 @@ class Original(NamedTuple):
             for index, word in enumerate(token.word for token in tokens)
         )
         return is_ambiguous or is_remote or reaches_out(statement)
-
-
-class Beside(Dialled):
-    """A second connection to a session's database."""
-
-    def __init__(self, store: MysqlSession) -> None:
-        super().__init__(store, store.options)
-        self._store = store
-
-    def _open(self) -> None:
-        super()._open()
-        self.database = self._store.database
-        self.run(f"USE {quote(self.database)}")
 
 
 def impossible(store: MysqlSession, reason: str) -> NoScratchError:

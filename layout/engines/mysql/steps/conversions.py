@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from layout.engines.mysql.ddl.creation import ZONE
+from layout.engines.mysql.ddl.trials import ROW_KEY, TRIAL, is_numbered, temporary, type_in
 from layout.engines.mysql.ddl.widening import keeps_values
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.steps.tables import Table, Threat
@@ -14,14 +16,9 @@ from layout.model.change.loss import Loss, differ
 from layout.model.errors import UpgradeError
 from layout.sql import alter
 from layout.sql.statement import Statement
-from layout.sql.tokens import Tokens, at, find, outermost, text_of
+from layout.sql.tokens import Tokens, at, find
 
-# sql_require_primary_key applies to temporary tables too.
-ROW_KEY = "r BIGINT AUTO_INCREMENT PRIMARY KEY"
-TRIAL = "_layout_trial"
 _AT_ONCE = 12  # columns in one trial, so that they fit into a row twice
-_AFTER_TYPE = """NOT NULL DEFAULT AUTO_INCREMENT PRIMARY UNIQUE KEY COMMENT FIRST AFTER CHECK AS ON
-CONSTRAINT REFERENCES GENERATED VISIBLE INVISIBLE COLUMN_FORMAT STORAGE WITH WITHOUT""".split()
 _COLLATION = """SELECT TABLE_COLLATION FROM information_schema.TABLES
 WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s"""
 
@@ -85,18 +82,27 @@ def at_risk(session: MysqlSession, statement: Statement, table: Table, is_lax: b
     return found
 
 
-def tried(values: Values, statements: Sequence[Statement], threat: Threat) -> list[Loss]:
+def tried(
+    values: Values, statements: Sequence[Statement], threat: Threat, *, is_strict: bool
+) -> list[Loss]:
     """What the last statement makes of the values, after the others, which have yet to run too.
     This commits. Only an ALTER converts each value as an ALTER does."""
     own = [each for each in statements if each.head.key == statements[-1].head.key]
     definitions = definitions_in(own[-1], threat.table)
-    parts = _in_parts({name: definitions[name] for name in threat.columns})
-    return [loss for some in parts for loss in _trial(values, own, threat.table, some)]
+    losses: list[Loss] = []
+    for some in _in_parts({name: definitions[name] for name in threat.columns}):
+        losses += _trial(values, own, threat.table, some, is_strict=is_strict and not losses)
+    return losses
 
 
 def _trial(
-    values: Values, statements: Sequence[Statement], table: Table, definitions: Mapping[str, Tokens]
-) -> Iterator[Loss]:
+    values: Values,
+    statements: Sequence[Statement],
+    table: Table,
+    definitions: Mapping[str, Tokens],
+    *,
+    is_strict: bool,
+) -> list[Loss]:
     """Put each value beside itself, and give one of the two its new type."""
     session, key = values.session, values.unique_key(table)
     assert isinstance(session, MysqlSession)
@@ -108,12 +114,27 @@ def _trial(
             made.append(f"o{i} {'LONGTEXT' if is_text(old) else 'LONGBLOB'}{old.partition(')')[2]}")
     filling = f"SELECT {', '.join(selected)} FROM {table.history or table.source}"
     trial = f"({', '.join(made)}) {_options(session, statements[-1], table)} {filling}"
-    with temporary(session, trial), ExitStack() as stack:
+    with temporary(session, trial):
+        names, objection = list(definitions), ""
         for given in (definitions_in(statement, table) for statement in statements):
-            _convert(
-                session, table, {i: (n, given[n]) for i, n in enumerate(definitions) if n in given}
-            )
-        commits = session.commits
+            changes = [
+                f"MODIFY n{i} {type_in(given[n])}" for i, n in enumerate(names) if n in given
+            ]
+            if changes:
+                objection = _convert(session, changes, is_strict=is_strict) or objection
+        losses = list(_losses(values, session, table, definitions))
+    if objection and not losses:
+        own = {f"n{i}": name for i, name in enumerate(names)}
+        words = re.sub(r"\bn\d+\b", lambda found: own.get(found[0], found[0]), objection)
+        raise UpgradeError(f"table {table.key} cannot be converted: {words}")
+    return losses
+
+
+def _losses(
+    values: Values, session: MysqlSession, table: Table, definitions: Mapping[str, Tokens]
+) -> Iterator[Loss]:
+    key, commits = values.unique_key(table), session.commits
+    with ExitStack() as stack:
         if commits is not None and commits.has_set("@@time_zone") and not commits.has_set(ZONE):
             # The application will read them in its own zone, and not in the step's.
             stack.enter_context(session.scope({"@@time_zone": "@@GLOBAL.time_zone"}))
@@ -136,54 +157,25 @@ def _trial(
                 yield Loss(table.key, name, text, tuple(change_in(key, row) for row in rows))
 
 
-def _convert(
-    session: MysqlSession, table: Table, changes: Mapping[int, tuple[str, Tokens]]
-) -> None:
-    """No mode lets some values through, such as text that is not JSON. The error names the column
-    that is to blame, which takes trying them one by one."""
-    listed = [f"MODIFY n{i} {type_in(definition)}" for i, (_, definition) in changes.items()]
-    try:
-        if listed:
-            session.run(f"ALTER TABLE {TRIAL} {', '.join(listed)}")
-    except session.Error as error:
-        if session.is_outage(error):
-            raise
-        if len(changes) == 1:
-            ((name, _),), words = changes.values(), session.driver.words_of(error)
-            raise UpgradeError(f"column {table.key}.{name} cannot be converted: {words}") from None
-        for i, change in changes.items():
-            _convert(session, table, {i: change})
-
-
-@contextmanager
-def temporary(session: MysqlSession, definition: str) -> Iterator[None]:
-    session.run(f"CREATE TEMPORARY TABLE {TRIAL} {definition}")
-    try:
-        yield
-    finally:
-        session.quietly(f"DROP TEMPORARY TABLE {TRIAL}")
+def _convert(session: MysqlSession, changes: Sequence[str], *, is_strict: bool) -> str:
+    """Returns the server's objection. A lax mode then shows what would become of the values, unless
+    none lets them through."""
+    sql, objection = f"ALTER TABLE {TRIAL} {', '.join(changes)}", ""
+    for mode in ["'STRICT_ALL_TABLES,ALLOW_INVALID_DATES'", "''"] if is_strict else ["''"]:
+        try:
+            with session.scope({"@@sql_mode": mode}):
+                session.run(sql)
+            break
+        except session.Error as error:
+            if session.is_outage(error):
+                raise
+            objection = session.driver.words_of(error)
+    return objection
 
 
 def _in_parts(definitions: Mapping[str, Tokens]) -> Iterator[dict[str, Tokens]]:
     pairs = list(definitions.items())
     return (dict(pairs[start : start + _AT_ONCE]) for start in range(0, len(pairs), _AT_ONCE))
-
-
-def is_numbered(definition: Tokens) -> bool:
-    return find(definition, "AUTO_INCREMENT", "SERIAL") < len(definition)
-
-
-def type_in(definition: Tokens) -> str:
-    """As much of a definition as decides what becomes of a value."""
-    words = " ".join(word for _, word in outermost(definition))
-    kind = text_of(definition[: find(definition, *_AFTER_TYPE)])
-    kind = "BIGINT UNSIGNED" if kind.upper() == "SERIAL" else kind
-    index = find(definition, "COLLATE")
-    if find(definition, *_AFTER_TYPE) < index < len(definition):
-        kind += f" {text_of(definition[index : index + 2])}"
-    if "NOT NULL" in words or "PRIMARY" in words:
-        return f"{kind} NOT NULL"
-    return f"{kind} NULL" if "NULL" in words.replace("DEFAULT NULL", "").split() else kind
 
 
 def _options(session: MysqlSession, statement: Statement, table: Table) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from layout.drivers.connection import Row
 from layout.engines.mysql import errors, waits
 from layout.engines.mysql.catalog import inspect
+from layout.engines.mysql.ddl.trials import is_numbered
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import targets
-from layout.engines.mysql.steps.conversions import is_numbered
 from layout.engines.steps.tables import Table
 from layout.model.change.loss import COUNTER, Safeguard
 from layout.sql import alter

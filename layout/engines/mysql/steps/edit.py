@@ -14,12 +14,13 @@ from layout.engines.mysql import errors, waits
 from layout.engines.mysql.catalog import inspect, tables
 from layout.engines.mysql.confinement import Confinement, is_absorbed
 from layout.engines.mysql.ddl import creation, meter
-from layout.engines.mysql.ddl.written import Written
+from layout.engines.mysql.ddl.written import Written, may_mask
 from layout.engines.mysql.execution import execute
 from layout.engines.mysql.scratch.script import DIALECT, program, writes_header
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.mysql.statement import MAY_WRITE, commits, has_body, variable_set_by, variables
 from layout.engines.mysql.steps import triggers
+from layout.engines.mysql.steps.definers import Definers
 from layout.engines.steps import edits
 from layout.engines.steps.edits import Faults
 from layout.model.catalog import Catalog, Object
@@ -51,6 +52,7 @@ class Edits(edits.Edits):
         super().__init__(session)
         self._is_undoable: bool | None = None  # whether a write that times out leaves no trace
         self._placed: dict[str, str] = {}  # a trigger's statement, with its place among the others
+        self._definers = Definers(session)
 
     def ends_transaction(self, statement: Statement) -> bool:
         return is_absorbed(statement)
@@ -99,6 +101,7 @@ class Edits(edits.Edits):
 
     def require_privileges(self, statements: Sequence[Statement]) -> None:
         session = self.session
+        self._definers.require(statements)
         stored = (s for s in statements if s.verb == "CREATE" and s.kind in ("trigger", "function"))
         if not (statement := next(stored, None)):
             return
@@ -149,7 +152,7 @@ class Edits(edits.Edits):
             return self._guarded(each, lambda: execute(self.session, each, parameters))
 
         placed = statement.rewritten(self._placed.pop(statement.sql, statement.sql))
-        return meter.run(self.session, placed, send)
+        return meter.run(self.session, self._definers.kept(placed), send)
 
     def _guarded(self, statement: Statement, attempt: Callable[[], _T]) -> _T:
         """Make the attempt in strict mode and with short waits, as far as the step leaves those."""
@@ -216,7 +219,7 @@ class Edits(edits.Edits):
 
     def creation(self, item: Object, catalog: Catalog) -> list[str]:
         """The statements that create one object of a detailed catalog in the store."""
-        if item.type == "table" and (layout := self.session.layout):
+        if item.type == "table" and may_mask(item) and (layout := self.session.layout):
             written = program(layout, self.session.database).statements
             item = Written(written, is_portable=False).table(item)
         statements = creation.statements(self.session, item)

@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from layout.engines.mysql import waits
+from layout.engines.mysql.ddl.creation import ZONE
+from layout.engines.mysql.ddl.trials import ROW_KEY
 from layout.engines.mysql.ddl.widening import NUMBER, WHOLE
 from layout.engines.mysql.session import ALL_ROWS, MysqlSession, quote, sharing
 from layout.engines.mysql.steps import conversions, round_trips
-from layout.engines.mysql.steps.conversions import ROW_KEY, is_text
+from layout.engines.mysql.steps.conversions import is_text
 from layout.engines.steps import values
 from layout.engines.steps.tables import Table, Threat
 from layout.engines.steps.values import WIDTH, Before, Pairs
 from layout.model.change.loss import Loss
 from layout.sql.statement import Statement
+from layout.sql.tokens import STRING
 
 _SCALAR = re.compile(rf"{NUMBER.pattern}|date|time")
 
@@ -28,6 +31,8 @@ class Values(values.Values):
     def __init__(self, session: MysqlSession) -> None:
         super().__init__(session)
         self._supposed: list[Statement] = []
+        self._zone: dict[str, str] = {}
+        self._has_own_mode = False
 
     def unique_key(self, table: Table) -> Sequence[str]:
         keys = self.session.run(f"SHOW KEYS FROM {table.source}")
@@ -66,11 +71,21 @@ class Values(values.Values):
             yield
 
     def converting(self, statement: Statement, threat: Threat) -> list[Loss]:
-        with self.reading(threat.table):
-            return conversions.tried(self, [*self._supposed, statement], threat)
+        commits = self.session.commits
+        is_lax = self._has_own_mode or (commits is not None and commits.has_set("@@sql_mode"))
+        is_lax |= "IGNORE" in statement.head.words
+        with self.reading(threat.table), self.session.scope(self._zone):
+            statements = [*self._supposed, statement]
+            return conversions.tried(self, statements, threat, is_strict=not is_lax)
 
     def suppose(self, statement: Statement) -> None:
-        self._supposed.append(statement)
+        _, *rest = statement.tokens
+        if statement.actions:
+            self._supposed.append(statement)
+        elif len(rest) == 3 and rest[0].text == ZONE and rest[2].kind == STRING:
+            self._zone = {"@@time_zone": rest[2].text}
+        elif "sql_mode" in statement.sql.lower():
+            self._has_own_mode = True
 
     def aliased(self, source: str, alias: str) -> tuple[str, str]:
         """Under LOCK TABLES, an alias would need a lock of its own."""

@@ -10,7 +10,7 @@ from layout.engines.sqlite import errors
 from layout.engines.sqlite.catalog import inspect
 from layout.engines.sqlite.catalog.virtual import FULL_TEXT, VirtualTable
 from layout.engines.sqlite.session import SqliteSession
-from layout.engines.sqlite.steps import counters
+from layout.engines.sqlite.steps import counters, full_text
 from layout.engines.sqlite.steps.reach import Reach
 from layout.engines.steps import tables
 from layout.engines.steps.tables import (
@@ -32,7 +32,6 @@ from layout.sql.writes import DELETE, INSERT, Write
 
 _TEMPORARY = "SELECT 1 FROM temp.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
 _VIRTUAL = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
-_SETTING = "setting"
 _SCHEMA = ("sqlite_master", "sqlite_schema")
 
 
@@ -144,6 +143,8 @@ class Tables(tables.Tables):
         return self._expected
 
     def safeguards(self, statement: Statement) -> Iterable[Safeguard]:
+        if self._configures(statement):
+            return full_text.settings(self._db, statement.head.key)
         if statement.verb in WRITES and statement.head.key == "sqlite_sequence":
             keys = [table.key for table in self.counted()]
         elif (statement.verb, statement.kind) == ("DROP", "table") and not self._is_elsewhere(
@@ -154,6 +155,10 @@ class Tables(tables.Tables):
             return ()
         return [safeguard for key in keys for safeguard in self._safeguards_of(key)]
 
+    def _configures(self, statement: Statement) -> bool:
+        table = self._virtual.get(statement.head.key) if statement.verb in WRITES else None
+        return bool(table and table.module == "fts5" and "rank" in statement.sql.lower())
+
     def doomed(self, statement: Statement) -> Iterable[Safeguard]:
         if (statement.verb, statement.head.key) != ("DELETE", "sqlite_sequence"):
             return ()
@@ -162,18 +167,15 @@ class Tables(tables.Tables):
         return [each for each in found if "WHERE" not in statement.words or each.table in named]
 
     def _safeguards_of(self, key: str) -> Iterator[Safeguard]:
-        db, virtual = self._db, self._virtual.get(key)
+        db = self._db
         if (level := counters.counter_of(db, key)) is not None:
             yield Safeguard(COUNTER, key, inspect.rowid_alias(db, key), level)
-        if virtual and virtual.module == "fts5":
-            query = f"SELECT +k FROM main.{quote(f'{key}_config')} WHERE k <> 'version'"
-            yield from (Safeguard(_SETTING, key, name) for (name,) in db.run(query))
+        yield from full_text.safeguards(db, self._virtual, key)
 
     def level(self, safeguard: Safeguard) -> int | None:
         db, key = self._db, safeguard.table
-        if safeguard.kind == _SETTING:
-            is_there = key in self._virtual and safeguard in self._safeguards_of(key)
-            return 1 if is_there or not inspect.table_named(db, key) else None
+        if safeguard.kind in full_text.KINDS:
+            return full_text.level(db, self._virtual, safeguard)
         level = counters.counter_of(db, key)
         if level is None and safeguard.level and inspect.rowid_alias(db, key):
             return db.value(f"SELECT max({quote(safeguard.part)}) FROM main.{quote(key)}") or None

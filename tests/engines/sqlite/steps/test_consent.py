@@ -83,3 +83,35 @@ def test_a_column_is_not_lost_through_the_schemas_own_text(store):
     new = "CREATE TABLE t (a)"
     step = f"PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = '{new}' WHERE name = 't'"
     refused(store, with_steps(step, statements=new), "t.b was dropped")
+
+
+WITHOUT_CONTENT = "CREATE VIRTUAL TABLE {} USING fts5(a, content='');"
+
+
+def test_the_text_of_a_table_without_content_does_not_survive_a_copy(store):
+    table = WITHOUT_CONTENT.format("f")
+    made(store, table, "INSERT INTO f (rowid, a) VALUES (1, 'word')")
+    step = WITHOUT_CONTENT.format("g") + "INSERT INTO g (rowid, a) SELECT rowid, {} FROM f;"
+    step += "DROP TABLE f; ALTER TABLE g RENAME TO f"
+    refused(store, with_steps(step.format("a"), statements=table), "indexed text of f")
+    upgrade_layout(store, with_steps(step.format("'word'"), statements=table))
+
+
+def test_a_copy_keeps_the_rowids_that_a_full_text_table_knows(store):
+    tables = "CREATE TABLE t (a TEXT); CREATE VIRTUAL TABLE f USING fts5(a, content='t');"
+    index = "INSERT INTO f (f) VALUES ('rebuild')"
+    made(store, tables, f"INSERT INTO t (rowid, a) VALUES (7, 'word'); {index}")
+    step = "CREATE TABLE u (a TEXT); INSERT INTO u SELECT * FROM t; DROP TABLE t;"
+    step += "ALTER TABLE u RENAME TO t;"
+    refused(store, with_steps(step, statements=tables), "indexed rowids of t")
+    upgrade_layout(store, with_steps(step + index, statements=tables))
+
+
+def test_a_setting_is_overwritten_only_with_consent(store):
+    table = "CREATE VIRTUAL TABLE f USING fts5(a);"
+    setting = "INSERT INTO f (f, rank) VALUES ('rank', 'bm25({})')"
+    made(store, table, setting.format(9))
+    refused(store, with_steps(setting.format(2), statements=table), "setting f.rank")
+    upgrade_layout(
+        store, with_steps(f"-- allow_loss: f.rank\n{setting.format(2)}", statements=table)
+    )

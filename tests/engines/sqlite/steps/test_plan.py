@@ -31,7 +31,7 @@ def test_additions_are_drafted_as_plain_sql(cli, old, tmp_path):
     [
         (NOTES.replace("body TEXT NOT NULL", "text TEXT"), "notes.body is dropped"),
         (NOTES.replace("notes", "memos"), "table notes is dropped"),
-        (NOTES.replace("TEXT", "INTEGER"), "values may be converted"),
+        (NOTES.replace("TEXT", "INTEGER"), "changes from text to integer"),
         (NOTES.replace("NOT NULL", "AS (id)"), "becomes generated"),
         (NOTES.replace(");", ", n INT NOT NULL);"), "needs a value"),
         (NOTES + "INSERT INTO notes VALUES (0, 'seed');", "seed rows of notes"),
