@@ -31,6 +31,13 @@ def test_a_draft_has_what_the_servers_rendering_loses(app):
     assert_unmasked(app.site, "u")
 
 
+def test_a_change_in_only_what_the_rendering_loses_is_drafted(app):
+    before = MASKED.replace("👍", "👎").replace("78", "7")
+    app.change(T.format(before), T.format(MASKED)).draft("--accept")
+    app.upgrade()
+    assert_unmasked(app.site)
+
+
 def test_a_repair_has_what_the_servers_rendering_loses(site):
     ensure_layout(site.url, layout := Layout(T.format(MASKED)))
     site.run("ALTER TABLE t DROP e, DROP s, DROP f")

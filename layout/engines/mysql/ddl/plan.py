@@ -13,9 +13,10 @@ from layout.engines.mysql.ddl import creation, hazards, remarks, renaming, widen
 from layout.engines.mysql.ddl.alter import INDEX, AlterTable
 from layout.engines.mysql.ddl.meter import Meter
 from layout.engines.mysql.ddl.rows import Rows
-from layout.engines.mysql.ddl.written import Written
+from layout.engines.mysql.ddl.written import Written, lines_of, may_mask
 from layout.engines.mysql.scratch import script
 from layout.engines.mysql.session import MysqlSession, quote
+from layout.engines.program import Program
 from layout.model.catalog import Catalog, Clause, Column, Object
 from layout.model.change.alteration import Alteration, traits
 from layout.model.errors import UnplannableError, UpgradeError
@@ -221,6 +222,23 @@ class Ddl(ddl.Ddl):
             return self._replacement(new)
         view = new._replace(sql=new.sql.replace("CREATE", "CREATE OR REPLACE", 1))
         return self.create(view)
+
+    def finish(self, earlier: Program | None, created: Catalog) -> Iterator[Change]:
+        """The columns that change only in what the server's rendering loses."""
+        if earlier is None:
+            return
+        sides = [Written(each.statements, is_portable=False) for each in (earlier, self.program)]
+        for identity, table in self.new.items():
+            if table.type != "table" or identity not in self.old or not may_mask(table):
+                continue
+            had = lines_of(self.old[identity])
+            actions = [
+                f"MODIFY COLUMN {self.written.column(table, line)}"
+                for key, line in lines_of(table).items()
+                if had.get(key) == line and len({side.column(table, line) for side in sides}) > 1
+            ]
+            if actions:
+                yield Change(Stage.BUILD, f"ALTER TABLE {quote(table.name)} {', '.join(actions)}")
 
     def hazards(self, step: Sequence[Statement]) -> Iterable[Hazard]:
         return hazards.among(self, step)

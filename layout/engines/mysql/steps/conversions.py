@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 
@@ -123,10 +122,14 @@ def _trial(
             if changes:
                 objection = _convert(session, changes, is_strict=is_strict) or objection
         losses = list(_losses(values, session, table, definitions))
-    if objection and not losses:
-        own = {f"n{i}": name for i, name in enumerate(names)}
-        words = re.sub(r"\bn\d+\b", lambda found: own.get(found[0], found[0]), objection)
-        raise UpgradeError(f"table {table.key} cannot be converted: {words}")
+    if losses or not objection:
+        return losses
+    if len(names) == 1:
+        raise UpgradeError(f"column {table.key}.{names[0]} cannot be converted: {objection}")
+    for name in names:  # to find the one that is to blame
+        losses += _trial(values, statements, table, {name: definitions[name]}, is_strict=is_strict)
+    if not losses:
+        raise UpgradeError(f"table {table.key} cannot be converted: {objection}")
     return losses
 
 
