@@ -264,8 +264,9 @@ def _what_holds(key: Clause, parent: Object | None) -> object:
         return None
     names = {*tables.referenced_columns(key)[1]}
     columns = [(c.key, c.type, widening.collation(c)) for c in parent.columns if c.key in names]
-    keys = (c for c in parent.clauses if c.kind in ("PRIMARY KEY", "ENGINE", *_KEYS))
-    return columns, {c.text for c in keys if c.kind in ("ENGINE", INDEX) or names & {*c.columns}}
+    general = {c.text for c in parent.clauses if c.kind in ("ENGINE", "PARTITION BY", INDEX)}
+    keys = (c for c in parent.clauses if c.kind in ("PRIMARY KEY", "UNIQUE"))
+    return columns, general, {c.text for c in keys if names & {*c.columns}}
 
 
 def _is_virtual(column: Column) -> bool:

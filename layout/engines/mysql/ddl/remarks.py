@@ -27,14 +27,15 @@ _OPTIONS = {
 
 
 def comment_in(sql: str) -> str:
-    """That of a column, a key, a routine or an event."""
+    """That of a column, a key or a routine."""
     tokens = MYSQL.tokens(sql)
     following = (at(tokens, index + 1) for index, word in outermost(tokens) if word == "COMMENT")
     return next((token.text for token in following if token.kind == STRING), "")
 
 
 def differ(old: Object, new: Object) -> bool:
-    return old.sql != new.sql and _of(old) != _of(new)
+    """An event that was made anew for its comment would start its schedule again."""
+    return old.type != "event" and old.sql != new.sql and _of(old) != _of(new)
 
 
 def changed_options(old: Object, new: Object) -> Iterator[str]:
