@@ -50,7 +50,10 @@ class Foresight:
         self._attempt = attempt = Attempt(
             step, version, consent, db.engine.tables.Tables(db.session, version)
         )
-        self._proof, self._safeguards = Proof(db.engine.values.Values(db.session)), Safeguards()
+        self._values = db.engine.values.Values(db.session)
+        self._proof, self._safeguards = Proof(self._values), Safeguards()
+        # Of the tables that the step has only added to, converted or updated: what it overwrote.
+        self._overwritten: dict[str, set[str]] = {}
         for observer in self._proof, self._safeguards:
             observer.begin_step(attempt)
         attempt.begin()
@@ -77,9 +80,31 @@ class Foresight:
             self._try(step, rest)
         if impact.is_final and statement.head.key not in self._changed:
             self._safeguards.foresee(statement)
+        self._follow_values(statement, impact)
         self._note(statement, impact)
 
+    def _follow_values(self, statement: Statement, impact: Impact) -> None:
+        """So that a conversion which takes several statements is judged as a whole."""
+        key, known = self._editor.edits.key(statement.head.key), self._overwritten
+        only_updates = statement.verb == "UPDATE" and not impact.inserted
+        if only_updates and all(threat.harm is Harm.UPDATE for threat in impact.threats):
+            for _, table, columns, *_ in impact.threats:
+                known.get(table.key, set()).update(columns or table.columns)
+        elif statement.actions and all(map(_adds_or_converts, statement.actions)):
+            self._values.suppose(statement)
+            if key not in self._changed:
+                known[key] = set()
+        elif statement.verb in DEFINES:
+            for effect in statement.effects:
+                known.pop(self._editor.edits.key(effect.key), None)
+        elif statement.verb == "SET":
+            self._values.suppose(statement)
+        else:
+            known.clear()
+
     def _is_settled(self, threat: Threat) -> bool:
+        if threat.harm is Harm.CONVERT and threat.table.key in self._overwritten:
+            return self._overwritten[threat.table.key].isdisjoint(threat.columns)
         return threat.table.key not in self._changed and not (
             threat.harm is Harm.DROP and self._has_filled
         )
@@ -124,6 +149,12 @@ class Foresight:
             self._changed.update(
                 key(name) for e in statement.effects for name in (e.key, e.new_key)
             )
+
+
+def _adds_or_converts(action: alter.Action) -> bool:
+    if isinstance(action, alter.RedefineColumn):
+        return action.name == action.new_name
+    return isinstance(action, alter.AddColumn | alter.AddConstraint | alter.DropConstraint)
 
 
 def _leaves_columns(statement: Statement, table: Table | None) -> bool:

@@ -134,6 +134,11 @@ class Ddl(ABC):
     def hazards(self, step: Sequence[Statement]) -> Iterable[Hazard]:
         """This engine's own, of statements that lead from old to new, which no meter can see."""
 
+    @staticmethod
+    def restates(old: Object, new: Object) -> bool:
+        """Whether a draft should change an object in something that no check compares."""
+        return False
+
     def meter(self) -> Meter:
         return Meter()
 

@@ -43,6 +43,10 @@ def plan(
     old, wanted = objects_in(db, layout), db.expected.catalog(layout)
     goal, program = _goal(old, wanted, differences), db.expected.program(layout)
     is_repair = past is None
+    if not is_repair:
+        ours, restates = {item.identity: item for item in wanted}, db.engine.plan.Ddl.restates
+        pairs = [(item, ours.get(item.identity, item)) for item in goal]
+        goal = [new if restates(kept, new) else kept for kept, new in pairs]
     ddl = db.engine.plan.Ddl(
         db.session, old, goal, is_online=not is_repair, program=program, is_repair=is_repair
     )

@@ -16,7 +16,7 @@ from layout.model.catalog import Catalog, Clause
 from layout.sql import alter
 from layout.sql.head import DEFINES, WRITES, qualified_after
 from layout.sql.statement import Statement
-from layout.sql.tokens import Tokens, find, split
+from layout.sql.tokens import Token, Tokens, find, split
 from layout.sql.writes import DELETE, INSERT, Write, writes_in
 from layout.store import Store
 
@@ -184,10 +184,18 @@ def _overwrite(future: Future, write: Write, tokens: Tokens) -> None:
         future.may_have_grown = True
     elif write.event == DELETE or write.columns is None:
         future.may_have_changed = True
-    elif not (future.is_blank(write.columns) and _only_assigns_null(tokens)):
-        future.forget([*write.columns, *future.computed])
+    else:
+        changing = [each for each in _assignments(tokens) if not _is_to_itself(each)]
+        names = [future.key(each[0].key) for each in changing]
+        are_null = all([token.word for token in each[1:]] == ["=", "NULL"] for each in changing)
+        if not (changing and are_null and future.is_blank(names)):
+            future.forget([*write.columns, *future.computed])
 
 
-def _only_assigns_null(update: Tokens) -> bool:
-    assignments = split(update[find(update, "SET") + 1 :])
-    return all([token.word for token in each[1:]] == ["=", "NULL"] for each in assignments)
+def _assignments(update: Tokens) -> list[list[Token]]:
+    return split(update[find(update, "SET") + 1 :])
+
+
+def _is_to_itself(assignment: Tokens) -> bool:
+    """That keeps MySQL's ON UPDATE from setting the column."""
+    return len(assignment) == 3 and assignment[0].text == assignment[2].text

@@ -83,6 +83,9 @@ class Values(ABC):
     def expect(self, statement: Statement) -> None:  # noqa: B027
         """It is about to run, and may say how values are converted."""
 
+    def suppose(self, statement: Statement) -> None:  # noqa: B027
+        """From now on, `converting` takes it that this ALTER TABLE or SET has run."""
+
     def as_old(self, value: str, types: tuple[str, str]) -> str:
         """Like `exact`, for a value of the second type that is to equal one of the first. It is
         converted back, if that alone tells whether it is the same."""

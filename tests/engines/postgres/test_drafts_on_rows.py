@@ -240,3 +240,11 @@ def test_a_repair_that_fails_leaves_no_index_behind(site):
     with pytest.raises((LayoutError, UpgradeError), match="division by zero"):
         repair_layout(site.url, layout)
     assert site.contents() == before
+
+
+def test_seed_rows_get_their_own_values_in_a_new_required_column(app):
+    before = T + "INSERT INTO t (id) VALUES (1);"
+    after = T.replace("text", "text, c int NOT NULL") + "INSERT INTO t (id, c) VALUES (1, 7);"
+    app.change(before, after).draft("--accept")
+    app.upgrade()
+    assert app.site.rows("t") == [(1, None, None, 7)]

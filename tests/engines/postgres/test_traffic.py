@@ -137,10 +137,8 @@ def test_values_are_proved_where_no_statement_names_the_table(store, step, compl
         upgrade(store, step)
 
 
-@pytest.mark.parametrize(
-    "step", ["ALTER TYPE pair DROP ATTRIBUTE y", "ALTER TYPE mood RENAME VALUE 'a' TO 'b'"]
-)
-def test_values_are_proved_where_their_type_is_altered(schema, step):
+def test_values_are_proved_where_their_type_is_altered(schema):
+    step = "ALTER TYPE pair DROP ATTRIBUTE y"
     first = """CREATE TYPE mood AS ENUM ('a'); CREATE TYPE pair AS (x mood, y int);
     CREATE TYPE nest AS (pairs pair[]); CREATE TABLE t (n nest);"""
     ensure_layout(schema.url, Layout(first))

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
+from layout.engines.mysql.ddl.creation import ZONE
+from layout.engines.mysql.ddl.trials import ROW_KEY, TRIAL, is_numbered, temporary, type_in
 from layout.engines.mysql.ddl.widening import keeps_values
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.steps.tables import Table, Threat
 from layout.engines.steps.values import Values, change_in
 from layout.model.change.loss import Loss, differ
+from layout.model.errors import UpgradeError
 from layout.sql import alter
 from layout.sql.statement import Statement
-from layout.sql.tokens import Tokens, at, find, outermost, text_of
+from layout.sql.tokens import Tokens, at, find
 
-# sql_require_primary_key applies to temporary tables too.
-ROW_KEY = "r BIGINT AUTO_INCREMENT PRIMARY KEY"
-_TRIAL = "_layout_trial"
 _AT_ONCE = 12  # columns in one trial, so that they fit into a row twice
-_AFTER_TYPE = """NOT NULL DEFAULT AUTO_INCREMENT PRIMARY UNIQUE KEY COMMENT FIRST AFTER CHECK AS ON
-CONSTRAINT REFERENCES GENERATED VISIBLE INVISIBLE COLUMN_FORMAT STORAGE WITH WITHOUT""".split()
 _COLLATION = """SELECT TABLE_COLLATION FROM information_schema.TABLES
 WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s"""
 
@@ -58,10 +56,12 @@ def at_risk(session: MysqlSession, statement: Statement, table: Table, is_lax: b
     had = {row[0].lower(): row for row in session.run(f"SHOW COLUMNS FROM {table.source}")}
     found: list[str] = []
     for some in _in_parts(definitions):
-        made = ", ".join(f"n{i} {_type(definition)}" for i, definition in enumerate(some.values()))
+        made = ", ".join(
+            f"n{i} {type_in(definition)}" for i, definition in enumerate(some.values())
+        )
         try:
-            with _temporary(session, f"({ROW_KEY}, {made}) {_options(session, statement, table)}"):
-                shown = session.run(f"SHOW FULL COLUMNS FROM {_TRIAL}")[1:]
+            with temporary(session, f"({ROW_KEY}, {made}) {_options(session, statement, table)}"):
+                shown = session.run(f"SHOW FULL COLUMNS FROM {TRIAL}")[1:]
         except session.Error as error:
             if session.is_outage(error):
                 raise
@@ -81,16 +81,27 @@ def at_risk(session: MysqlSession, statement: Statement, table: Table, is_lax: b
     return found
 
 
-def tried(values: Values, statement: Statement, threat: Threat) -> list[Loss]:
-    """This commits. Only an ALTER converts each value as an ALTER does."""
-    definitions = definitions_in(statement, threat.table)
-    parts = _in_parts({name: definitions[name] for name in threat.columns})
-    return [loss for some in parts for loss in _trial(values, statement, threat.table, some)]
+def tried(
+    values: Values, statements: Sequence[Statement], threat: Threat, *, is_strict: bool
+) -> list[Loss]:
+    """What the last statement makes of the values, after the others, which have yet to run too.
+    This commits. Only an ALTER converts each value as an ALTER does."""
+    own = [each for each in statements if each.head.key == statements[-1].head.key]
+    definitions = definitions_in(own[-1], threat.table)
+    losses: list[Loss] = []
+    for some in _in_parts({name: definitions[name] for name in threat.columns}):
+        losses += _trial(values, own, threat.table, some, is_strict=is_strict and not losses)
+    return losses
 
 
 def _trial(
-    values: Values, statement: Statement, table: Table, definitions: Mapping[str, Tokens]
-) -> Iterator[Loss]:
+    values: Values,
+    statements: Sequence[Statement],
+    table: Table,
+    definitions: Mapping[str, Tokens],
+    *,
+    is_strict: bool,
+) -> list[Loss]:
     """Put each value beside itself, and give one of the two its new type."""
     session, key = values.session, values.unique_key(table)
     assert isinstance(session, MysqlSession)
@@ -100,15 +111,37 @@ def _trial(
         selected += f"{quote(name)} AS o{i}", f"{quote(name)} AS n{i}"
         if (old := table.columns[name]).startswith("var"):  # two long ones would not fit into a row
             made.append(f"o{i} {'LONGTEXT' if is_text(old) else 'LONGBLOB'}{old.partition(')')[2]}")
-    changes = ", ".join(f"MODIFY n{i} {_type(d)}" for i, d in enumerate(definitions.values()))
-    filling = f"SELECT {', '.join(selected)} FROM {table.source}"
-    trial = f"({', '.join(made)}) {_options(session, statement, table)} {filling}"
-    with _temporary(session, trial), ExitStack() as stack:
-        session.run(f"ALTER TABLE {_TRIAL} {changes}")
-        if session.commits is not None and session.commits.has_set("@@time_zone"):
+    filling = f"SELECT {', '.join(selected)} FROM {table.history or table.source}"
+    trial = f"({', '.join(made)}) {_options(session, statements[-1], table)} {filling}"
+    with temporary(session, trial):
+        names, objection = list(definitions), ""
+        for given in (definitions_in(statement, table) for statement in statements):
+            changes = [
+                f"MODIFY n{i} {type_in(given[n])}" for i, n in enumerate(names) if n in given
+            ]
+            if changes:
+                objection = _convert(session, changes, is_strict=is_strict) or objection
+        losses = list(_losses(values, session, table, definitions))
+    if losses or not objection:
+        return losses
+    if len(names) == 1:
+        raise UpgradeError(f"column {table.key}.{names[0]} cannot be converted: {objection}")
+    for name in names:  # to find the one that is to blame
+        losses += _trial(values, statements, table, {name: definitions[name]}, is_strict=is_strict)
+    if not losses:
+        raise UpgradeError(f"table {table.key} cannot be converted: {objection}")
+    return losses
+
+
+def _losses(
+    values: Values, session: MysqlSession, table: Table, definitions: Mapping[str, Tokens]
+) -> Iterator[Loss]:
+    key, commits = values.unique_key(table), session.commits
+    with ExitStack() as stack:
+        if commits is not None and commits.has_set("@@time_zone") and not commits.has_set(ZONE):
             # The application will read them in its own zone, and not in the step's.
             stack.enter_context(session.scope({"@@time_zone": "@@GLOBAL.time_zone"}))
-        shown = session.run(f"SHOW FULL COLUMNS FROM {_TRIAL}")
+        shown = session.run(f"SHOW FULL COLUMNS FROM {TRIAL}")
         types = {row[0]: type_of(row[1], row[2]) for row in shown}
         numbered = {
             r[0].lower()
@@ -119,43 +152,33 @@ def _trial(
             test = values.differs(f"o{i}", f"n{i}", (types[f"o{i}"], types[f"n{i}"]))
             if is_numbered(definition) and name not in numbered:
                 test += f" OR o{i} IS NULL OR o{i} = 0"
-            if count := values.count(f"{_TRIAL} WHERE {test}"):
+            if count := values.count(f"{TRIAL} WHERE {test}"):
                 columns = [*(f"k{n}" for n in range(len(key))), f"o{i}", f"n{i}"]
                 listed = ", ".join(values.shown(column, types[column]) for column in columns)
-                rows = values.sample(f"SELECT {listed} FROM {_TRIAL} WHERE {test}")
+                rows = values.sample(f"SELECT {listed} FROM {TRIAL} WHERE {test}")
                 text = f"column {table.key}.{name}: {differ(count)}"
                 yield Loss(table.key, name, text, tuple(change_in(key, row) for row in rows))
 
 
-@contextmanager
-def _temporary(session: MysqlSession, definition: str) -> Iterator[None]:
-    session.run(f"CREATE TEMPORARY TABLE {_TRIAL} {definition}")
-    try:
-        yield
-    finally:
-        session.quietly(f"DROP TEMPORARY TABLE {_TRIAL}")
+def _convert(session: MysqlSession, changes: Sequence[str], *, is_strict: bool) -> str:
+    """Returns the server's objection. A lax mode then shows what would become of the values, unless
+    none lets them through."""
+    sql, objection = f"ALTER TABLE {TRIAL} {', '.join(changes)}", ""
+    for mode in ["'STRICT_ALL_TABLES,ALLOW_INVALID_DATES'", "''"] if is_strict else ["''"]:
+        try:
+            with session.scope({"@@sql_mode": mode}):
+                session.run(sql)
+            break
+        except session.Error as error:
+            if session.is_outage(error):
+                raise
+            objection = session.driver.words_of(error)
+    return objection
 
 
 def _in_parts(definitions: Mapping[str, Tokens]) -> Iterator[dict[str, Tokens]]:
     pairs = list(definitions.items())
     return (dict(pairs[start : start + _AT_ONCE]) for start in range(0, len(pairs), _AT_ONCE))
-
-
-def is_numbered(definition: Tokens) -> bool:
-    return find(definition, "AUTO_INCREMENT", "SERIAL") < len(definition)
-
-
-def _type(definition: Tokens) -> str:
-    """As much of a definition as decides what becomes of a value."""
-    words = " ".join(word for _, word in outermost(definition))
-    kind = text_of(definition[: find(definition, *_AFTER_TYPE)])
-    kind = "BIGINT UNSIGNED" if kind.upper() == "SERIAL" else kind
-    index = find(definition, "COLLATE")
-    if find(definition, *_AFTER_TYPE) < index < len(definition):
-        kind += f" {text_of(definition[index : index + 2])}"
-    if "NOT NULL" in words or "PRIMARY" in words:
-        return f"{kind} NOT NULL"
-    return f"{kind} NULL" if "NULL" in words.replace("DEFAULT NULL", "").split() else kind
 
 
 def _options(session: MysqlSession, statement: Statement, table: Table) -> str:

@@ -13,6 +13,7 @@ from layout.engines.postgres.ddl.lookups import bare, in_sql, said
 from layout.model.catalog import Column, Object
 from layout.model.change.alteration import Alteration, traits
 from layout.model.text import fold
+from layout.sql.head import WRITES
 from layout.sql.tokens import literal
 
 if TYPE_CHECKING:
@@ -77,8 +78,12 @@ def changes(ddl: Ddl, change: Alteration, *, is_online: bool) -> Iterator[Change
     if needy:
         values = ", ".join(f"{sql_name(column.name)} = {TO_WRITE}" for column in needy)
         yield Change(Stage.BUILD, f"UPDATE {in_sql(table)} SET {values}")
-    for column in needy:
-        yield from _required(table, column, is_online=False)
+    is_seeded = any(
+        s.verb in (*WRITES, "COPY") and s.head.key == bare(table) for s in ddl.program.statements
+    )
+    for column in needy:  # the seed rows get their own values
+        setting = f"{head} ALTER COLUMN {sql_name(column.name)} SET NOT NULL"
+        yield Change(Stage.LINK if is_seeded else Stage.BUILD, setting)
 
 
 def _only(ddl: Ddl, table: Object) -> str:

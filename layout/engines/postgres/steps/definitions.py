@@ -47,7 +47,6 @@ WITH RECURSIVE down (id) AS (
 SELECT id::bigint FROM down
 """
 _IN_TYPES = ("::", "(", ")", ",", ".", "[", "]")
-_CHANGE_TYPES = {("DROP", "ATTRIBUTE")}
 
 
 class Definitions:
@@ -66,7 +65,7 @@ class Definitions:
             for pair in pairwise(t.word for t in each)
         }
         if (
-            statement.kind not in ("function", "procedure") and pairs & _CHANGE_TYPES
+            statement.kind not in ("function", "procedure") and ("DROP", "ATTRIBUTE") in pairs
         ) or code.cascades:
             names = code.names or set()
         elif any(isinstance(action, alter.DropColumn) for action in statement.actions):
