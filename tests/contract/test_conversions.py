@@ -4,7 +4,6 @@ One table tries a type's awkward values against other types, with a column for e
 Set LAYOUT_EXAMPLES to try more pairs: 775 is enough for all.
 """
 
-import json
 import os
 import random
 import re
@@ -28,7 +27,7 @@ class Matrix(NamedTuple):
     types: dict[str, list[str]]  # each with its awkward values, as SQL
     sound: list[tuple[str, str, str]]  # an old type, a new type and a value that must go through
     options: str = ""  # of the table
-    reading: str = "{}"  # a FLOAT with all its digits
+    readings: tuple[tuple[str, str], ...] = ()  # for the types of which a driver would lose digits
     first: str = ""  # what the table needs
 
 
@@ -102,7 +101,7 @@ MATRICES = {
             ("year", "int", "2020"),
         ],
         " DEFAULT CHARSET=utf8mb4",
-        "{} + 0e0",
+        (("float", "{} + 0e0"),),
     ),
     "postgres": Matrix(
         {
@@ -146,6 +145,7 @@ MATRICES = {
             ("timestamp", "timestamptz", MOMENTS[1]),
             ("timestamptz", "timestamp", "'2021-03-28 02:30:15+09'"),
         ],
+        readings=(("json", "{}::text"), ("jsonb", "{}::text")),
         first="CREATE TYPE digit AS ENUM ('1', '0', '007', '👍');",
     ),
 }
@@ -158,16 +158,12 @@ def matrix(site, monkeypatch):
 
 
 def read(site, matrix, types):
-    columns = (
-        matrix.reading.format(name) if type == "float" else name for name, type in types.items()
-    )
+    columns = (dict(matrix.readings).get(type, "{}").format(name) for name, type in types.items())
     return dict(zip(types, site.run(f"SELECT {', '.join(columns)} FROM t")[0], strict=True))
 
 
 def meaning(value, type):
     """A number, a moment, a set of members or a text, whichever way a driver gives it."""
-    if type.startswith("json") and not isinstance(value, str | bytes):
-        value = json.dumps(value)
     if isinstance(value, list):
         members = [meaning(each, "") for each in value]
         return members[0] if len(members) == 1 else members

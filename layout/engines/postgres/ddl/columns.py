@@ -148,7 +148,7 @@ def _using(ddl: Ddl, old: Column, new: Column, is_remade: bool) -> str:
 def _of_using(table: Object, column: Column, using: str) -> Iterator[Doubt]:
     name = f"{table.name}.{column.name}"
     if using == TO_WRITE:
-        text = f"write how column {name} becomes {column.type}, and declare that with allow_loss"
+        text = f"write how column {name} becomes {column.type}: no right way is known"
         yield Doubt(text, name, is_loss=False)
     elif conversions.ZONE in using:
         text = f"the times in column {name} are those of the zone {conversions.ZONE}"
