@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from layout.engines.base import Session
@@ -60,7 +60,7 @@ class Rows:
     def supposing(self, premises: Sequence[Statement]) -> AbstractContextManager[object]:
         """Around each question. The premises define the types and routines that it may need.
         Nothing of them remains. Raises the driver's error if they cannot be tried."""
-        return nullcontext()
+        return self.session.reading()
 
     def count(self, query: str) -> int:
         return int(self.session.value(f"SELECT count(*) FROM ({query}) broken"))

@@ -123,9 +123,9 @@ def test_what_commits_by_itself_cannot_be_in_a_group(old):
 
 def test_a_dry_run_that_only_reads_says_what_it_has_not_tried(old):
     unique = "CREATE UNIQUE INDEX ranked ON scores (points);"
-    layout = with_steps(NONE + unique, statements=SCORES + unique)
-    receipt = upgrade_layout(old.url, layout, dry_run=True)
-    assert receipt.unchecked == ("whether the rows satisfy upgrades[2]:2",)
+    step = f"{NONE}-- allow_loss: scores\nDELETE FROM scores WHERE id = 1; {unique}"
+    receipt = upgrade_layout(old.url, with_steps(step, statements=SCORES + unique), dry_run=True)
+    assert receipt.unchecked == ("whether the rows satisfy upgrades[2]:3",)
 
 
 def test_a_group_needs_its_commit(old):

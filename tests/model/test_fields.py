@@ -26,7 +26,7 @@ def test_a_difference_shows_only_its_documented_fields():
     (found,) = compare(table("a"), table("a", "b"))
     assert repr(found) == (
         "Difference(kind='extra', type='table', name='t', detail='column b', expected=None, "
-        "actual='TEXT', tolerated=False, location=None)"
+        "actual='TEXT', tolerated=False, location=None, table=None)"
     )
 
 

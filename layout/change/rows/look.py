@@ -67,8 +67,10 @@ class Look:
 
 def of_catalogs(ddl: Ddl) -> Iterator[Demand]:
     """What the new definitions demand of the tables that stay."""
+    changed = [item for identity, item in ddl.new.items() if ddl.old.get(identity) != item]
+    keys = {item.table or item.key for item in changed}
     for identity, table in ddl.new.items():
-        if table.type == "table" and ddl.old.get(identity, table) is not table:
+        if table.type == "table" and table.key in keys and identity in ddl.old:
             yield from between(ddl, ddl.old[identity], table)
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from layout.change.objects import objects_in
+from layout.change.rows.demands import Demand
 from layout.change.rows.look import Look, of_catalogs
 from layout.change.steps.loading import Loaded
 from layout.change.upgrade.leg import is_online
@@ -49,16 +50,25 @@ def require_fit(
     return look.unproved
 
 
+def may_break(db: Store, layout: Layout) -> bool:
+    """Whether it is worth finding out what a Python step runs."""
+    look, demands = Look(db, layout), _of_layout(db, layout)
+    look.at(demands)
+    return bool(look.broken) or any(not demand.query for demand in demands)
+
+
+def _of_layout(db: Store, layout: Layout) -> list[Demand]:
+    ddl = db.engine.plan.Ddl(db.session, objects_in(db, layout), db.expected.catalog(layout))
+    return list(of_catalogs(ddl))
+
+
 def explained(db: Store, layout: Layout, steps: Sequence[Loaded]) -> str:
     """After the engine has refused a statement: the rows that may be why. These steps are left."""
     look = Look(db, layout)
     with suppress(LayoutError, db.session.Error):  # never hide the first error
         look.at_statements(statements_of(steps))
         if not look.broken:  # a table may be rebuilt, or changed by a Python step
-            ddl = db.engine.plan.Ddl(
-                db.session, objects_in(db, layout), db.expected.catalog(layout)
-            )
-            look.at(each for each in of_catalogs(ddl) if not each.lacks_value)
+            look.at(each for each in _of_layout(db, layout) if not each.lacks_value)
     if not look.broken:
         return ""
     return "\n\n" + _in_words("As the store stands, rows break new constraints:", look)

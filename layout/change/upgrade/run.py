@@ -133,7 +133,8 @@ class Upgrade:
         """What cannot be rolled back is tried on a copy, and its demands on the real rows."""
         db, steps = self._db, self._left(route, report)
         rehearsed: list[Statement] = []
-        if not (db.engine.transactional_ddl and all(step.is_sql for step in steps)):
+        is_in_python = not all(step.is_sql for step in steps)
+        if not db.engine.transactional_ddl or (is_in_python and rows.may_break(db, self._layout)):
             rehearsed = self._rehearse(route, report).whole
         try:
             statements = rows.statements_of(steps, rehearsed)
