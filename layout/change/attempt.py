@@ -56,6 +56,11 @@ class Attempt:
                 self.end_loop()
         return self._next[1]
 
+    def following(self, statement: Statement) -> list[Statement]:
+        """In a SQL step. Nothing is known of those in a Python step."""
+        statements = self.step.statements
+        return statements[statements.index(statement) + 1 :] if statement in statements else []
+
     def is_repeat(self, statement: Statement) -> bool:
         """Whether it is a write that can reach nothing but what it reached a moment ago."""
         return statement in self._loop

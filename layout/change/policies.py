@@ -331,10 +331,13 @@ class DdlCommits(Policy):
         evidence = announcements.announce(session, statement, sorted(written))
         self._record.announce(statement, evidence)
         self._save()
+
+        def sending() -> Rows:
+            self._attempt.tables.bridge(statement, self._attempt.following(statement))
+            return send(announcements.sent(session, statement, evidence))
+
         try:
-            rows = self._observed(
-                statement, lambda: send(announcements.sent(session, statement, evidence))
-            )
+            rows = self._observed(statement, sending)
         except BaseException:
             self._after_failure(evidence, before)
             raise

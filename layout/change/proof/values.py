@@ -49,6 +49,7 @@ class Proof(Observer):
         attempt = self.attempt
         self._values.expect(statement)
         impact = attempt.impact(statement)
+        attempt.consent.refuse(e for e in impact.unprovable if not attempt.consent.covers(e.table))
         threats = concerning(attempt, impact.threats)
         if impact.is_final and threats:
             dropped = (each.table for each in threats if each.harm is Harm.DROP)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from enum import Enum
 from typing import Any, NamedTuple
 
-from layout.model.change.loss import Safeguard
+from layout.model.change.loss import Loss, Safeguard
 from layout.model.change.origins import Reshape
 from layout.sql import alter
 from layout.sql.statement import Statement
@@ -55,6 +55,7 @@ class Impact(NamedTuple):
     writes_rows: bool = False
     is_final: bool = False  # no rollback would undo it
     unchecked: Collection[str] = ()  # the tables whose foreign keys it may break unnoticed
+    unprovable: Sequence[Loss] = ()  # what it may change outside any table
 
 
 class Tables(ABC):
@@ -128,6 +129,9 @@ class Tables(ABC):
 
     def hold(self, statement: Statement, tables: Collection[Table]) -> None:  # noqa: B027
         """Keep others from writing to these tables until the statement has run."""
+
+    def bridge(self, statement: Statement, following: Sequence[Statement]) -> None:  # noqa: B027
+        """If it drops what the next one makes again, keep others from writing in between."""
 
     # Only where the engine can tell afterwards what a transaction did
 

@@ -1,6 +1,7 @@
 """MySQL's drafts join a table's changes, and a repair finds out before any DDL."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from unittest.mock import ANY
 
@@ -8,6 +9,7 @@ import pytest
 
 from layout import Layout, LayoutError, check_layout, ensure_layout, repair_layout, upgrade_layout
 from tests.contract.drafts import Project, points_in, statements_in
+from tests.support.inside import before_each_statement
 
 T = "CREATE TABLE t (id INT NOT NULL PRIMARY KEY, a INT, b VARCHAR(9));"
 ROW = "INSERT INTO t (id, a, b) VALUES (1, 1, 'x')"
@@ -157,3 +159,20 @@ def test_ctrl_c_at_the_first_ddl_restores_the_header_only_if_that_did_not_run(ap
     assert (site.rows("_layout_header") != header) == has_run
     verb(site.url, layout)
     assert check_layout(site.url, layout).verdict == "compatible"
+
+
+def test_no_write_comes_between_an_old_trigger_and_the_new(site, cli, monkeypatch):
+    form = """CREATE TABLE t (a int); CREATE TABLE trail (a int);
+    CREATE TRIGGER noted AFTER INSERT ON t FOR EACH ROW INSERT INTO trail VALUES ({});"""
+    app = Project(site, cli).change(form.format(1), form.format(2))
+    app.draft()
+    writes = []
+
+    def write():
+        writes.append(pool.submit(site.run, "INSERT INTO t VALUES (1)"))
+        wait(writes, timeout=0.2)
+
+    before_each_statement(monkeypatch, write)
+    with ThreadPoolExecutor() as pool:
+        app.upgrade()
+    assert len(site.rows("t")) == len(site.rows("trail")) == len(writes)

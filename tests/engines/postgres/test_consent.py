@@ -339,3 +339,12 @@ def test_ci_learns_of_a_loss_that_no_definition_shows(schema, cli, step, name):
     app.run("snapshot")
     result = app.run("snapshot", "--check")
     assert (result.exit_code, f"-- allow_loss: {name}\n" in result.output) == (1, True)
+
+
+@pytest.mark.parametrize("call", ["lo_unlink(file)", "lo_put(file, 0, 'x')"])
+def test_a_large_object_changes_only_with_consent(site, call):
+    table, step = "CREATE TABLE t (file oid);", f"SELECT {call} FROM t;"
+    made(site, table, "INSERT INTO t SELECT lo_from_bytea(0, 'kept')")
+    refused(site, second(table, step), "allow_loss: pg_largeobject")
+    assert site.run("SELECT lo_get(file) FROM t") == [(b"kept",)]
+    upgrade_layout(site.url, second(table, f"-- allow_loss: pg_largeobject\n{step}"))

@@ -91,7 +91,12 @@ class AlterTable:
         early += (in_the_way[_label(c)] for c in late if _label(c) in in_the_way)
         heirs = [c for c in gained if c.target and _label(c) in in_the_way and c not in late]
         if early:
-            yield Change(Stage.DETACH, self._statement(list(map(_dropping, early))))
+            gaps = [
+                Doubt(f"foreign key {_label(c)} is absent for a while, so stop the writers first")
+                for c in early
+                if any(each.target and each.columns == c.columns for each in gained)
+            ]
+            yield Change(Stage.DETACH, self._statement(list(map(_dropping, early))), gaps)
         actions = [
             *(_dropping(c) for c in lost if _is_own_line(c) and c not in early),
             *(

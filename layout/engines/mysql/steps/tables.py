@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from layout.engines.mysql import errors, waits
@@ -26,7 +26,7 @@ from layout.model.change.loss import Safeguard
 from layout.model.change.origins import Reshape
 from layout.sql import alter
 from layout.sql.dialects import MYSQL
-from layout.sql.head import DEFINES
+from layout.sql.head import DEFINES, name_after
 from layout.sql.statement import Statement
 from layout.sql.tokens import Tokens, at, outermost, split, text_of
 
@@ -38,6 +38,10 @@ FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME =
 ORDER BY ORDINAL_POSITION"""
 _DDL = (*DEFINES, "TRUNCATE")
 _MAY_COMMIT = {*_DDL, "EXECUTE", "COMMIT", "ROLLBACK", "TRANSACTION"}
+_OWN_TABLES = """SELECT TABLE_NAME FROM information_schema.TABLES
+WHERE TABLE_SCHEMA = DATABASE() AND LEFT(TABLE_NAME, 8) = '_layout_'"""
+_HOST = """SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS
+WHERE TRIGGER_SCHEMA = DATABASE() AND TRIGGER_NAME = %s"""
 _BY_ROUTINE = "could lose or change any of its {}, through DDL in a routine"
 
 
@@ -49,6 +53,7 @@ class Tables(tables.Tables):
         self._expected = Reshape()  # of the statement that is next
         self._before: dict[str, Table | None] = {}  # those that a routine's DDL may make or add to
         self._is_locked = False
+        self._is_bridging = False  # the lock stays for the next statement
         self._forget()
 
     def _forget(self) -> None:
@@ -188,10 +193,25 @@ class Tables(tables.Tables):
 
     def hold(self, statement: Statement, tables: Collection[Table]) -> None:
         """This blocks readers too. Under it, the statement can use no table that is not locked."""
-        session = self._session
         if not commits(statement) or (statement.verb == "CREATE" and "SELECT" in statement.words):
             return
-        sources = {table.source for table in (*tables, *self._mentioned(statement))}
+        self._lock(statement, {table.source for table in (*tables, *self._mentioned(statement))})
+
+    def bridge(self, statement: Statement, following: Sequence[Statement]) -> None:
+        """MySQL cannot replace a trigger. The record of progress is written under the lock too."""
+        heirs = [(each.verb, each.kind) for each in following[:1]]
+        session = self._session
+        if (statement.verb, statement.kind) != ("DROP", "trigger") or not session.is_store:
+            return
+        if heirs == [("CREATE", "trigger")]:
+            names = {name for (name,) in session.run(_OWN_TABLES)}
+            names.add(name_after(following[0].tokens, "ON"))
+            names.update(name for (name,) in session.run(_HOST, [statement.head.key]))
+            self._lock(statement, set(map(quote, names)))
+            self._is_bridging = True
+
+    def _lock(self, statement: Statement, sources: set[str]) -> None:
+        session = self._session
         sql = f"LOCK TABLES {', '.join(f'{source} WRITE' for source in sorted(sources))}"
         may_retry = not session.commits.has_set(waits.METADATA)
         waits.patiently(session, statement, lambda: session.connection.run(sql), {}, may_retry)
@@ -211,7 +231,11 @@ class Tables(tables.Tables):
             *reshape.made,
             *(new for old, new in reshape.tables.items() if new and old in self._made),
         }
-        self.failed(statement)
+        is_bridging, self._is_bridging = self._is_bridging, False
+        if is_bridging:
+            self._forget()
+        else:
+            self.failed(statement)
         if not before:
             return reshape
         now = {key: table for key in before if (table := self.table(key))}
@@ -224,7 +248,7 @@ class Tables(tables.Tables):
 
     def failed(self, statement: Statement) -> None:
         if self._is_locked:
-            self._is_locked = False
+            self._is_locked = self._is_bridging = False
             self._session.run("UNLOCK TABLES")
         if statement.verb not in ("INSERT", "REPLACE", "UPDATE", "DELETE", "SELECT", "SAVEPOINT"):
             self._forget()

@@ -77,6 +77,11 @@ class Code:
         return self._mentions("setval")
 
     @property
+    def changes_large_objects(self) -> bool:
+        names = ("lo_unlink", "lo_put", "lowrite", "lo_truncate", "lo_truncate64")
+        return any(map(self._mentions, names))
+
+    @property
     def may_stop_counting(self) -> bool:
         return self._mentions("track_counts") or (self.is_dynamic and self._mentions("set_config"))
 

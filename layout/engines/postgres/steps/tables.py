@@ -24,7 +24,7 @@ from layout.engines.postgres.steps.reach import Reach
 from layout.engines.postgres.steps.relations import Relations
 from layout.engines.steps import tables
 from layout.engines.steps.tables import Impact, Table, Threat, impact_of_writes
-from layout.model.change.loss import COUNTER, Safeguard
+from layout.model.change.loss import COUNTER, Loss, Safeguard
 from layout.model.change.origins import Reshape
 from layout.model.errors import StartAgainError
 from layout.sql.head import DEFINES
@@ -36,6 +36,8 @@ WHERE relkind IN ('r', 'p', 'f', 'S', 'm') AND relpersistence <> 't' AND oid >= 
   AND relname <> '_layout_header'"""
 _HAS_DEFERRED_CODE = """SELECT EXISTS (
 SELECT FROM pg_catalog.pg_trigger WHERE tgdeferrable AND NOT tgisinternal)"""
+_HAS_LARGE_OBJECTS = "SELECT EXISTS (SELECT FROM pg_catalog.pg_largeobject_metadata)"
+_OF_LARGE_OBJECTS = Loss("pg_largeobject", "", "it could change or remove a large object")
 _IS_READABLE = """SELECT has_schema_privilege(relnamespace, 'USAGE')
 AND has_table_privilege(oid, 'SELECT') AND NOT row_security_active(oid) AND relkind <> 'f'
 FROM pg_catalog.pg_class WHERE oid = %s::text::oid"""
@@ -151,7 +153,9 @@ class Tables(tables.Tables):
         self._derived.before(code)
         threats = [*impact.threats, *definitions.threats(code)]
         is_final = is_concurrent(statement) and session.is_store
-        return Impact(threats, impact.inserted, code.may_write, is_final)
+        is_at_risk = code.changes_large_objects and session.value(_HAS_LARGE_OBJECTS)
+        unprovable = [_OF_LARGE_OBJECTS] if is_at_risk else []
+        return Impact(threats, impact.inserted, code.may_write, is_final, unprovable=unprovable)
 
     def _as_read(self, write: Write) -> Write:
         """A name that is no column's may be another spelling of any."""
