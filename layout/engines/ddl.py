@@ -14,6 +14,7 @@ from layout.model.catalog import Catalog, Column, Object
 from layout.model.change.alteration import Alteration, traits
 from layout.model.text import fold
 from layout.sql.dialects import Dialect
+from layout.sql.head import WRITES
 from layout.sql.statement import Statement
 
 
@@ -216,6 +217,11 @@ class Ddl(ABC):
         """For a repair that has been planned: the missing indexes that can be built before it,
         outside any transaction. Each has its CREATE and its DROP."""
         return []
+
+    def has_seeds(self, table: str = "") -> bool:
+        """Whether the statements write rows: to the table of this name, or else to any."""
+        writes = (each for each in self.program.statements if each.verb in (*WRITES, "COPY"))
+        return any(fold(table) in ("", fold(each.head.key)) for each in writes)
 
     def seed(self, statement: Statement) -> list[str]:
         """A statement of the layout's that writes rows, as a step can run it."""

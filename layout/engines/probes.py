@@ -57,13 +57,23 @@ class Rows:
     def __init__(self, session: Session[Any]) -> None:
         self.session = session
 
-    def supposing(self, premises: Sequence[Statement]) -> AbstractContextManager[object]:
+    def supposing(
+        self, premises: Sequence[Statement], question: str
+    ) -> AbstractContextManager[object]:
         """Around each question. The premises define the types and routines that it may need.
         Nothing of them remains. Raises the driver's error if they cannot be tried."""
         return self.session.reading()
 
     def count(self, query: str) -> int:
         return int(self.session.value(f"SELECT count(*) FROM ({query}) broken"))
+
+    def pinned(self, table: Object, query: str) -> str:
+        """A query for the same rows that will work once the premises have gone."""
+        return query
+
+    def failing(self, table: Object, expression: str) -> Misfits | None:
+        """The rows for which an expression raises an error. None if there are none."""
+        return None
 
     def converted(self, conversion: Conversion) -> str:
         """The new value as a key would see it. Just its `value`, if that comes to the same."""

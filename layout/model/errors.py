@@ -88,6 +88,10 @@ class LossError(UpgradeError):
     """A step would lose something without consent. It cannot go on, even if it catches this."""
 
 
+class UnfitRowsError(UpgradeError):
+    """Rows do not satisfy what a step has made of a constraint."""
+
+
 class EscapedStepError(UpgradeError):
     """A step ended the transaction behind the editor's back, and so may have committed."""
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from layout.model.catalog import Clause
+from layout.model.catalog import Clause, Column, Object
+from layout.sql.alter import is_constraint
 from layout.sql.dialects import Dialect
+from layout.sql.statement import Statement
 from layout.sql.tables import column_key
-from layout.sql.tokens import Tokens, at, find, inside, outermost, split, text_of
+from layout.sql.tokens import CONSTANT, STRING, Tokens, at, find, inside, outermost, split, text_of
 
 _KINDS = {"PRIMARY": "PRIMARY KEY", "FOREIGN": "FOREIGN KEY"} | {
     word: word for word in ("UNIQUE", "CHECK", "EXCLUDE")
@@ -18,6 +20,7 @@ _KINDS = {"PRIMARY": "PRIMARY KEY", "FOREIGN": "FOREIGN KEY"} | {
 _PARTS = """CONSTRAINT PRIMARY UNIQUE CHECK REFERENCES NOT NULL DEFAULT COLLATE GENERATED AS
     AUTO_INCREMENT COMMENT ON CHARSET FIRST AFTER INVISIBLE""".split()
 _SERIALS = "SERIAL BIGSERIAL SMALLSERIAL SERIAL2 SERIAL4 SERIAL8".split()
+_MOST_ROWS = 300
 _GO_ON = ("DEFAULT", "SET", "BY", "NOT", "NULLS")  # the next word is theirs
 
 
@@ -71,6 +74,45 @@ def column(item: Tokens, dialect: Dialect) -> ColumnItem:
         formula="" if is_numbered else text_of(inside(parts.get("AS", ()))),
         constraints=found,
     )
+
+
+def empty_table(creation: Statement) -> Object | None:
+    """The columns and keys of a new table. None unless it is sure to be new and to have no rows."""
+    tokens, dialect = creation.tokens, creation.dialect
+    if not creation.words.isdisjoint({"EXISTS", "SELECT", "LIKE", "OF", "INHERITS", "PARTITION"}):
+        return None
+    columns, clauses = [], []
+    for item in split(inside(tokens)):
+        if is_constraint(item, dialect):
+            clauses += constraints(item, dialect)
+        else:
+            found = column(item, dialect)
+            columns.append(Column(found.name, found.key, found.type, found.type, found.definition))
+            clauses += found.constraints
+    if not columns or find(tokens, "AS") < len(tokens):
+        return None
+    name = creation.head.key
+    return Object("table", name, name, columns=tuple(columns), clauses=tuple(clauses))
+
+
+def constant_rows(insert: Statement, keys: Sequence[str]) -> list[dict[str, str]] | None:
+    """Of a table with these columns: each row's plain constants, as SQL. None if it selects its
+    rows, or has too many."""
+    tokens, dialect = insert.tokens, insert.dialect
+    start = find(tokens, "VALUES")
+    listed = [column_key(each[0].key, dialect) for each in split(inside(tokens[:start]))]
+    rest = tokens[start + 1 :]
+    rows = [split(inside(each)) for each in split(rest[: find(rest, "ON", "RETURNING", "AS")])]
+    if insert.verb != "INSERT" or not 0 < len(rows) <= _MOST_ROWS:
+        return None
+    return [
+        {
+            key: value[0].text
+            for key, value in zip(listed or keys, row, strict=False)
+            if len(value) == 1 and value[0].kind in (STRING, CONSTANT)
+        }
+        for row in rows
+    ]
 
 
 def _parts(definition: Tokens) -> Iterator[Tokens]:

@@ -192,13 +192,21 @@ def test_resetting_the_settings_is_no_rollback(old, connection):
 
 @pytest.mark.parametrize("flavour", ["postgres"])
 @pytest.mark.parametrize(
-    "first", ["SELECT 1 FROM scores WHERE id = 9 FOR UPDATE", "DECLARE c CURSOR FOR TABLE scores"]
+    "first",
+    [
+        "SELECT 1 FROM scores FOR SHARE",
+        "DECLARE c CURSOR FOR TABLE scores",
+        "EXPLAIN DELETE FROM scores",
+    ],
 )
-def test_a_transaction_with_a_lock_or_a_cursor_stays_the_callers(old, connection, first):
+def test_a_transaction_that_may_only_have_read_is_not_taken_for_the_callers(old, connection, first):
     run(connection, first)
-    with write_transaction(connection, V1):
+    with (
+        pytest.raises(StoreUnavailableError, match="Nothing was written"),
+        write_transaction(connection, V1),
+    ):
         run(connection, insert(4))
-    connection.rollback()
+    connection.commit()
     assert added(old) == []
 
 

@@ -130,3 +130,15 @@ def test_a_repair_counts_the_values_that_the_old_type_cannot_hold(site):
     with pytest.raises(LayoutError) as raised:
         repair_layout(site.url, narrow, allow_loss=["b"])
     assert found(site, str(raised.value)) == (1, [4])
+
+
+@only_where(is_server=True)
+@pytest.mark.parametrize("seeds", ["(1), (7)", "(1), (7), (-1)"])
+def test_a_new_parent_has_its_seed_rows_and_no_others(app, seeds):
+    parent = f"CREATE TABLE kinds (id INTEGER PRIMARY KEY); INSERT INTO kinds VALUES {seeds};"
+    key = "n INTEGER, FOREIGN KEY (n) REFERENCES kinds (id))"
+    app.change(FIRST, parent + FIRST.replace("n INTEGER)", key), *ROWS).draft("--accept")
+    if "-1" in seeds:
+        assert app.upgrade().action == "upgraded"
+    else:
+        assert found(app.site, refusal(app.site, app.layout)) == (1, [2])

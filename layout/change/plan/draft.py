@@ -34,7 +34,9 @@ from layout.model.text import fold
 from layout.source import Layout
 from layout.source.files import Script
 from layout.source.steps import LEGACY, StepSource
+from layout.sql.dialects import Dialect
 from layout.sql.statement import Statement, line_blamed
+from layout.sql.tokens import text_of
 from layout.store import Store, connect
 
 
@@ -119,7 +121,7 @@ def draft_step(
             f"no draft reaches {layout}, so write this step by hand.\n\n"
             f"{_with_statement(error, name, accepted)}"
         ) from error
-    labels = _with_costs(contents, tried.costs)
+    labels = _with_costs(contents, tried.costs, ddl.dialect)
     contents = contents._replace(doubts=_with_losses(contents.doubts, tried.losses), hazards=labels)
     name = stem + (".sql" if contents.is_sql else ".py")
     final = text.written(contents, ddl, accept=accept)
@@ -136,19 +138,17 @@ def _is_admissible(db: Store, start: Start, layout: Layout) -> bool:
     return has_same_records and not refused_by(db, start.written, layout)
 
 
-def _with_costs(contents: text.Contents, costs: Sequence[Hazard]) -> dict[int, list[Hazard]]:
+def _with_costs(
+    contents: text.Contents, costs: Sequence[Hazard], dialect: Dialect
+) -> dict[int, list[Hazard]]:
     labels = {number: list(found) for number, found in contents.hazards.items()}
-    numbers = {_spelling(change.sql): n for n, change in enumerate(contents.changes)}
+    numbers = {text_of(dialect.tokens(change.sql)): n for n, change in enumerate(contents.changes)}
     for cost in costs:
-        if (number := numbers.get(_spelling(cost.statement.sql))) is not None:
+        if (number := numbers.get(text_of(dialect.tokens(cost.statement.sql)))) is not None:
             own = labels.setdefault(number, [])
             if cost[:2] not in (each[:2] for each in own):
                 own.append(cost)
     return {number: sorted(own, key=lambda each: each[:2]) for number, own in labels.items()}
-
-
-def _spelling(sql: str) -> str:
-    return " ".join(sql.split())
 
 
 def _with_losses(doubts: Sequence[Doubt], losses: Sequence[Loss]) -> list[Doubt]:
@@ -195,7 +195,7 @@ def _renaming(
     of_types: dict[str, list[str]] = {}
     for each in renames.types_renamed_by(later):
         with suppress(InvalidLayoutError):  # it may concern a type that is new too
-            of_types |= renames.of_types(ddl, [each])
+            of_types |= renames.of_types(ddl, ["=".join(each)])
     of_types |= renames.of_types(ddl, flags)
     followed = renames.made_by(later, old, new)
     others = [flag for flag in flags if flag not in of_types]
@@ -208,9 +208,14 @@ def _left_out(ddl: Ddl, later: Sequence[Statement], step: Sequence[Statement]) -
     """What a statement says anew of an object may be nothing that is compared, and yet matter."""
     drafted = {name for statement in step for name in ddl.mentions(statement.sql)}
     kept = {bare_name(item) for identity, item in ddl.new.items() if identity in ddl.old}
+    changed = {bare_name(item) for item in ddl.new.values()} & drafted
     for statement in later:
-        name = fold(statement.head.key)
-        if statement.verb in ("CREATE", "ALTER") and name in kept and name not in drafted:
+        is_drafted = not changed.isdisjoint(ddl.mentions(statement.sql))
+        if (
+            statement.verb in ("CREATE", "ALTER")
+            and fold(statement.head.key) in kept
+            and not is_drafted
+        ):
             place = os.path.basename(statement.location)
             subject = f"{statement.kind} {statement.head.key} ({place})"
             yield f"what is new in {subject}, since it is nothing that is compared"

@@ -12,7 +12,7 @@ from difflib import get_close_matches
 from layout.change.plan import renames
 from layout.change.rows.demands import Demand, between
 from layout.engines.ddl import Ddl, Hazard, Risk
-from layout.model.catalog import Object
+from layout.model.catalog import Column, Object
 from layout.model.change.alteration import Alteration, is_generated
 from layout.model.errors import InvalidLayoutError
 from layout.model.text import fold, suggestion
@@ -73,6 +73,9 @@ class _Step:
         old, new = [*ddl.old.values()], [*ddl.new.values()]
         self._had, self._has = renames.tables_of(old), renames.tables_of(new)
         self._renames = renames.made_by(step, old, new)
+        types = dict(renames.types_renamed_by(step))
+        made = {each.head.key for each in step if each.verb == "CREATE"}
+        self._types = {name: heir for name, heir in types.items() if name not in made}
 
     def hazards(self) -> Iterator[Hazard]:
         ddl = self._ddl
@@ -104,7 +107,7 @@ class _Step:
             c._replace(key=heirs[heir].key) if (heir := renamed.get(fold(c.name))) else c
             for c in old.columns
         )
-        old = old._replace(columns=tuple(columns))
+        old = old._replace(columns=tuple(map(self._with_renamed_type, columns)))
         change = Alteration.of(old, new)
         for column in change.dropped:
             name, where = f"{old.name}.{column.name}", self._blamed(tables, [column.name], "DROP")
@@ -120,6 +123,13 @@ class _Step:
         for demand in between(ddl, old, new):
             yield from self._of_demand(demand, tables, {*renamed.values()})
 
+    def _with_renamed_type(self, column: Column) -> Column:
+        schema, dot, name = column.type.removesuffix("[]").rpartition(".")
+        if (heir := self._types.get(name.strip('"'))) is None:
+            return column
+        brackets = "[]" if column.type.endswith("[]") else ""
+        return column._replace(type=schema + dot + self._ddl.name(heir) + brackets)
+
     def _of_demand(
         self, demand: Demand, tables: list[Object], renamed: set[str]
     ) -> Iterator[Hazard]:
@@ -132,7 +142,7 @@ class _Step:
             return
         name = demand.table.name
         if len(demand.columns) == 1:
-            name += f".{fold(demand.columns[0])}"
+            name += f".{demand.columns[0]}"
         if demand.lacks_value:
             why = "a build that does not know the column cannot insert a row"
             yield Hazard(Risk.BREAKS_OLD_BUILDS, name, why, where)
@@ -207,6 +217,7 @@ class _Step:
         """The statement that does it: one of these tables' own, in which a clause has one of the
         words and names the columns. Failing that, whichever comes nearest."""
         hosts, wanted = {fold(item.local_name) for item in tables}, {*map(fold, columns)}
+        hosts |= {fold(key.rpartition(".")[2]) for item in tables for key in item.parents}
 
         def likeness(statement: Statement) -> tuple[bool, ...]:
             subjects = {fold(name) for e in statement.effects for name in (e.key, e.table)}

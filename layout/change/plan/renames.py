@@ -244,13 +244,13 @@ def of_types(ddl: Ddl, given: Sequence[str]) -> dict[str, list[str]]:
     return {text: found[text] for text in sorted(found, key=order)}
 
 
-def types_renamed_by(statements: Sequence[Statement]) -> Iterator[str]:
-    """As flags would say it."""
+def types_renamed_by(statements: Sequence[Statement]) -> Iterator[tuple[str, str]]:
+    """The old name and the new, as a flag would have them."""
     for statement in statements:
         tokens, name = statement.tokens, statement.head.key
         if statement.verb == "ALTER" and statement.kind in ("type", "domain"):
             words = [token.word for token in tokens]
             if words[-3:-1] == ["RENAME", "TO"]:
-                yield f"{name}={tokens[-1].key}"
+                yield name, tokens[-1].key
             elif words[-5:-3] == ["RENAME", "VALUE"]:
-                yield f"{name}.{tokens[-3].value}={tokens[-1].value}"
+                yield f"{name}.{tokens[-3].value}", tokens[-1].value

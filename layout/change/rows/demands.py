@@ -25,6 +25,7 @@ class Demand(NamedTuple):
     label: str = ""  # the name of its constraint or index
     lacks_value: bool = False  # it is a new column, which nothing fills
     conversion: Conversion | None = None  # in place of a query: only the engine can find the rows
+    computes: str = ""  # an expression over the store's table, which may raise an error
 
 
 class Demands:
@@ -51,7 +52,9 @@ class Demands:
         is_blank = bool(columns) and future.is_blank(clause.columns)
         if is_unenforced(tokens):
             return
-        if clause.kind == "CHECK":
+        if clause.kind == "CHECK" and text.endswith("NO INHERIT"):
+            query = ""
+        elif clause.kind == "CHECK":
             query = queries.where(future, f"NOT ({text_of(inside(tokens))})")
         elif clause.kind == "NOT NULL":
             query = queries.where(future, f"{columns[0]} IS NULL")
@@ -66,22 +69,28 @@ class Demands:
         else:
             return
         concerned = " ".join(columns) if clause.kind == "FOREIGN KEY" else text
-        yield self._demand(text, concerned, query, clause.name)
+        demand = self._demand(text, concerned, query, clause.name)
+        if clause.kind == "CHECK" and query:
+            demand = demand._replace(computes=future.rewritten(text_of(inside(tokens))) or "")
+        yield demand
 
     def of_index(self, name: str, sql: str) -> Iterator[Demand]:
         future, tokens = self._future, self._ddl.dialect.tokens(sql)
-        if at(tokens, 1).word != "UNIQUE":
-            return
         terms = queries.terms_of(future, tokens)
         is_blank = all(future.rewritten(term) == BLANK for term in terms)
-        if not (is_blank and queries.has_distinct_nulls(tokens)):
-            query = queries.twins(future, terms, tokens)
-            label = name.rpartition(".")[2]
-            yield self._demand(f"unique index {name}", " ".join(terms), query, label)
+        is_key = at(tokens, 1).word == "UNIQUE" and not (
+            is_blank and queries.has_distinct_nulls(tokens)
+        )
+        query = queries.twins(future, terms, tokens) if is_key else ""
+        rule = f"{'unique index' if is_key else 'index'} {name}"
+        demand = self._demand(rule, " ".join(terms), query, name.rpartition(".")[2])
+        computes = queries.computed(future, terms, tokens)
+        if is_key or computes:
+            yield demand._replace(computes=computes)
 
     def _orphans(self, key: Clause, tokens: Tokens) -> str:
         parent, theirs = self._parent_of(key), []
-        if parent and (parent.may_have_changed or parent.may_have_grown):
+        if parent and (parent.may_have_changed or parent.gained is None):
             return ""
         if parent:
             named = split(inside(tokens[find(tokens, "REFERENCES") :]))
@@ -99,7 +108,7 @@ def between(ddl: Ddl, old: Object, new: Object) -> Iterator[Demand]:
     def parent_of(key: Clause) -> Future | None:
         tables = (item for item in ddl.old.values() if item.type == "table")
         parent = next((item for item in tables if item.key == key.target), None)
-        return Future(ddl, parent) if parent else None
+        return Future(ddl, parent, ddl.source(parent)) if parent else None
 
     change = Alteration.of(old, new)
     demands = Demands(ddl, _future_of(ddl, change), parent_of)
@@ -108,7 +117,7 @@ def between(ddl: Ddl, old: Object, new: Object) -> Iterator[Demand]:
 
 
 def _future_of(ddl: Ddl, change: Alteration) -> Future:
-    future = Future(ddl, change.old)
+    future = Future(ddl, change.old, ddl.source(change.old))
     for old, new in change.changed:
         if _collation(old) != _collation(new):
             future.values[new.key] = (
@@ -166,7 +175,8 @@ def _of_constraints(ddl: Ddl, change: Alteration, demands: Demands) -> Iterator[
         if item.type == "index" and item.table == new.key:
             twin = ddl.old.get(item.identity)
             is_new = twin is None or _meanings(twin) != _meanings(item)
-            if is_new or retyped & ddl.mentions(item.sql):
+            is_unique = at(ddl.dialect.tokens(item.sql), 1).word == "UNIQUE"
+            if is_unique and (is_new or retyped & ddl.mentions(item.sql)):
                 yield from demands.of_index(item.name, item.sql)
 
 

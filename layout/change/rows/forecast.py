@@ -5,6 +5,7 @@ Nothing is demanded of values that an earlier statement may have changed in an u
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 from layout.change.editor import Editor
@@ -13,10 +14,10 @@ from layout.change.rows.demands import KEYS, Demand, Demands
 from layout.change.rows.future import Future
 from layout.change.rows.mending import Reach, is_named
 from layout.model.catalog import Catalog, Clause
-from layout.sql import alter
+from layout.sql import alter, items
 from layout.sql.head import DEFINES, WRITES, qualified_after
 from layout.sql.statement import Statement
-from layout.sql.tokens import Token, Tokens, find, split
+from layout.sql.tokens import Token, Tokens, find, inside, split, text_of
 from layout.sql.writes import DELETE, INSERT, Write, writes_in
 from layout.store import Store
 
@@ -28,7 +29,9 @@ _CONSTRAINING = "UNIQUE PRIMARY CHECK REFERENCES VALIDATE NOT TYPE MODIFY CHANGE
 
 def may_demand(statement: Statement) -> bool:
     if (statement.verb, statement.kind) == ("CREATE", "index"):
-        return "UNIQUE" in statement.words
+        return "UNIQUE" in statement.words or "(" in text_of(inside(statement.tokens))
+    if (statement.verb, statement.kind) == ("ALTER", "domain"):
+        return True
     return bool(statement.actions) and not statement.words.isdisjoint(_CONSTRAINING)
 
 
@@ -52,8 +55,10 @@ class Forecast:
         if (statement.verb, statement.kind) == ("CREATE", "index"):
             return self._of_index(statement)
         if statement.verb in DEFINES:
+            demands = list(self._of_domain(statement))
             self._define(statement)
-        elif statement.verb in _QUERIES:
+            return demands
+        if statement.verb in _QUERIES:
             self._write(statement)
         elif statement.verb not in _INERT:
             self._is_blind = True
@@ -84,7 +89,7 @@ class Forecast:
         return self._known(future, found)
 
     def _of_index(self, statement: Statement) -> list[Demand]:
-        if "UNIQUE" not in statement.head.words:
+        if not may_demand(statement):
             return []
         future = self._future(*qualified_after(statement.tokens, "ON"))
         name = statement.head.key
@@ -94,9 +99,39 @@ class Forecast:
         demands = self._on(future).of_index(name or f"on {future.table.name}", statement.sql)
         return self._known(future, list(demands))
 
+    def _of_domain(self, statement: Statement) -> Iterator[Demand]:
+        tokens = statement.tokens
+        start = find(tokens, "CHECK")
+        if (statement.verb, statement.kind) != ("ALTER", "domain") or start == len(tokens):
+            return
+        for future in self._naming(statement.head.key):
+            for key, column in future.origins.items():
+                if column.type.rpartition(".")[2] == self._ddl.name(statement.head.key):
+                    name = self._ddl.name(key)
+                    text = " ".join(name if t.word == "VALUE" else t.text for t in tokens[start:])
+                    demands = self._on(future).of_clause(Clause("CHECK", "", text))
+                    yield from self._known(future, list(demands))
+
+    def of_new_functions(self) -> Iterator[Demand]:
+        """After the statements: those of the constraints that call a function which is replaced."""
+        for name in {each.head.key for each in self._premises if each.kind == "function"}:
+            for future in self._naming(name):
+                checks = (clause for clause in future.table.clauses if clause.kind == "CHECK")
+                for clause in (
+                    c for c in (*future.keys, *checks) if is_named(name, c.text.lower())
+                ):
+                    yield from self._known(future, list(self._on(future).of_clause(clause)))
+
+    def _naming(self, name: str) -> list[Future]:
+        """The store's tables whose definitions or indexes may name it."""
+        hosts = {o.table or o.key for o in self._objects if is_named(name, o.sql.lower())}
+        return [self._future_of(key) for key in self._stored if key in hosts]
+
     def _known(self, future: Future, demands: list[Demand]) -> list[Demand]:
+        if not future.source:  # it has only the change's own rows
+            return []
         if self._is_blind or future.may_have_changed:
-            return [each._replace(query="", conversion=None) for each in demands]
+            return [each._replace(query="", conversion=None, computes="") for each in demands]
         return demands
 
     def _define(self, statement: Statement) -> None:
@@ -108,16 +143,24 @@ class Forecast:
         if statement.kind == "index":  # it is dropped or renamed
             self._dropped_indexes.update(effect.key for effect in statement.effects)
         is_only_made = statement.verb == "CREATE" and "REPLACE" not in statement.head.words
-        if statement.kind == "table" and not is_only_made:
+        if statement.kind == "table" and is_only_made:
+            self._note_made(statement)
+        elif statement.kind == "table":
             for effect in statement.effects:
                 new = self._key(effect.schema, effect.new_key) if effect.new_key else None
                 self._move(self._key(effect.schema, effect.key), new)
+
+    def _note_made(self, statement: Statement) -> None:
+        if table := items.empty_table(statement):
+            key = f"\0{len(self._futures)}"  # no table of the store's has it
+            self._places[self._key(statement.head.schema, statement.head.key)] = key
+            self._futures[key] = Future(self._ddl, table, "")
 
     def _write(self, statement: Statement) -> None:
         writes = list(writes_in(statement.tokens, statement.dialect))
         for write in writes:
             if future := self._future(write.schema, write.table):
-                _overwrite(future, write, statement.tokens)
+                _overwrite(future, write, statement)
         only_adds = all(write.event == INSERT for write in writes)
         others = self._reach.beyond(statement.sql, {w.table for w in writes}, only_adds=only_adds)
         if others is None:
@@ -139,7 +182,7 @@ class Forecast:
             self._reach.rename(old.rpartition(".")[2], new.rpartition(".")[2])
 
     def _future(self, schema: str, name: str) -> Future | None:
-        """None for a table that the change has made, or that the store lacks."""
+        """None for a table of which nothing is known."""
         key = self._places.get(self._key(schema, name))
         return None if key is None else self._future_of(key)
 
@@ -155,11 +198,10 @@ class Forecast:
             detailed = engine.normalise.detailed(session, [self._stored[key], *indexes])
             units = list(engine.plan.Ddl(session, detailed, ()).old.values())
         table = next(item for item in units if item.type == "table")
-        future = Future(self._ddl, table)
-        # A key holds for a parent's own rows, and a query finds its children's too.
+        future = Future(self._ddl, table, self._ddl.source(table))
         is_partitioned = any(clause.kind == "PARTITION BY" for clause in table.clauses)
-        has_children = any(key in other.parents for other in self._stored.values())
-        future.may_have_changed = has_children and not is_partitioned
+        if not is_partitioned and any(key in other.parents for other in self._stored.values()):
+            future.own_rows = f"ONLY {future.source}"
         future.keys = [clause for clause in table.clauses if clause.kind in KEYS]
         for index in units:
             if index.sql.startswith("CREATE UNIQUE INDEX"):
@@ -173,15 +215,18 @@ class Forecast:
 
     def _parent_of(self, child: Future, key: Clause) -> Future:
         parent = self._future(*qualified_after(child.dialect.tokens(key.text), "REFERENCES"))
-        if parent is None:  # the change makes it, or it is someone else's
-            parent = Future(self._ddl, child.table)
+        if parent is None:  # it is someone else's, or nothing is known of it
+            parent = Future(self._ddl, child.table, "")
             parent.may_have_changed = True
         return parent
 
 
-def _overwrite(future: Future, write: Write, tokens: Tokens) -> None:
+def _overwrite(future: Future, write: Write, statement: Statement) -> None:
+    tokens = statement.tokens
     if write.event == INSERT:
-        future.may_have_grown = True
+        rows = items.constant_rows(statement, [column.key for column in future.table.columns])
+        is_known = rows is not None and future.gained is not None
+        future.gained = [*(future.gained or ()), *(rows or ())] if is_known else None
     elif write.event == DELETE or write.columns is None:
         future.may_have_changed = True
     else:
@@ -190,6 +235,8 @@ def _overwrite(future: Future, write: Write, tokens: Tokens) -> None:
         are_null = all([token.word for token in each[1:]] == ["=", "NULL"] for each in changing)
         if not (changing and are_null and future.is_blank(names)):
             future.forget([*write.columns, *future.computed])
+            if any(row.keys() & write.columns for row in future.gained or ()):
+                future.gained = None
 
 
 def _assignments(update: Tokens) -> list[list[Token]]:

@@ -15,8 +15,10 @@ BLANK = "NULL"
 
 
 class Future:
-    def __init__(self, ddl: Ddl, table: Object) -> None:
-        self.dialect, self.table, self.source = ddl.dialect, table, ddl.source(table)
+    def __init__(self, ddl: Ddl, table: Object, source: str) -> None:
+        """Without a `source`, it is a table that the change makes."""
+        self.dialect, self.table, self.source = ddl.dialect, table, source
+        self.own_rows = source  # without those of its heirs, for which no key of its own holds
         # The store's column whose place each has taken, by the key that it has by now.
         self.origins: dict[str, Column] = {column.key: column for column in table.columns}
         # What each holds, as an expression over the store's table. None if that is not known.
@@ -25,7 +27,8 @@ class Future:
         self.keys: list[Clause] = []  # that it is sure to have still
         self.unvalidated: dict[str, Clause] = {}  # by name, as each would be tested
         self.may_have_changed = False  # in any way: rows may have gone, or have other values
-        self.may_have_grown = False
+        # The rows that it has gained, with each value as SQL. None if they are not known.
+        self.gained: list[dict[str, str]] | None = []
 
     def key(self, name: str) -> str:
         return column_key(name, self.dialect)

@@ -43,14 +43,25 @@ def has_distinct_nulls(key: Tokens) -> bool:
 def twins(future: Future, terms: Sequence[str], key: Tokens) -> str:
     """The rows that share their key with another."""
     counted = [f"({term}) IS NOT NULL" for term in terms if has_distinct_nulls(key)]
-    if condition := text_of(key[find(key, "WHERE") + 1 : find(key, ";")]):
-        counted.append(f"({condition})")
-    partition, test = map(future.rewritten, (", ".join(terms), " AND ".join(counted) or "1 = 1"))
+    condition = _only_where(key, " AND ".join(counted) or "1 = 1")
+    partition, test = map(future.rewritten, (", ".join(terms), condition))
     if not (partition and test):
         return ""
     window = f"count(*) OVER (PARTITION BY {partition})"
-    alike = f"SELECT t.*, {window} AS _alike FROM {future.source} t WHERE {test}"
+    alike = f"SELECT t.*, {window} AS _alike FROM {future.own_rows} t WHERE {test}"
     return f"SELECT * FROM ({alike}) t WHERE _alike > 1"
+
+
+def computed(future: Future, terms: Sequence[str], key: Tokens) -> str:
+    """What an index works out for each row, if that is more than its columns."""
+    formulas = ", ".join(f"({term}) IS NULL" for term in terms if "(" in term)
+    return (formulas and future.rewritten(_only_where(key, f"greatest({formulas})"))) or ""
+
+
+def _only_where(key: Tokens, test: str) -> str:
+    """A partial index evaluates nothing for the other rows, and AND would not see to that."""
+    condition = text_of(key[find(key, "WHERE") + 1 : find(key, ";")])
+    return f"CASE WHEN {condition} THEN {test} END" if condition else test
 
 
 def orphans(
@@ -61,6 +72,13 @@ def orphans(
     is_set = " AND ".join(f"{value} IS NOT NULL" for value in values)
     if parent is None or not rows:
         return rows and f"SELECT * FROM {rows} WHERE {is_set}"
+    for row in parent.gained or ():
+        if not (theirs and len(theirs) == len(values) and row.keys() >= {*theirs}):
+            return ""
+        pairs = zip(values, theirs, strict=True)
+        is_set += f" AND NOT ({' AND '.join(f'{value} = {row[key]}' for value, key in pairs)})"
+    if not parent.source:
+        return f"SELECT * FROM {rows} WHERE {is_set}"
     parents, keys = _keyed(ddl, parent, theirs, "p")
     if not parents or len(keys) != len(values):
         return ""
@@ -75,7 +93,7 @@ def _keyed(ddl: Ddl, future: Future, keys: Sequence[str], alias: str) -> tuple[s
     if not (values and all(values)):
         return "", []
     if {*values} <= {ddl.name(column.name) for column in future.table.columns}:
-        return f"{future.source} {alias}", [f"{alias}.{value}" for value in values]
+        return f"{future.own_rows} {alias}", [f"{alias}.{value}" for value in values]
     listed = ", ".join(f"{value} AS _key{number}" for number, value in enumerate(values))
-    rows = f"(SELECT t.*, {listed} FROM {future.source} t) {alias}"
+    rows = f"(SELECT t.*, {listed} FROM {future.own_rows} t) {alias}"
     return rows, [f"{alias}._key{number}" for number in range(len(values))]

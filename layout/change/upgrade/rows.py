@@ -66,7 +66,8 @@ def explained(db: Store, layout: Layout, steps: Sequence[Loaded]) -> str:
     """After the engine has refused a statement: the rows that may be why. These steps are left."""
     look = Look(db, layout)
     with suppress(LayoutError, db.session.Error):  # never hide the first error
-        look.at_statements(statements_of(steps))
+        look.at_statements(statements := statements_of(steps))
+        look.after(statements)
         if not look.broken:  # a table may be rebuilt, or changed by a Python step
             look.at(each for each in _of_layout(db, layout) if not each.lacks_value)
     if not look.broken:

@@ -24,6 +24,7 @@ from layout.model.errors import (
     LayoutError,
     StartAgainError,
     StoreUnavailableError,
+    UnfitRowsError,
     UnfitStoreError,
     UpgradeError,
 )
@@ -73,7 +74,7 @@ class Upgrade:
             raise
         except UpgradeError as error:
             cause = error.__cause__
-            if route and isinstance(cause, db.session.Error):
+            if route and isinstance(cause or error, (db.session.Error, UnfitRowsError)):
                 error = UpgradeError.repeating(error, self._rows_to_blame())
             raise failure(db, layout, error, report, self._copy) from cause
         tell("%s", str(receipt).partition("\n")[0])

@@ -80,18 +80,21 @@ SELECT name, pg_catalog.current_setting(name) FROM (
     WHERE context IN ('user', 'superuser') AND name NOT LIKE 'transaction%'
 ) s (place, name) ORDER BY place
 """
-# Whether the open transaction has written, locked a table or opened a cursor; false if it has only
-# read tables. Otherwise NULL: BEGIN leaves no more trace than SET does, an advisory lock may be the
-# session's, and an id may have been taken for nextval or for a scratch area.
+# Whether the open transaction has written to a table or run LOCK TABLE; false if it has only read
+# tables. Otherwise NULL: BEGIN leaves no more trace than SET does, an advisory lock may be the
+# session's, a reader may lock rows or hold a cursor, and EXPLAIN locks as its statement would.
 _IS_IN_USE = """
 SELECT CASE
-    WHEN bool_or(relation NOTNULL AND mode <> 'AccessShareLock'
-                 AND NOT (seqrelid NOTNULL AND mode = 'RowExclusiveLock'))
-        OR EXISTS (SELECT FROM pg_catalog.pg_cursors WHERE name <> '' AND NOT is_holdable) THEN true
-    WHEN pg_current_xact_id_if_assigned() NOTNULL OR bool_or(locktype = 'advisory') THEN NULL
+    WHEN bool_or(relation NOTNULL AND CASE mode
+        WHEN 'RowExclusiveLock' THEN relkind <> 'S' AND pg_current_xact_id_if_assigned() NOTNULL
+        ELSE mode NOT IN ('AccessShareLock', 'RowShareLock') END) THEN true
+    WHEN pg_current_xact_id_if_assigned() NOTNULL
+        OR bool_or(locktype = 'advisory' OR mode = 'RowShareLock')
+        OR bool_or(mode = 'RowExclusiveLock' AND relkind <> 'S')
+        OR EXISTS (SELECT FROM pg_catalog.pg_cursors WHERE name <> '' AND NOT is_holdable) THEN NULL
     WHEN bool_or(relation >= 16384) OR %s THEN false  -- the catalogs have lower ids
 END
-FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_sequence ON seqrelid = relation
+FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_class c ON c.oid = relation
 WHERE pid = pg_backend_pid()
 """
 _HAS_HEADER = """

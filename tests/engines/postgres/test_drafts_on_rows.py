@@ -17,7 +17,7 @@ OUTER = "CREATE FUNCTION via(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELEC
 DERIVED = """CREATE TABLE t (id int, b text CHECK ({0}(b) <> 'bad'),
     g text GENERATED ALWAYS AS ({0}(b)) STORED); CREATE UNIQUE INDEX i ON t ({0}(b));
 CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''fired''; END';
-CREATE TRIGGER guard BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION no();"""
+CREATE TRIGGER guard AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION no();"""
 
 
 @pytest.fixture
@@ -100,12 +100,12 @@ def test_what_rests_on_a_function_is_rebuilt_when_that_changes(app, way, functio
         site.run(f"INSERT INTO t VALUES (2, '{value}')")
 
 
-@pytest.mark.parametrize(("value", "why"), [("ANN", "index i of t"), ("BAD", "t_b_check")])
-def test_a_function_that_the_rows_do_not_satisfy_is_refused(app, value, why):
+@pytest.mark.parametrize(("value", "keys"), [("ANN", [1, 2]), ("BAD", [2])])
+def test_a_function_that_the_rows_do_not_satisfy_is_refused(app, value, keys):
     before, after = (NORM.format(each) + DERIVED.format("norm") for each in ("btrim", "lower"))
     rows = f"INSERT INTO t VALUES (1, 'Ann'), (2, '{value}')"
     app.change(before, after, rows, steps={"0002_x.sql": NORM.format("lower")})
-    assert why in refusal(app.site, app.layout)
+    assert found(app.site, refusal(app.site, app.layout)) == (len(keys), keys)
 
 
 def test_a_table_moves_to_another_schema_and_back(app):
@@ -248,3 +248,49 @@ def test_seed_rows_get_their_own_values_in_a_new_required_column(app):
     app.change(before, after).draft("--accept")
     app.upgrade()
     assert app.site.rows("t") == [(1, None, None, 7)]
+
+
+@pytest.mark.parametrize(
+    ("before", "addition", "keys"),
+    [
+        ("", "ALTER TABLE t ADD CHECK (b::int > 0);", [2]),
+        ("", "CREATE INDEX j ON t ((b::int)) WHERE id > 0;", [2]),
+        ("", NORM.format("lower") + "ALTER TABLE t ADD CHECK (norm(b) <> 'x');", [2]),
+        ("CREATE TABLE heir () INHERITS (t);", "ALTER TABLE t ADD CHECK (id > 1);", [1]),
+        ("CREATE DOMAIN d AS int; ALTER TABLE t ALTER a TYPE d;",
+         "ALTER DOMAIN d ADD CHECK (VALUE > 5);", [1, 2]),
+        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;",
+         "CREATE UNIQUE INDEX j ON t (a);", [1, 2]),
+    ],
+)  # fmt: skip
+def test_whatever_a_row_would_fail_on_is_found_first(app, as_new_role, before, addition, keys):
+    admin = app.site
+    app.site = as_new_role(admin, "ALL ON SCHEMA public")
+    app.change(T + before, f"{T}{before}ALTER TABLE t ADD c int; {addition}").draft("--accept")
+    admin.run("INSERT INTO t VALUES (1, 5, '1'), (2, 5, 'X')")
+    assert found(admin, refusal(app.site, app.layout)) == (len(keys), keys)
+
+
+def test_a_do_block_leaves_no_setting_for_the_index_after_it(site, as_new_role):
+    owner = as_new_role(site, "ALL ON SCHEMA public")
+    ensure_layout(owner.url, Layout(T))
+    step = "DO $$ BEGIN CREATE TABLE u (); END $$; CREATE INDEX CONCURRENTLY i ON t (a);"
+    layout = Layout(T + step, version=2, upgrades={2: f"-- transaction: none\n{step}"})
+    assert upgrade_layout(owner.url, layout, scratch=site.scratch).action == "upgraded"
+
+
+@pytest.mark.parametrize(("text", "is_kept"), [('{"b":1,"a":2}', True), ('{"a":1,"a":2}', False)])
+def test_a_document_may_lose_its_spacing_but_no_key(app, text, is_kept):
+    before, after = (T.replace("b text", f"b {kind}") for kind in ("json", "jsonb"))
+    app.change(before, after, f"INSERT INTO t VALUES (1, 1, '{text}')").draft("--accept")
+    if is_kept:
+        assert app.upgrade().action == "upgraded"
+    else:
+        assert "1 value differs" in refusal(app.site, app.layout)
+
+
+def test_a_unique_index_that_a_foreign_key_uses_becomes_a_constraint(app):
+    child = "CREATE TABLE u (a int REFERENCES t (a));"
+    before = f"{T} CREATE UNIQUE INDEX one ON t (a); {child}"
+    app.change(before, f"{T} ALTER TABLE t ADD UNIQUE (a); {child}").draft("--accept")
+    assert app.upgrade().action == "upgraded"

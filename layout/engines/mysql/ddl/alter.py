@@ -85,11 +85,12 @@ class AlterTable:
 
     def changes(self) -> Iterator[Change]:
         change, lost, gained = self._change, self._lost, self._gained
-        late = [c for c in gained if c.target and not self._ddl.is_ready(c.target)]
+        late = [c for c in gained if c.target and not self._has_its_rows(c)]
         early = [c for c in lost if c.target and not self._is_settled(c)]
         in_the_way = {_label(c): c for c in lost if c.target and c not in early}
         early += (in_the_way[_label(c)] for c in late if _label(c) in in_the_way)
         heirs = [c for c in gained if c.target and _label(c) in in_the_way and c not in late]
+        built = self._indexes_apart()
         if early:
             gaps = [
                 Doubt(f"foreign key {_label(c)} is absent for a while, so stop the writers first")
@@ -108,7 +109,7 @@ class AlterTable:
             *(
                 f"ADD {_standing_in(c).text}" if c in heirs else self._adding(c)
                 for c in gained
-                if _is_own_line(c) and c not in late
+                if _is_own_line(c) and c not in (*late, *built)
             ),
             *self._options(),
         ]
@@ -116,6 +117,9 @@ class AlterTable:
         statements = list(self._preparations())
         if actions or partitioning:
             statements.append(self._statement(actions, partitioning))
+        for index in built:
+            head, parts = index.text.split("` (", 1)
+            statements.append(f"CREATE {head}` ON {quote(change.new.name)} ({parts}")
         if heirs:  # the rows have just been checked, and the stand-in has held them to it since
             swap = [f"{_dropping(_standing_in(c))}, ADD {c.text}" for c in heirs]
             statements += creation.under({"foreign_key_checks": "OFF"}, [self._statement(swap)])
@@ -129,6 +133,15 @@ class AlterTable:
         if late:
             yield Change(Stage.LINK, self._statement(list(map(self._adding, late))))
 
+    def _indexes_apart(self) -> list[Clause]:
+        """New columns alone are added at once. With an index beside them the table is rebuilt."""
+        change, gained = self._change, self._gained
+        is_more = change.dropped or change.changed or change.is_reordered or self._lost
+        is_numbered = any("AUTO_INCREMENT" in traits(column) for column in change.added)
+        if is_more or is_numbered or self._unfilled or not change.added:
+            return []
+        return gained if all(c.kind == INDEX and c.name for c in gained) else []
+
     def _preparations(self) -> Iterator[str]:
         """Add the columns that need a value, and take others through their interim types."""
         stages = [[f"ADD COLUMN {interim.nullable(self._has[c.key])}" for c in self._unfilled], []]
@@ -141,6 +154,13 @@ class AlterTable:
         for column in self._unfilled:
             table = quote(self._change.new.name)
             yield f"UPDATE {table} SET {kept}{quote(column.name)} = {TO_WRITE}"
+
+    def _has_its_rows(self, key: Clause) -> bool:
+        """Whether the table that a foreign key refers to is as it will be, with its seed rows."""
+        is_new = not any(
+            had.target == key.target and had.columns == key.columns for had in self._lost
+        )
+        return self._ddl.is_ready(key.target) and not (is_new and self._ddl.has_seeds(key.target))
 
     def _is_settled(self, key: Clause) -> bool:
         """Whether neither end of a foreign key changes before this table's own statement."""

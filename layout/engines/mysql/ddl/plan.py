@@ -85,8 +85,8 @@ class Ddl(ddl.Ddl):
         if self.session.is_mariadb:
             return super().rename_column(table, column, name)
         present = self._renamed.get(table.key, table)
-        sql, self._renamed[table.key] = renaming.renamed(present, column.name, name, self.written)
-        return [sql]
+        made, self._renamed[table.key] = renaming.renamed(present, column.name, name, self.written)
+        return made
 
     def may_convert(self, old: Column, new: Column) -> bool:
         """A column that becomes AUTO_INCREMENT numbers the rows in which it is 0."""

@@ -10,8 +10,8 @@ from layout.sql.dialects import MYSQL
 from layout.sql.tokens import Tokens, find, inside, split
 
 
-def renamed(table: Object, old: str, new: str, written: Written) -> tuple[str, Object]:
-    """The statement, and the table as that leaves it."""
+def renamed(table: Object, old: str, new: str, written: Written) -> tuple[list[str], Object]:
+    """The statements, and the table as that leaves it."""
     head, *lines = table.sql.split("\n")
     drops, change, additions = [], f"RENAME COLUMN {quote(old)} TO {quote(new)}", []
     for number, line in enumerate(lines):
@@ -30,8 +30,11 @@ def renamed(table: Object, old: str, new: str, written: Written) -> tuple[str, O
         else:
             drops.append(f"DROP INDEX {tokens[find(tokens, '(') - 1].text}")
             additions.append(f"ADD {item}")
-    sql = f"ALTER TABLE {quote(table.name)} {', '.join([*drops, change, *additions])}"
-    return sql, table._replace(sql="\n".join([head, *lines]))
+    groups = [[*drops, change, *additions]]
+    if any(clause.target and old.lower() in clause.columns for clause in table.clauses):
+        groups = [drops, [change], additions]  # a foreign key's column is renamed only in place
+    statements = [f"ALTER TABLE {quote(table.name)} {', '.join(each)}" for each in groups if each]
+    return statements, table._replace(sql="\n".join([head, *lines]))
 
 
 def _formulas(item: Tokens) -> Tokens:

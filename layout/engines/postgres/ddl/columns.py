@@ -13,7 +13,6 @@ from layout.engines.postgres.ddl.lookups import bare, in_sql, said
 from layout.model.catalog import Column, Object
 from layout.model.change.alteration import Alteration, traits
 from layout.model.text import fold
-from layout.sql.head import WRITES
 from layout.sql.tokens import literal
 
 if TYPE_CHECKING:
@@ -78,12 +77,9 @@ def changes(ddl: Ddl, change: Alteration, *, is_online: bool) -> Iterator[Change
     if needy:
         values = ", ".join(f"{sql_name(column.name)} = {TO_WRITE}" for column in needy)
         yield Change(Stage.BUILD, f"UPDATE {in_sql(table)} SET {values}")
-    is_seeded = any(
-        s.verb in (*WRITES, "COPY") and s.head.key == bare(table) for s in ddl.program.statements
-    )
     for column in needy:  # the seed rows get their own values
         setting = f"{head} ALTER COLUMN {sql_name(column.name)} SET NOT NULL"
-        yield Change(Stage.LINK if is_seeded else Stage.BUILD, setting)
+        yield Change(Stage.LINK if ddl.has_seeds(bare(table)) else Stage.BUILD, setting)
 
 
 def _only(ddl: Ddl, table: Object) -> str:
@@ -100,6 +96,8 @@ def _changed(
     default, wanted = _text(old, "DEFAULT"), _text(new, "DEFAULT")
     is_remade = lookups.names_any(ddl, old.type + _text(old, "COLLATE"), ddl.going, ddl.old)
     is_retyped = is_remade or (old.type, _text(old, "COLLATE")) != (new.type, _text(new, "COLLATE"))
+    if is_remade and default:  # no partition's default could be converted either
+        only = head
     if lookups.names_any(ddl, default, ddl.going, ddl.old) or (default and not wanted):
         yield Change(Stage.DETACH, f"{only} {subject} DROP DEFAULT")
         default = ""

@@ -14,7 +14,6 @@ from layout.engines.postgres.ddl.lookups import KEYS, Objects, in_sql, is_in_use
 from layout.model.catalog import Clause, Object
 from layout.model.change.alteration import Alteration
 from layout.model.text import fold
-from layout.sql.head import WRITES
 
 if TYPE_CHECKING:
     from layout.engines.postgres.ddl.plan import Ddl
@@ -107,8 +106,7 @@ class Constraints:
             return False
         if fact.kind == "FOREIGN KEY":
             parent = lookups.table(side, fact.target)
-            is_seeded = any(each.verb in (*WRITES, "COPY") for each in ddl.program.statements)
-            if parent is None or is_seeded or not phases.stays_as_it_is(ddl, parent):
+            if parent is None or ddl.has_seeds() or not phases.stays_as_it_is(ddl, parent):
                 return False
         return not lookups.names_any(ddl, fact.text, moving, side)
 

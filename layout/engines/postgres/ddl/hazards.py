@@ -42,7 +42,7 @@ def _demands(ddl: Ddl, statement: Statement) -> Iterator[tuple[str, str]]:
         new = ddl.new[old.identity]
         if old.type == "domain" and re.match(_STRICTER_DOMAIN, words):
             yield old.name, "a stored value may break the domain's new constraint"
-        elif old.type == "enum" and words.startswith("create type "):
+        elif old.type == "enum" and re.match("alter table .* type ", words):
             if {*types.labels(ddl, old)} - {*types.labels(ddl, new)}:
                 yield old.name, "a row may hold a value that the type no longer has"
         elif old.type == "sequence" and words.startswith("alter sequence "):

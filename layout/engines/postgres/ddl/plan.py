@@ -116,7 +116,7 @@ class Ddl(ddl.Ddl):
     def unsettled(self, change: Alteration) -> Collection[str]:
         if change.old.type != "table":
             return ()
-        keys = (key for c in change.lost if c.kind in lookups.KEYS for key in c.columns)
+        keys = tables.unkeyed(self, change)
         return {*map(fold, (*keys, *columns.remade(self, change), *columns.retyped(change)))}
 
     @cached_property

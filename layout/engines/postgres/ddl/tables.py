@@ -85,12 +85,22 @@ def can_alter(ddl: Ddl, change: Alteration) -> bool:
     return old == new and ddl.holds_rows(change.old) and ddl.holds_rows(change.new)
 
 
+def unkeyed(ddl: Ddl, change: Alteration) -> set[str]:
+    """Folded: the columns of the keys and unique indexes that go."""
+    keys = {fold(key) for clause in change.lost if clause.kind in KEYS for key in clause.columns}
+    own = {fold(column.key) for column in change.old.columns}
+    for index in (ddl.old[identity] for identity in ddl.going if identity[0] == "index"):
+        if index.table == change.old.key and index.sql.startswith("CREATE UNIQUE"):
+            keys |= own & ddl.mentions(index.sql)
+    return keys
+
+
 def is_in_the_way(ddl: Ddl, dependent: Object, table: Object, keys: Collection[str]) -> bool:
     """Whether something that rests on a table must go while these columns change."""
     change = Alteration.of(table, ddl.new[table.identity])
     names, remade = ddl.mentions(dependent.sql), {*map(fold, columns.remade(ddl, change))}
     converted = columns.converted(ddl, change)
-    keyed = {fold(key) for clause in change.lost if clause.kind in KEYS for key in clause.columns}
+    keyed = unkeyed(ddl, change)
     if dependent.type == "table":
         return table.key not in dependent.parents and bool(remade | converted | keyed)
     if dependent.type in ("index", "statistics"):  # the server rebuilds a plain one by itself

@@ -189,7 +189,8 @@ def renaming(ddl: Ddl, old: str, new: str) -> list[str] | None:
         if heir is None or (heir.type, heir.schema) != (item.type, item.schema):
             raise InvalidLayoutError(f'--rename {old}={new}: the statements have no such "{new}"')
         kind = "DOMAIN" if item.type == "domain" else "TYPE"
-        return [f"ALTER {kind} {in_sql(item)} RENAME TO {sql_name(bare(heir))}"]
+        sql = f"ALTER {kind} {in_sql(item)} RENAME TO {sql_name(bare(heir))}"
+        return [_once(item, sql)]
     dots = (index for index, mark in enumerate(old) if mark == ".")
     for name, value in ((old[:index], literal(old[index + 1 :])) for index in dots):
         enum = _named(ddl.old, name) or _named(ddl.new, name)
@@ -203,8 +204,16 @@ def renaming(ddl: Ddl, old: str, new: str) -> list[str] | None:
         for label, known, side in (value, had, "old version has"), (after, has, "statements have"):
             if label not in known:
                 raise InvalidLayoutError(f"--rename {old}={new}: the {side} no value {label}")
-        return [f"ALTER TYPE {in_sql(enum)} RENAME VALUE {value} TO {after}"]
+        return [_once(enum, f"ALTER TYPE {in_sql(enum)} RENAME VALUE {value} TO {after}")]
     return None
+
+
+def _once(item: Object, rename: str) -> str:
+    """Tenants may share a type in another schema, so that one of them has renamed it already."""
+    if not item.schema or "$" in rename:
+        return rename
+    handler = "EXCEPTION WHEN undefined_object OR invalid_parameter_value THEN NULL"
+    return f"DO $$ BEGIN {rename}; {handler}; END $$"
 
 
 def _named(side: lookups.Objects, name: str) -> Object | None:

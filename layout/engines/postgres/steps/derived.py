@@ -16,7 +16,7 @@ from layout.engines.postgres.catalog.inspect import query_in
 from layout.engines.postgres.scratch.execution import settle
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.postgres.steps.code import Code
-from layout.model.errors import UpgradeError
+from layout.model.errors import UnfitRowsError
 from layout.model.text import plural
 from layout.sql.dialects import POSTGRES
 
@@ -28,6 +28,8 @@ FROM pg_catalog.pg_proc p WHERE oid >= 16384 AND prokind = 'f' AND (
     %(names)s::text ISNULL
     OR proname::text IN (SELECT json_array_elements_text(%(names)s::text::json)))
 """
+_ASSIGNABLE = """SELECT quote_ident(attname) FROM pg_catalog.pg_attribute
+WHERE attrelid = %s::regclass AND attnum > 0 AND attgenerated = '' AND attidentity <> 'a'"""
 # What would act on the update of a table, or hide its rows: how to turn each off, and on again.
 _IN_THE_WAY = """
 SELECT format('DISABLE %%s %%I', kind, name),
@@ -48,7 +50,7 @@ class _Use(NamedTuple):
     name: str  # this and the rest are as SQL has them
     host: str  # its table or domain
     root: int  # of that table
-    expression: str
+    expression: str  # that holds for each row in which it is right
 
 
 class Derived:
@@ -111,17 +113,24 @@ class Derived:
             session.run(f"REINDEX INDEX {use.name}")
         elif use.kind == "constraint of domain":
             session.run(f"ALTER DOMAIN {use.host} VALIDATE CONSTRAINT {use.name}")
-        elif use.kind == "column":
-            with self._undisturbed(use.host):
-                update = f"UPDATE ONLY {use.host} SET {use.name} = DEFAULT"
-                return session.connection.execute(update, ()).rowcount
         else:
-            query = f"SELECT * FROM ONLY {use.host} WHERE NOT ({use.expression})"
             with self._undisturbed(use.host):
-                count = session.value(f"SELECT count(*) FROM ({query}) broken")
-            if count:
-                raise _refusal(use, f"it would fail for {plural(count, 'row')}:\n    {query};")
+                rows = self._recompute(use) if use.kind == "column" else 0
+                query = f"SELECT count(*) FROM ONLY {use.host} WHERE NOT ({use.expression})"
+                if count := session.value(query):
+                    raise _refusal(use, f"it would be wrong for {plural(count, 'row')}")
+            return rows
         return 0
+
+    def _recompute(self, use: _Use) -> int:
+        """The server computes a column again only if the update names one that it is made from."""
+        sources = self._session.run(_ASSIGNABLE, [use.host])
+        named = {token.text for token in POSTGRES.tokens(use.expression)}
+        kept = "".join(f", {name} = {name}" for (name,) in sources if name in named)
+        update = (
+            f"UPDATE ONLY {use.host} SET {use.name} = DEFAULT{kept} WHERE NOT ({use.expression})"
+        )
+        return self._session.connection.execute(update, ()).rowcount
 
     @contextmanager
     def _undisturbed(self, table: str) -> Iterator[None]:
@@ -141,7 +150,7 @@ def _may_replace(code: Code) -> bool:
     return code.is_dynamic or (code.may_define and code.says("FUNCTION", "ROUTINE"))
 
 
-def _refusal(use: _Use, why: str) -> UpgradeError:
-    return UpgradeError(
+def _refusal(use: _Use, why: str) -> UnfitRowsError:
+    return UnfitRowsError(
         f"{use.kind} {use.name} of {use.host} uses a function that changes, and {why}"
     )

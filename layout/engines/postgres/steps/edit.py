@@ -126,8 +126,8 @@ class Edits(edits.Edits):
             return
         before = self.session.settings.current()
         yield
-        changed = self.session.settings.current().items() - before.items()
-        self.settings = {**self.settings, **dict(changed)}
+        now = self.session.settings.current()  # with those of a language that has just been loaded
+        self.settings = {**self.settings, **{n: now[n] for n in before if now[n] != before[n]}}
 
     def admitted(self, statement: Statement) -> Statement:
         return script.made_local(statement)

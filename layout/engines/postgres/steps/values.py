@@ -128,6 +128,18 @@ class Values(values.Values):
             return self.exact(value, new)
         return _either(way.condition, self.exact(f"({way.value})", old), self.exact(value, new))
 
+    def differs(self, old: str, new: str, types: tuple[str, str]) -> str:
+        test, (before, after) = super().differs(old, new, types), map(self._base, types)
+        if (before, after) == ("json", "jsonb"):  # a key that was there twice takes a colon along
+            colons = [
+                f"length({text}) - length(replace({text}, ':', ''))"
+                for text in (old, f"{new}::text")
+            ]
+            return f"({old}::jsonb IS DISTINCT FROM {new} OR {' <> '.join(colons)})"
+        if after == "boolean" != before:
+            return f"({test} AND {old} IS DISTINCT FROM {new}::integer::text)"
+        return test
+
     def can_join(self, before: Before, now: Table, key: Pairs) -> bool:
         types = [(before.types[old], now.columns[new]) for old, new in key]
         return all(self.as_old("v", each) == self.exact("v", each[1]) for each in types)

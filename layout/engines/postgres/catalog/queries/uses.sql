@@ -19,7 +19,9 @@ WITH RECURSIVE code (class, id, name) AS (
     SELECT 1, 'index', concat(c.oid, ' ', relfilenode), c.oid::regclass::text, indrelid, ''
     FROM users JOIN pg_catalog.pg_class c ON (c.tableoid, c.oid) = (classid, objid)
     JOIN pg_catalog.pg_index ON indexrelid = c.oid WHERE relkind = 'i'
-    UNION SELECT 2, 'column', concat('column ', d.oid), quote_ident(attname), attrelid, ''
+    UNION SELECT 2, 'column', concat('column ', d.oid), quote_ident(attname), attrelid,
+                 format('%%I::text IS NOT DISTINCT FROM CAST(%%s AS %%s)::text COLLATE "C"', attname,
+                        pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod))
     FROM pg_catalog.pg_attrdef d
     JOIN pg_catalog.pg_attribute ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated = 's'
     JOIN users ON (classid, objid) = (d.tableoid, d.oid)
