@@ -67,7 +67,8 @@ def test_an_unfinished_upgrade_conceals_its_variables_and_goes_on_with_them(site
     first, index = "CREATE TABLE t (a INT, b TEXT)", "CREATE UNIQUE INDEX k ON t (a)"
     ensure_layout(site.url, Layout(first))
     site.run("INSERT INTO t (a) VALUES (1), (1)")
-    step = f"""SET @key = 's3cret'; CREATE TABLE u (a INT); DELETE FROM t WHERE a = 9; {index}; INSERT INTO t VALUES (2, @key)"""
+    step = f"""SET @key = 's3cret'; CREATE TABLE u (a INT);
+        DELETE FROM t WHERE a = 9; {index}; INSERT INTO t VALUES (2, @key)"""
     layout = Layout([first, "CREATE TABLE u (a INT)", index], version=2, upgrades={2: step})
     with pytest.raises(UpgradeError):
         upgrade_layout(site.url, layout)
