@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         snapshots: Location | None
         version_query: str | None
         retired: Mapping[str, str]
+        advice: str | None
         upgrades: Mapping[Any, str | Callable[[Any], object]] | None
 
 
@@ -58,6 +59,7 @@ class Layout:
     compatible_from: int | None
     version_query: str | None
     retired: Mapping[str, str]
+    advice: str | None
 
     # The rest serves this package, and is not public.
     scripts: tuple[Script, ...]
@@ -124,6 +126,7 @@ class Layout:
             compatible_from=keys.get("compatible_from"),
             version_query=keys.get("version_query"),
             retired=dict(keys.get("retired") or {}),
+            advice=keys.get("advice"),
             scripts=tuple(scripts),
             path=path,
             is_whole_folder=keys.get("is_whole_folder", False),

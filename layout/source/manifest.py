@@ -13,7 +13,8 @@ FILE_NAME = "layout.toml"
 ENGINES = ("sqlite", "postgres", "mysql")
 EXTRAS = frozenset({"extra-table", "extra-view", "extra-index", "extra-column"})
 TOLERANCES = EXTRAS | {"extra-partition", "column-order", "type-name", "constraint-name"}
-_CHOICES = {"tolerate": TOLERANCES, "also_compare": {"grants", "owners"}}
+ADDITIONS = "additions"  # whatever the database's owner adds
+_CHOICES = {"tolerate": TOLERANCES | {ADDITIONS}, "also_compare": {"grants", "owners"}}
 
 _MOST_PARTS = 100
 _PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -72,6 +73,7 @@ _KEYS: dict[str, tuple[Callable[[object], bool], str]] = {
     "snapshots": (_is_path, "the path of a folder"),
     "version_query": (_is_text, 'a query, such as "PRAGMA user_version"'),
     "retired": (_is_retired, 'a table of "name" = "the way out"'),
+    "advice": (_is_text, 'text, such as "See the manual of jobq."'),
     "upgrades": (_is_steps, "a mapping from versions to SQL or functions, given in Python"),
 }
 
