@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from layout.change.executor import Executor
 from layout.change.observer import Observer
+from layout.change.observers.additions import Additions
 from layout.change.observers.audit import Audit
 from layout.change.observers.transcript import Transcript
 from layout.change.policies import OneTransaction
@@ -32,8 +33,14 @@ class _RetiredError(UpgradeError):
 
 class Rehearsal:
     def __init__(
-        self, db: Store, layout: Layout, steps: Sequence[Loaded], extra_columns: Sequence[str] = ()
+        self,
+        db: Store,
+        layout: Layout,
+        steps: Sequence[Loaded],
+        extra_columns: Sequence[str] = (),
+        additions: Additions | None = None,
     ) -> None:
+        self._additions = additions or Additions.of_upgrade(db)
         self._db, self._layout, self._steps, self._extra_columns = db, layout, steps, extra_columns
         self.transcript = Transcript()
         self.doubt: str | None = None  # why it could not tell, if it could not
@@ -43,6 +50,8 @@ class Rehearsal:
         """Raise UpgradeError for what is sure to fail. No lock is held yet, so a failure does not
         count if someone else has begun the same work meanwhile."""
         db, session = self._db, self._db.session
+        if not db.engine.transactional_ddl:
+            self._additions.foretell(each for step in self._steps for each in step.statements)
         try:
             with Store(db.engine.scratch.area(session.options, session)) as copy:
                 db.engine.rehearsal.copy(copy.session, session)
@@ -60,7 +69,8 @@ class Rehearsal:
 
     def _try(self, copy: Store) -> None:
         db, layout = self._db, self._layout
-        audit = Audit(copy, layout.name, self._extra_columns, has_rows=False)
+        additions = self._additions.within(copy)
+        audit = Audit(copy, layout.name, self._extra_columns, has_rows=False, additions=additions)
         rows = _WithoutRows(copy)
         executor = Executor(copy, layout, [audit, rows, self.transcript], original=db)
         self.transcript.statements.clear()

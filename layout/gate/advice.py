@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from layout.model.catalog import Catalog
     from layout.model.change.progress import Progress
     from layout.model.report import Difference
+    from layout.source import Layout
 
 
 UNCHANGED = "The store was not changed."
@@ -24,8 +25,8 @@ BY_REASON = {
     "record-format": "Use a release that reads that format, "
     "or raise `version` and add an upgrade step that rewrites the records.",
     "header-format": "Install a newer release of ensure-layout.",
-    "foreign": "Check that this is the right store. Layouts share one only if each has `owns`, "
-    "and their claims do not overlap.",
+    "foreign": "Check that this is the right store. Layouts share one only if at most one lacks "
+    "`owns`, and their claims do not overlap.",
     "unfinished": "Start the release that began this again: ensure_layout() finishes an "
     "initialisation, and `layout upgrade` resumes an upgrade.",
 }
@@ -43,6 +44,16 @@ DANGLING = (
 )
 
 _MIGRATION_TOOLS = {"alembic_version": "Alembic", "django_migrations": "Django"}
+
+
+def for_user(layout: Layout | None, way_out: str) -> str:
+    """The manifest's `advice`, if it has any, in place of a way out that is for its author."""
+    return layout.advice if layout and layout.advice else way_out
+
+
+def for_anyone(layout: Layout | None, way_out: str) -> str:
+    """A way out that holds whoever wrote the layout, and then the manifest's `advice`."""
+    return f"{way_out}\n{layout.advice}" if layout and layout.advice else way_out
 
 
 def command(verb: str, *arguments: str, **options: str | None) -> str:

@@ -132,6 +132,7 @@ def adopt_layout(
         report = judge(db, layout)
         is_adoptable = _is_adoptable(db, layout, report, version)
         if is_adoptable and (version or _is_plainly_current(db, layout)):
+            _require_writable_header(db)
             report = db.exclusively(lambda: _adopt(db, layout, version))
     return report.require_compatible()
 
@@ -189,6 +190,13 @@ def prepare(db: Store, layout: Layout) -> None:
         )
     if "files" in db.engine.abilities:
         db.engine.files.create(db.session, db.expected.program(layout))
+    _require_writable_header(db)
+
+
+def _require_writable_header(db: Store) -> None:
+    """Only beside another layout can a new one find a header table that is not its role's."""
+    if "header" in db.engine.abilities and db.reader.latest.headers:
+        db.engine.header.require_writable(db.session)
 
 
 def _initialise_if_first(db: Store, layout: Layout) -> Report:

@@ -15,7 +15,7 @@ from layout.model.errors import (
     UnfitStoreError,
     WrongStoreError,
 )
-from layout.model.header import READY, UPGRADING, Header
+from layout.model.header import READY, UPGRADING, Header, names_in
 from layout.model.ownership import Claim
 from layout.model.report import Difference, Report, Verdict, blocking
 from layout.model.text import plural
@@ -28,9 +28,11 @@ from layout.store.series import series_of
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog
+    from layout.store.expected.comparison import Comparison
     from layout.store.marker import Marker
 
 _CORRUPT = {"drift", "bad-header", "damaged", "not-a-database"}
+_NOT_THE_AUTHORS = {"damaged", "not-a-database", "header-format", "retired"}  # their ways out
 
 
 def judge(store: Store, layout: Layout) -> Report:
@@ -44,7 +46,8 @@ def judge(store: Store, layout: Layout) -> Report:
 def refusal(store: Store, reason: str, summary: str, way_out: str | None = None) -> Report:
     verdict = Verdict.CORRUPT if reason in _CORRUPT else Verdict.INCOMPATIBLE
     way_out = way_out or store.engine.ways_out.get(reason) or advice.BY_REASON[reason]
-    way_out = f"{advice.UNCHANGED} {way_out}"
+    said = advice.for_anyone if reason in _NOT_THE_AUTHORS else advice.for_user
+    way_out = f"{advice.UNCHANGED} {said(store.session.layout, way_out)}"
     return Report(verdict, reason, store=store.label, summary=summary, advice=way_out)
 
 
@@ -72,6 +75,7 @@ def as_version(layout: Layout, snapshot: Layout) -> Layout:
     """A frozen version, with today's rules for what a store may hold beside it."""
     return snapshot.replace(
         tolerate=layout.tolerate,
+        advice=layout.advice,
         ignore={*layout.ignore, *snapshot.ignore},
         version_query=layout.version_query,
         snapshots=layout.snapshots,
@@ -112,7 +116,8 @@ class Survey(NamedTuple):
 
     header: Header | None
     neighbours: list[Header]  # the headers of other layouts in the store
-    inventory: Inventory | None  # None if digests already show that the objects match
+    inventory: Inventory | None  # None if digests already show how the objects compare
+    tolerated: tuple[Difference, ...]  # all the differences, if there is no inventory
     marker: Marker | None
     marker_error: QueryError | None
     retired: list[str]
@@ -124,7 +129,7 @@ def take_survey(store: Store, layout: Layout) -> Survey:
     with store.reading():
         neighbours = store.headers()
         header = neighbours.pop(layout.name, None)
-        inventory, not_compared = _to_compare(store, layout, header)
+        inventory, known = _to_compare(store, layout, header)
         is_bare = not (header or neighbours or (inventory and inventory.objects))
         foreign_mark = _foreign_mark(store, layout) if is_bare else None
         try:
@@ -139,41 +144,56 @@ def take_survey(store: Store, layout: Layout) -> Survey:
             header,
             list(neighbours.values()),
             inventory,
+            known.differences if known else (),
             marker,
             marker_error,
             [name for name in layout.retired if store.holds(name)],
             foreign_mark,
-            (*store.unchecked(layout), *not_compared),
+            (*store.unchecked(layout), *(known.unchecked if known else ())),
         )
 
 
 def _to_compare(
     store: Store, layout: Layout, header: Header | None
-) -> tuple[Inventory | None, tuple[str, ...]]:
-    """As little as will show every difference from the layout, and so None if there is proof of no
-    difference at all. If that proof is an earlier comparison, also what it did not check."""
+) -> tuple[Inventory | None, Comparison | None]:
+    """As little as will show every difference from the layout, and so None if there is proof that
+    the objects fit. If that proof is an earlier comparison, also its outcome."""
     if header is None:
-        return store.inventory(layout), ()
+        return store.inventory(layout), None
     is_sealed = store.is_sealed(layout)
     if not is_sealed:
         store.cover(layout)
     fingerprint, evidence = store.reader.latest.fingerprint, store.reader.evidence(layout)
     if is_sealed and store.session.options.scratch:  # it may tell what the seal took on trust
         is_sealed = not any(entry.get("assumed") for entry in evidence.entries)
-    if is_sealed and evidence.fingerprint == fingerprint:
-        return None, ()
+    has_same_rivals = is_sealed and _has_same_rivals(store, header)
+    if has_same_rivals and evidence.fingerprint == fingerprint:
+        return None, None
     if header.layout_version != layout.version:
-        return store.inventory(layout), ()
-    if (known := store.expected.comparer.known_match(layout, fingerprint)) is not None:
-        return None, known.unchecked
-    if is_sealed and (touched := evidence.touched()):
+        return store.inventory(layout), None
+    comparer = store.expected.comparer
+    if known := comparer.known_match(layout, fingerprint) or comparer.known_tolerated(layout):
+        return None, known
+    if has_same_rivals and (touched := evidence.touched()):
         rendering, objects = touched
-        return Inventory(objects, fingerprint, store.session.extra_schemas, against=rendering), ()
-    claim = store.claim_of(header, layout.ignore)
+        return Inventory(objects, fingerprint, store.session.extra_schemas, against=rendering), None
+    claim = _sealed_claim(store, layout, header)
     if is_sealed and evidence.confirms(store.inventory().objects, claim):
-        store.expected.comparer.note_match(layout, store.reader.latest.fingerprint)
-        return None, ()
-    return store.inventory(layout), ()
+        comparer.note_match(layout, store.reader.latest.fingerprint)
+        return None, None
+    return store.inventory(layout), None
+
+
+def _sealed_claim(store: Store, layout: Layout, header: Header) -> Claim:
+    return store.claim_of(header, layout.ignore).beside(store.reader.latest.headers, header.name)
+
+
+def _has_same_rivals(store: Store, header: Header) -> bool:
+    """Whether the objects that a seal left to other layouts are sure to be theirs still."""
+    if not (sealed_beside := names_in(header, "beside")):
+        return True
+    rivals = Claim(None).beside(store.reader.latest.headers, header.name).rivals
+    return {rival.digest for rival in rivals}.issuperset(sealed_beside)
 
 
 def _marker(store: Store, layout: Layout) -> Marker | None:
@@ -214,13 +234,13 @@ class Assessment:
 
     def claim(self, layout: Layout) -> Claim:
         header = self.survey.header
-        if layout.owns and header and self.store.is_sealed(layout):
-            return self.store.claim_of(header, layout.ignore)
+        if (layout.owns or self.survey.neighbours) and header and self.store.is_sealed(layout):
+            return _sealed_claim(self.store, layout, header)
         return self.store.expected.claim(layout)
 
     def differences(self, layout: Layout, also: Collection[str] = ()) -> tuple[Difference, ...]:
         if (inventory := self.survey.inventory) is None:
-            return ()
+            return self.survey.tolerated
         if self.layout.models and layout.engine not in (None, engine := self.store.engine.name):
             raise WrongStoreError(  # the same models make other objects there, which is not drift
                 f"{layout.source} was frozen for {layout.engine}, but the store is {engine}. "
@@ -231,6 +251,9 @@ class Assessment:
         found = self.store.expected.comparer.compare(layout, inventory, claim, tolerate)
         if layout == self.layout:
             self._not_compared = found.unchecked
+            is_latest = inventory.fingerprint == self.store.reader.latest.fingerprint
+            if is_latest and found.differences and not (also or blocking(found.differences)):
+                self.store.expected.comparer.note_tolerated(layout, found)
         return found.differences
 
     def drift_from(self, version: int) -> tuple[Difference, ...]:
@@ -403,14 +426,14 @@ class Assessment:
         if mark:
             summary = f"it is another application's: {mark}"
             return self._refuse("foreign", summary, way_out="Check that this is the right store.")
-        summary = f"it has nothing of {layout}"
-        return Report(Verdict.FRESH, store=self.store.label, summary=summary, advice=advice.FRESH)
+        summary, way_out = f"it has nothing of {layout}", advice.for_user(layout, advice.FRESH)
+        return Report(Verdict.FRESH, store=self.store.label, summary=summary, advice=way_out)
 
     def _owns_any(self, inventory: Catalog) -> bool:
         if self.claim(self.layout).select(inventory):
             return True
         # A name that the layout declares is taken, even if `ignore` covers it.
-        declared = {item.identity for item in self.store.expected.declared(self.layout)}
+        declared = {item.identity for item in self.store.expected.claims.names(self.layout)}
         return any(item.identity in declared for item in inventory)
 
     def _unversioned(self, inventory: Catalog) -> Report:
@@ -457,7 +480,7 @@ class Assessment:
     ) -> Report:
         way_out = self.way_back(drift, version)
         report = self._refuse(reason, summary, drift, way_out)
-        return report._replace(offers_repair=self.store.is_changeable)
+        return report._replace(offers_repair=self.store.is_changeable and not self.layout.advice)
 
     def _refuse(
         self,

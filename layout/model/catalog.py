@@ -27,6 +27,7 @@ class Column(NamedTuple):
     text: str  # the definition, less the name
     clauses: tuple[Clause, ...] = ()
     harmless: bool = False  # a write that leaves this column out cannot fail because of it
+    optional: bool = False  # such a write gives it a value that it takes, or computes one
 
 
 class Object(NamedTuple):

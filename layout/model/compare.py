@@ -1,11 +1,19 @@
 """Two catalogs in, their differences out. Pure, and the same for every engine."""
 
+import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
 from layout.model.catalog import Catalog, Clause, Column, Object
+from layout.model.ownership import ADDITIONS
 from layout.model.report import Difference
+
+# The kinds of clause that a table can be given with all else left as it was.
+_ADDABLE = frozenset(
+    {"PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "CHECK", "EXCLUDE", "constraint order", "index"}
+    | {"row security", "forced row security", "PARTITION BY"}
+)
 
 
 class _Finding(NamedTuple):
@@ -16,6 +24,12 @@ class _Finding(NamedTuple):
     actual: str | None
     tolerances: set[str] | None = None  # those that together excuse it; None if none can
     column: str | None = None
+    is_addition: bool = False
+
+    def is_tolerated(self, tolerate: Collection[str]) -> bool:
+        if self.is_addition and ADDITIONS in tolerate:
+            return True
+        return self.tolerances is not None and self.tolerances.issubset(tolerate)
 
     @property
     def kind(self) -> str:
@@ -53,8 +67,7 @@ def compare(
                     finding.detail,
                     finding.expected,
                     finding.actual,
-                    tolerated=finding.tolerances is not None
-                    and finding.tolerances.issubset(tolerate),
+                    tolerated=finding.is_tolerated(tolerate),
                     location=location,
                     column=finding.column,
                     table=table,
@@ -85,7 +98,7 @@ def _extras(
     for item in extras:
         is_partition = item.type == "table" and item.key in partitions
         goes_along = item.table in hosts or (item.table in partitions and item.harmless)
-        tolerated = tolerable(item) or is_partition or goes_along
+        tolerated = ADDITIONS in tolerate or tolerable(item) or is_partition or goes_along
         yield Difference(
             "extra",
             item.type,
@@ -106,7 +119,7 @@ def _findings(expected: Object, actual: Object) -> Iterator[_Finding]:
     if expected.columns != actual.columns:
         yield from _columns(expected, actual)
     if expected.clauses != actual.clauses:
-        yield from _clauses(expected.clauses, actual.clauses)
+        yield from _clauses(expected.clauses, actual.clauses, actual.type)
     for part in expected.parts:
         if part not in actual.parts:
             yield _Finding(part, part, None)
@@ -124,7 +137,8 @@ def _columns(expected: Object, actual: Object) -> Iterator[_Finding]:
     for key, column in got.items():
         if key not in wanted:
             kinds = {"extra-column"} if column.harmless and by_name else None
-            yield _of_column(column.name, None, column.text, kinds)
+            finding = _of_column(column.name, None, column.text, kinds)
+            yield finding._replace(is_addition=is_added_column(column, actual, expected))
     wanted_order = [key for key in wanted if key in got]
     got_order = [key for key in got if key in wanted]
     if wanted_order != got_order:
@@ -139,6 +153,27 @@ def _of_column(
     return _Finding(f"column {name}", expected, actual, tolerances, column=name)
 
 
+def is_added_column(column: Column, table: Object, declared: Object) -> bool:
+    """Whether inserts that know only the declared columns go on working beside an extra one."""
+    if declared.positional or not column.optional:
+        return False
+    said = {clause.kind: clause.text for clause in column.clauses}
+    keys = (c for c in table.clauses if c.kind in ("UNIQUE", "PRIMARY KEY"))
+    own_keys = [key.text.upper() for key in keys if key.columns == (column.key,)]
+    if "DEFAULT" in said:  # a constant would make the second row a duplicate of the first
+        return not own_keys or "(" in said["DEFAULT"]
+    if said.keys() & {"GENERATED", "IDENTITY", "AUTO_INCREMENT"}:
+        return True
+    demand = re.compile(rf"\bCHECK\W+{re.escape(column.name)}\W+(IS NOT |NOT ?)NULL\W*$", re.I)
+    is_demanded = any(demand.search(clause.text) for clause in table.clauses)
+    return not is_demanded and not any("NULLS NOT DISTINCT" in key for key in own_keys)
+
+
+def is_added_clause(clause: Clause, of: str) -> bool:
+    """Whether an extra clause of an object of this type only adds to it."""
+    return clause.kind == "privileges" or (of == "table" and clause.kind in _ADDABLE)
+
+
 def column_changes(expected: Column, actual: Column) -> set[str] | None:
     """The tolerances that would make two columns the same; None if none would."""
     if expected.storage != actual.storage:
@@ -146,14 +181,14 @@ def column_changes(expected: Column, actual: Column) -> set[str] | None:
     kinds = set() if expected.type == actual.type else {"type-name"}
     if expected.clauses == actual.clauses:
         return kinds
-    for finding in _clauses(expected.clauses, actual.clauses):
+    for finding in _clauses(expected.clauses, actual.clauses, "column"):
         if finding.tolerances is None:
             return None
         kinds |= finding.tolerances
     return kinds
 
 
-def _clauses(expected: Sequence[Clause], actual: Sequence[Clause]) -> Iterator[_Finding]:
+def _clauses(expected: Sequence[Clause], actual: Sequence[Clause], of: str) -> Iterator[_Finding]:
     _, expected, actual = pair(expected, actual, lambda c: (c.kind, c.meaning, c.name))
     renamed, expected, actual = pair(expected, actual, lambda c: (c.kind, c.meaning))
     for wanted, got in renamed:
@@ -162,9 +197,11 @@ def _clauses(expected: Sequence[Clause], actual: Sequence[Clause]) -> Iterator[_
     for wanted, got in changed:
         yield _Finding(wanted.kind, wanted.text, got.text)
     for kind in dict.fromkeys(clause.kind for clause in (*expected, *actual)):
-        sides = ([c.text for c in side if c.kind == kind] for side in (expected, actual))
-        for wanted_text, got_text in zip_longest(*sides):
-            yield _Finding(kind, wanted_text, got_text)
+        sides = ([c for c in side if c.kind == kind] for side in (expected, actual))
+        for ours, theirs in zip_longest(*sides):
+            is_addition = ours is None and is_added_clause(theirs, of)
+            texts = ours and ours.text, theirs and theirs.text
+            yield _Finding(kind, *texts, is_addition=is_addition)
 
 
 def pair(

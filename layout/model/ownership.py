@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from layout.model.header import Header, names_in
+from layout.model.header import Header, digest, names_in
 from layout.model.text import fold
 from layout.model.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from layout.model.catalog import Catalog, Object
 
-_STORED = ("declared", "outside", "schemas")
+ADDITIONS = "additions"  # the tolerance for whatever the database's owner adds
+_STORED = ("declared", "outside", "schemas", "created")
 _HOSTS = ("table", "view", "publication")  # what hangs on one of these goes with it
 
 
 class Claim(NamedTuple):
+    """Of the layouts whose claims reach an object, it belongs to the one that creates it, or else
+    to the one with the narrowest pattern. Having no patterns is the widest."""
+
     patterns: tuple[str, ...] | None  # None claims the whole of the store's own schema
     declared: frozenset[str] = frozenset()  # "type key" of objects there that no pattern covers
     ignore: tuple[str, ...] = ()
@@ -26,26 +30,70 @@ class Claim(NamedTuple):
     schemas: frozenset[str] = frozenset()  # other schemas, with all that is in them
     also: frozenset[str] = frozenset()  # the manifest's `also_compare`
     home: str = ""  # the name by which a pattern may qualify the store's own schema
+    creates: frozenset[str] = frozenset()  # "type key" of all that the statements create there
+    created: frozenset[str] = frozenset()  # the same, as digests: a header is no place for names
+    rivals: tuple[Claim, ...] = ()  # those in the store's other headers
 
     @classmethod
     def of_header(cls, header: Header, ignore: tuple[str, ...] = (), home: str = "") -> Claim:
-        declared, outside, schemas = (frozenset(names_in(header, key)) for key in _STORED)
-        return cls(header.owns, declared, ignore, outside, schemas, home=home)
+        declared, outside, schemas, created = (frozenset(names_in(header, key)) for key in _STORED)
+        return cls(header.owns, declared, ignore, outside, schemas, home=home, created=created)
+
+    def beside(self, headers: Mapping[str, Header], name: str) -> Claim:
+        """As the claim of the layout with this name, in a store that has these headers."""
+        others = (header for header in headers.values() if header.name != name)
+        return self._replace(rivals=tuple(Claim.of_header(h, home=self.home) for h in others))
+
+    @property
+    def digest(self) -> str:
+        """Of all that decides what another claim yields to this one."""
+        return _digest_of(ascii((self.patterns, sorted(self.declared), sorted(self.created))))
 
     def stored(self) -> dict[str, list[str]]:
         """As a header's details."""
-        listed = zip(_STORED, (self.declared, self.outside, self.schemas), strict=True)
+        created = self.created.union(map(_digest_of, self.creates))
+        listed = zip(_STORED, (self.declared, self.outside, self.schemas, created), strict=True)
         return {key: sorted(names) for key, names in listed if names or key == "declared"}
 
     def including(self, declared: Catalog) -> Claim:
         """What the statements create is owned, whether or not a pattern covers it."""
-        here = (label(item) for item in declared if not item.schema and not self.owns(item))
+        here = (label(item) for item in declared if not item.schema and not self._reaches(item))
         elsewhere = (label(item) for item in declared if item.schema)
         return self._replace(
             declared=self.declared.union(here), outside=self.outside.union(elsewhere)
         )
 
+    def creating(self, declared: Catalog) -> Claim:
+        """No rival's pattern takes these from it. What hangs on a table goes with that."""
+        here = (label(item) for item in declared if not item.schema and not item.table)
+        return self._replace(creates=self.creates.union(here))
+
     def owns(self, item: Object) -> bool:
+        return self._reaches(item) and not self._yields(item)
+
+    def yielded(self, catalog: Catalog) -> list[Object]:
+        """The objects that would be owned, but for a rival."""
+        return [item for item in catalog if self._yields(item) and self._reaches(item)]
+
+    def _yields(self, item: Object) -> bool:
+        if not self.rivals or item.schema:
+            return False
+        labels = [f"{host} {item.table}" for host in _HOSTS] if item.table else [label(item)]
+        if label(item) in self.declared or any(map(self._makes, labels)):
+            return False
+        if any(rival._makes(each) for rival in self.rivals for each in labels):
+            return True
+        ours = self._fitting(item)
+        theirs = (pattern for rival in self.rivals for pattern in rival._fitting(item))
+        return any(all(_is_narrower(pattern, own) for own in ours) for pattern in theirs)
+
+    def _makes(self, label: str) -> bool:
+        return label in self.declared or label in self.creates or _digest_of(label) in self.created
+
+    def _fitting(self, item: Object) -> list[str]:
+        return [each for each in self._unqualified() if matches((each,), item.table or item.name)]
+
+    def _reaches(self, item: Object) -> bool:
         if item.schema in self.schemas or (self.patterns is None and not item.schema):
             return True
         declared = self.outside if item.schema else self.declared
@@ -57,7 +105,8 @@ class Claim(NamedTuple):
 
     def select(self, catalog: Catalog) -> list[Object]:
         """The objects that are owned and not ignored."""
-        owned = [o for o in catalog if (self.patterns is None and not o.schema) or self.owns(o)]
+        has_all = self.patterns is None and not self.rivals
+        owned = [o for o in catalog if (has_all and not o.schema) or self.owns(o)]
         owned = self._unignored(owned)
         if len(owned) == len(catalog) or not any(item.schema and item.parents for item in catalog):
             return owned
@@ -91,18 +140,21 @@ class Claim(NamedTuple):
 
     def overlap(self, other: Claim) -> str | None:
         """Something that both claim, in words."""
-        if self.patterns is None or other.patterns is None:
+        if self.patterns is None and other.patterns is None:
             return "a layout without `owns` claims the whole store"
         for pattern in self._unqualified():
             for theirs in other._unqualified():
-                if _intersect(fold(pattern), fold(theirs)):
+                if _intersect(fold(pattern), fold(theirs)) and not _are_nested(pattern, theirs):
                     return f'"{pattern}" overlaps "{theirs}"'
         shared = {
-            *(self.declared & other.declared),
+            *filter(other._makes, self.declared | self.creates),
+            *filter(self._makes, other.declared),
             *_covered(self.declared, other._unqualified()),
             *_covered(other.declared, self._unqualified()),
         }
-        return f"both claim {min(shared)}" if shared else None
+        if shared:
+            return f"both claim {min(shared)}"
+        return "both create the same object" if self.created & other.created else None
 
     def _unqualified(self) -> tuple[str, ...]:
         prefix = f"{self.home}." if self.home else ""
@@ -133,6 +185,27 @@ def _qualified(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 def label(item: Object) -> str:
     return f"{item.type} {item.key}"
+
+
+def _digest_of(text: str) -> str:
+    return digest([text.encode("utf-8", "surrogateescape")])[:12]
+
+
+def _are_nested(one: str, other: str) -> bool:
+    """In another schema, nothing records which layout has created an object."""
+    return "." not in one + other and (_is_narrower(one, other) or _is_narrower(other, one))
+
+
+def _is_narrower(pattern: str, than: str) -> bool:
+    fits_all = "*" in pattern and pattern.replace("*", "") in ("", "?")  # no name is empty
+    return not fits_all and _contains(than, pattern) and not _contains(pattern, than)
+
+
+@lru_cache
+def _contains(wide: str, narrow: str) -> bool:
+    """Whether every name that fits the narrow pattern is sure to fit the wide one."""
+    parts = ({"*": ".*", "?": "[^*]"}.get(letter) or re.escape(letter) for letter in fold(wide))
+    return re.fullmatch("".join(parts), fold(narrow), re.DOTALL) is not None
 
 
 def _covered(labels: Iterable[str], patterns: tuple[str, ...]) -> list[str]:

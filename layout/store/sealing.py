@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from layout.engines.base import Inventory
 from layout.engines.program import Seal
 from layout.model.header import Header
-from layout.model.ownership import label
+from layout.model.ownership import ADDITIONS, label
+from layout.model.parts import digests_of
 from layout.source import Layout
 from layout.store import headers
 from layout.store.writer import REPAIR
@@ -64,9 +65,21 @@ def _evidence(store: Store, layout: Layout, inventory: Inventory) -> dict[str, A
     names = expected.renderings.not_checked(layout, rendering)
     unchecked = {"unchecked": names} if names else {}
     details = {**claim.stored(), **unchecked, **evidence.sealing(sealed)}
+    if claim.yielded(inventory.objects):
+        details["beside"] = [rival.digest for rival in claim.rivals]
     if store.engine.is_server:
         details |= expected.statements.to_keep_in_header(layout, admitted)
+    if ADDITIONS in layout.tolerate:
+        details |= _declarations(store, layout)
     return details
+
+
+def _declarations(store: Store, layout: Layout) -> dict[str, Any]:
+    """By these, an upgrade that lacks this version's snapshot can tell what the owner has added.
+    A file has nothing to hide from its readers, and its initialisation parses nothing."""
+    if store.engine.is_server:
+        return {"parts": digests_of(store.expected.catalog(layout))}
+    return {"rendering": [item.stored[:5] for item in store.expected.rendering(layout).objects]}
 
 
 def _carried_over(found: Header, version: int) -> dict[str, Any]:

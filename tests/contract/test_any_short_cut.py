@@ -23,7 +23,8 @@ CHANGES = [
 def test_every_way_to_check_agrees(site, seed):
     rng = random.Random(seed)
     meant, _ = two_schemas(rng)
-    tolerate = rng.sample(["extra-table", "extra-column", "extra-view"], rng.randint(0, 2))
+    kinds = ["extra-table", "extra-column", "extra-view", "additions"]
+    tolerate = rng.sample(kinds, rng.randint(0, 2))
     layout = Layout(";\n".join(statements_of(meant)), tolerate=tolerate)
     ensure_layout(site.url, layout)
     assert verdicts(site, layout) == {True}

@@ -64,7 +64,7 @@ def test_a_change_is_the_drift_of_the_layout_that_owns_its_table(shared, change,
 
 @pytest.mark.parametrize(
     ("table", "owns"),
-    [("x", None), ("x", ["*_box"]), ("outbox", ["x*"]), ("mail_x", ["x*"]), ("x", ["out*"])],
+    [("outbox", None), ("x", ["*_box"]), ("outbox", ["x*"]), ("mail_x", ["x*"]), ("x", ["out*"])],
 )
 def test_an_overlapping_claim_is_refused_in_either_order(new_site, table, owns):
     rival = Layout(f"CREATE TABLE {table} (a INTEGER)", name="rival", owns=owns)
@@ -76,7 +76,7 @@ def test_an_overlapping_claim_is_refused_in_either_order(new_site, table, owns):
 
 
 def test_headers_that_overlap_are_corrupt(shared):
-    shared.run("UPDATE _layout_header SET owns = NULL WHERE name = 'jobs'")
+    shared.run("UPDATE _layout_header SET owns = NULL")
     assert reasons(shared) == ["bad-header", "bad-header"]
 
 

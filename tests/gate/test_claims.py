@@ -55,10 +55,13 @@ def test_a_script_that_would_borrow_anothers_table_is_refused(store):
     assert files_in(store.parent) == before
 
 
-def test_patterns_overlap_exactly_when_some_name_fits_both():
+def test_patterns_that_some_name_fits_overlap_unless_one_lies_within_the_other():
     def words(letters, longest):
         return ["".join(w) for size in range(1, longest + 1) for w in product(letters, repeat=size)]
 
     fits = {p: {name for name in words("ab", 6) if fnmatchcase(name, p)} for p in words("ab*?", 3)}
     for left, right in product(fits, repeat=2):
-        assert bool(Claim((left,)).overlap(Claim((right,)))) == bool(fits[left] & fits[right])
+        if Claim((left,)).overlap(Claim((right,))):
+            assert fits[left] & fits[right]
+        elif fits[left] & fits[right]:
+            assert fits[left] < fits[right] or fits[right] < fits[left], (left, right)

@@ -6,15 +6,21 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 
+from layout.change.attempt import Attempt
 from layout.change.consent import Consent, refuse
 from layout.change.observer import Observer
+from layout.change.observers.additions import Additions
+from layout.engines.base import Rows
 from layout.engines.steps.edits import Edits, Faults
 from layout.gate.verbs import readable
 from layout.model.change.loss import Loss, fewer_rows
 from layout.model.change.progress import Baseline, Progress
+from layout.model.ownership import Claim
 from layout.model.text import plural
 from layout.sql.statement import Statement
 from layout.store import Store
+
+_ADDED = "added"  # in a baseline's `neighbours`, in place of a digest: it is the database owner's
 
 
 class Audit(Observer):
@@ -29,29 +35,42 @@ class Audit(Observer):
         baseline: Baseline | None = None,
         *,
         has_rows: bool = True,
+        additions: Additions | None = None,
     ) -> None:
         """On a copy without rows, a foreign key that is broken says nothing."""
         self._db, self._owner, self._has_rows = db, owner, has_rows
         self._edits: Edits = db.engine.edit.Edits(db.session)
         self._consent = Consent(self._edits, ())
         self._has_renamed = False
+        self._additions = additions or Additions.of_upgrade(db)
         if baseline:
+            self._additions = self._additions.within(db, baseline.neighbours)
             self._faults: Faults = Counter({(f, None): n for f, n in baseline.faults.items()})
         else:
             # Where DDL commits, each statement says which tables' foreign keys it could break.
             scanned: list[str] | None = None if db.engine.transactional_ddl and has_rows else []
             self._faults = self._edits.faults(scanned)
-            baseline = Baseline(
-                _totals(self._faults), scanned, self._of_neighbours(), [*extra_columns]
-            )
+            others = self._of_neighbours() | dict.fromkeys(self._additions.marks, _ADDED)
+            baseline = Baseline(_totals(self._faults), scanned, others, [*extra_columns])
         self._baseline = baseline
+
+    def begin_step(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self._additions.begin_step(attempt)
 
     def foresee(self, statement: Statement) -> None:
         self.before(statement)
 
     def before(self, statement: Statement) -> None:
+        self._additions.before(statement)
         if self._has_rows:
             self._scan(self.attempt.impact(statement).unchecked)
+
+    def after(self, statement: Statement, rows: Rows) -> None:
+        self._additions.after(statement, rows)
+
+    def before_commit(self) -> None:
+        self._additions.before_commit()
 
     def _scan(self, tables: Collection[str]) -> None:
         """Note the violations that tables have, before a write that could add to them."""
@@ -68,6 +87,7 @@ class Audit(Observer):
         self._has_renamed |= bool(moved)
         if scanned:  # a table may have been written under a name that it has lost since
             self._baseline = self._baseline._replace(scanned=sorted({*scanned, *origins.tables}))
+        self._additions.end_step()
         self.excuse(self.attempt.consent)
 
     def excuse(self, consent: Consent) -> None:
@@ -83,6 +103,7 @@ class Audit(Observer):
         return progress._replace(baseline=self._baseline)
 
     def verify(self) -> None:
+        self._additions.verify()
         refuse(
             [
                 *(line for loss in self._losses() for line in self._consent.lines(loss)),
@@ -105,7 +126,8 @@ class Audit(Observer):
                     yield fewer_rows(table, had, has)
 
     def _problems(self) -> Iterator[str]:
-        touched = self._baseline.neighbours.items() ^ self._of_neighbours().items()
+        before = {each for each in self._baseline.neighbours.items() if each[1] != _ADDED}
+        touched = before ^ self._of_neighbours().items()
         for subject in sorted({subject for subject, _ in touched}):
             yield f"{subject} belongs to another layout, and was created, changed or dropped"
         for fault, count in self._new_faults().items():
@@ -123,13 +145,20 @@ class Audit(Observer):
     def _of_neighbours(self) -> dict[str, str]:
         """A digest of each thing in the store that is another layout's."""
         with readable(self._db):
-            headers = [h for h in self._db.headers().values() if h.name != self._owner]
+            found = self._db.headers()
+            headers = [h for h in found.values() if h.name != self._owner]
             inventory = self._db.inventory().objects if headers else ()
         texts = {f'the header of "{header.name}"': ascii(header) for header in headers}
         for header in headers:
-            for item in self._db.claim_of(header).select(inventory):
+            claim = self._db.claim_of(header).beside(found, header.name)
+            for item in claim._replace(rivals=(*claim.rivals, *self._goal())).select(inventory):
                 texts[f"{item.type} {item.name}"] = ascii(item.sql)
         return {subject: sha256(text.encode()).hexdigest()[:16] for subject, text in texts.items()}
+
+    def _goal(self) -> list[Claim]:
+        """What the steps are to create is theirs before any header says so."""
+        layout = self._db.session.layout
+        return [self._db.expected.claim(layout)] if layout else []
 
 
 def _blurred(faults: Faults, vague: Collection[str]) -> Faults:

@@ -46,7 +46,7 @@ def plan(
     ddl = db.engine.plan.Ddl(
         db.session, old, goal, is_online=not is_repair, program=program, is_repair=is_repair
     )
-    return _Planner(ddl, wanted, tolerate, past).plan()
+    return _Planner(ddl, wanted, tolerate, blocking(differences), past).plan()
 
 
 def _goal(old: Catalog, wanted: Catalog, differences: Sequence[Difference]) -> Catalog:
@@ -101,8 +101,14 @@ def _refuse_order(ddl: Ddl, change: Alteration) -> NoReturn:
 
 class _Planner:
     def __init__(
-        self, ddl: Ddl, wanted: Catalog, tolerate: Collection[str], past: Past | None
+        self,
+        ddl: Ddl,
+        wanted: Catalog,
+        tolerate: Collection[str],
+        drift: Sequence[Difference],
+        past: Past | None,
     ) -> None:
+        self._extras = [each for each in drift if each.kind == "extra"]
         self._ddl, self._tolerate, self._past = ddl, tolerate, past
         self._wanted = {item.identity: item for item in ddl.units(wanted)}
         self._needs = Needs(ddl, ddl.old.values())
@@ -112,12 +118,20 @@ class _Planner:
             old = ddl.old.get(identity, new)
             if old == new:
                 continue
-            change = Alteration.of(old, new, tolerate)
+            change = self._alteration(old, new)
             if ddl.can_alter(change):
                 self._altered[identity] = change
             else:
                 self._going.add(identity)
         self._take_dependents_along()
+
+    def _alteration(self, old: Object, new: Object) -> Alteration:
+        """An engine may have a table's indexes among its clauses."""
+        own = [each for each in self._extras if old.name in (each.name, each.table)]
+        unwanted = {each.column or each.actual or "" for each in own}
+        indexes = {fold(each.name) for each in own if each.type == "index"}
+        unwanted |= {c.text for c in old.clauses if c.kind == "index" and c.name in indexes}
+        return Alteration.of(old, new, self._tolerate, unwanted)
 
     def _take_dependents_along(self) -> None:
         ddl, hanging = self._ddl, defaultdict(list)
@@ -155,7 +169,7 @@ class _Planner:
             return bare_name(base) in names and (not columns or not names.isdisjoint(columns))
 
         new = ddl.new[table.identity]
-        change = self._altered.get(table.identity) or Alteration.of(table, new, self._tolerate)
+        change = self._altered.get(table.identity) or self._alteration(table, new)
         had = {column.key: column for column in table.columns}
         changed = [
             (had[column.key], column)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
+from operator import attrgetter
 from typing import NoReturn
 
 from layout.change.consent import Consent
@@ -11,6 +12,7 @@ from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.foresight import Foresight
 from layout.change.objects import objects_in
+from layout.change.observers.additions import Additions
 from layout.change.observers.audit import Audit
 from layout.change.observers.tally import Tally
 from layout.change.observers.transcript import Transcript
@@ -40,6 +42,7 @@ from layout.model.errors import (
 )
 from layout.model.header import INITIALISING, READY, UPGRADING, Header
 from layout.model.log import tell
+from layout.model.ownership import ADDITIONS
 from layout.model.report import Difference, Report, Verdict, blocking, describe
 from layout.model.text import plural, printable
 from layout.source import Layout
@@ -121,7 +124,8 @@ class Repair:
             self._object(found, to_rows=self._is_final)
             if self._is_final and found.changes:
                 step = self._step(found)
-                Rehearsal(db, self._goal, [step]).run(lambda: self._is_overtaken(found))
+                rehearsal = Rehearsal(db, self._goal, [step], additions=self._additions())
+                rehearsal.run(lambda: self._is_overtaken(found))
                 db.writer.require_free_hand()
                 with readable(db):
                     Foresight(db, self._goal, only_reads=True).look([step])
@@ -263,7 +267,28 @@ class Repair:
         """What an older store shares with others stays as far on as they have brought it."""
         if self._is_behind:
             return blocking(Assessment(self._db, self._layout).drift_from(self._goal.version))
-        return blocking(assessment.differences(self._goal))
+        found = assessment.differences(self._goal)
+        if not self._leaves_later_objects:
+            return blocking(found)
+        beyond_both = Assessment(self._db, self._layout).differences(self._layout)
+        subject = attrgetter("type", "name", "detail", "actual")
+        theirs = set(map(subject, beyond_both))
+        later = (d for d in found if d.tolerated and d.kind == "extra" and subject(d) not in theirs)
+        return [*blocking(found), *(each._replace(tolerated=False) for each in later)]
+
+    @property
+    def _leaves_later_objects(self) -> bool:
+        """Whether it goes back from a later version, whose objects would pass for additions."""
+        is_back = self._goal.version < self._layout.version and not self._is_behind
+        return is_back and self._report.header is not None and ADDITIONS in self._goal.tolerate
+
+    def _additions(self) -> Additions:
+        found = Additions.of_repair(self._db, self._goal)
+        if not self._leaves_later_objects:
+            return found
+        baseline = (progress_in(self._report.header) or Progress()).baseline
+        marks = Additions.of_repair(self._db, self._layout).marks
+        return found.within(self._db, {*marks, *(baseline.neighbours if baseline else ())})
 
     def _goal_for(self, report: Report) -> Layout:
         layout, header, version = self._layout, report.header, self._version
@@ -312,6 +337,7 @@ class Repair:
         if self._dry_run and self._plan:
             way_out += "\n\nThis is what it would run:\n\n" + "\n\n".join(_script(self._plan))
         state = _RENAMED if self._is_final and self._renames else advice.UNCHANGED
+        way_out = advice.for_anyone(self._layout, way_out)
         report = self._report._replace(advice=f"{state} {way_out}", offers_repair=False)
         report.require_compatible()
         raise _RefusedError.about(self._db.label, report.advice, report)
@@ -321,7 +347,7 @@ class Repair:
         self._rename_back()
         if not (found := self._consider()):  # another may have won
             if self._built:
-                after = self._verify(Audit(db, self._goal.name))
+                after = self._verify(Audit(db, self._goal.name, additions=Additions(db)))
                 return self._receipt(self._built, after)
             return Receipt.of("current", self._report, self._dry_run)
         is_new = planned is None or planned.changes != found.changes
@@ -331,7 +357,7 @@ class Repair:
             show("backing up")
             self._copy = db.back_up(backup, goal.version)
         unfinished, progress = progress_in(header), self._backing_out()
-        audit, tally = Audit(db, goal.name), Tally(db.label)
+        audit, tally = Audit(db, goal.name, additions=self._additions()), Tally(db.label)
         observers = [*([Transcript()] if self._dry_run else []), *provers(db, goal), audit, tally]
         executor = Executor(db, goal, observers, show=show)
         if self._is_final:
@@ -430,7 +456,8 @@ class Repair:
                 self._object(self._plan, to_rows=True)
             copy = f" The backup is {self._copy}." if self._copy else ""
             self._refuse(f"The repair failed: {problem}{copy}")
-        message = printable(f"repair failed: {problem}\n\n{self._partly_done} {left}", keep="\n")
+        state = advice.for_anyone(self._layout, f"{self._partly_done} {left}")
+        message = printable(f"repair failed: {problem}\n\n{state}", keep="\n")
         label = printable(db.label, keep="\n")
         raise UpgradeError.about(label, message, after) from error.__cause__
 

@@ -35,7 +35,7 @@ def failure(
         state = advice.UNCHANGED
     if backup:
         state += f" The backup is {backup}."
-    message = printable(f"upgrade failed: {error}\n\n{state}", keep="\n")
+    message = printable(f"upgrade failed: {error}\n\n{advice.for_anyone(layout, state)}", keep="\n")
     label = printable(db.label, keep="\n")
     return UpgradeError.about(label, message, after)
 
@@ -68,4 +68,5 @@ def _how_to_resume(
     )
     listed = [line for record in progress.records for line in StepRecord.of_json(record).lines()]
     way_back = f"To go back instead, run `layout repair --version {progress.start or 'N'}`."
-    return "\n".join([f"{why}. {committed}.", *listed, way_on, way_back])
+    ways = [] if layout.advice else [way_on, way_back]
+    return "\n".join([f"{why}. {committed}.", *listed, *ways])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from layout.engines.postgres.session import PostgresSession
-from layout.model.errors import WrongStoreError, unavailable
+from layout.model.errors import StoreUnavailableError, WrongStoreError, unavailable
 from layout.model.header import TABLE
 
 # Each role that has been granted something on our table, as default privileges do. An API role is
@@ -28,6 +28,12 @@ _POLICIES = """
 SELECT row_security_active(c.oid), relrowsecurity, ARRAY[%s::text] = ARRAY(
     SELECT polname::text FROM pg_catalog.pg_policy WHERE polrelid = c.oid)
 FROM pg_catalog.pg_class c WHERE c.oid = to_regclass(%s)
+"""
+_UNWRITABLE = """
+SELECT quote_ident(current_user), relowner::regrole::text, relnamespace::regnamespace::text
+FROM pg_catalog.pg_class c WHERE c.oid = to_regclass(%s) AND NOT (
+    has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE'))
+AND has_schema_privilege(relnamespace, 'CREATE')
 """
 _OF_ALL_TABLES = "SELECT pubname::text FROM pg_catalog.pg_publication WHERE puballtables"
 _OF_THE_SCHEMA = """
@@ -66,6 +72,21 @@ def require_all_rows(session: PostgresSession, seen: int) -> None:
                 f"row security on {TABLE} hides it from this role. Connect as another, or "
                 f"run ALTER TABLE {TABLE} DISABLE ROW LEVEL SECURITY.",
             )
+
+
+def require_writable(session: PostgresSession) -> None:
+    """Another role may have made the table. `protect` takes the grant away again from a role that
+    has not itself been given CREATE on the schema."""
+    table = session.header_table
+    for role, owner, schema in session.run(_UNWRITABLE, [table]):
+        raise StoreUnavailableError.about(
+            session.label,
+            f"unavailable: {TABLE} belongs to role {owner}, and {role} may not write to it. The "
+            "store was not changed. Give this layout a schema of its own, or have the owners of "
+            f"the schema and the table run this, which lets {role} write every layout's header:"
+            f"\n\nGRANT CREATE ON SCHEMA {schema} TO {role};"
+            f"\nGRANT INSERT, UPDATE, DELETE ON {table} TO {role};",
+        )
 
 
 def require_unpublished(session: PostgresSession) -> None:

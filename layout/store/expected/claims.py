@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from layout.engines.base import Inventory, Session
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog
+from layout.model.errors import NoScratchError
 from layout.model.memo import remember
 from layout.model.ownership import Claim
 from layout.source import Layout
@@ -38,15 +39,31 @@ class Claims:
 
     def at_home(self, layout: Layout) -> Claim:
         """The claim on the store's own schema, which seldom takes running the statements."""
-        by_pattern = Claim(layout.owns, ignore=layout.ignore, home=self._session.home)
-        return by_pattern.including(self.declared(layout)) if layout.owns else by_pattern
+        claim = Claim(layout.owns, ignore=layout.ignore, home=self._session.home)
+        claim = claim.beside(self._reader.latest.headers, layout.name)
+        if not (layout.owns or claim.rivals):
+            return claim
+        names = self.names(layout)
+        return claim.including(names).creating(names)
+
+    def names(self, layout: Layout) -> Catalog:
+        """What is `declared`. Without `owns` a claim hardly rests on that, so the statements'
+        words will do where they cannot be run."""
+        try:
+            return self.declared(layout)
+        except NoScratchError:
+            if layout.owns or not self._reader.latest.headers.keys() - {layout.name}:
+                raise
+        from layout.sql.outline import named  # imports sqlglot
+
+        return list(named(self._statements.program(layout).statements))
 
     def whole(self, layout: Layout, claim: Claim, made: Rendering | None = None) -> Claim:
         """With what is claimed elsewhere. That includes what the header claims, unless it is a
         later version's: if these statements do not create it, it is extra."""
         schemas = frozenset(self._statements.summary(layout).schemas)
         objects = (made or self._renderings.of(layout)).objects
-        claim = claim.including([item for item in objects if item.schema])
+        claim = claim.including([item for item in objects if item.schema]).creating(objects)
         header = self._reader.latest.headers.get(layout.name)
         if header and header.layout_version <= layout.version:
             earlier = Claim.of_header(header).outside

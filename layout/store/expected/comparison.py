@@ -129,6 +129,14 @@ class Comparer:
         self._note(layout, ("match", self._where(), fingerprint), Comparison((), unchecked))
         self._claims.note_extra_schemas(layout)
 
+    def known_tolerated(self, layout: Layout) -> Comparison | None:
+        """Inside a reading: what `note_tolerated` was told, unless the store has changed."""
+        return self._recall(layout, ("tolerated", self._state(layout)))
+
+    def note_tolerated(self, layout: Layout, found: Comparison) -> None:
+        """For a store of this version that has no differences but tolerated ones."""
+        self._note(layout, ("tolerated", self._state(layout)), found)
+
     def known_compatible(self, layout: Layout) -> Comparison | None:
         """Inside a reading: what was noted of the objects alone, unless the store has changed."""
         return self._recall(layout, self._state(layout))
@@ -147,10 +155,12 @@ class Comparer:
 
     def _where(self) -> Hashable:
         """The place, and all else that must be the same for a fingerprint to mean the same."""
+        session, reading = self._session, self._reader.latest
+        rivals = Claim(None).beside(reading.headers, session.layout.name if session.layout else "")
         if not self._engine.is_server:
-            return self._place
-        circumstances = self._reader.latest.circumstances
-        return self._place, circumstances or self._engine.scratch.surroundings(self._session)
+            return self._place, rivals
+        circumstances = reading.circumstances or self._engine.scratch.surroundings(session)
+        return self._place, rivals, circumstances
 
     def _recall(self, layout: Layout, key: Hashable) -> Comparison | None:
         return memo_of(self._session, layout).comparisons.get(key)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from layout.engines.mysql.catalog.meaning import meaning
 from layout.engines.mysql.session import MysqlSession
 from layout.model.catalog import Catalog, Object
+from layout.model.ownership import ADDITIONS
 from layout.sql.dialects import MYSQL
 from layout.sql.tokens import at, inside, outermost, split
 
@@ -15,7 +16,8 @@ _COUNT = re.compile(r"\nPARTITIONS ([0-9]+)")
 
 
 def are_tolerated(session: MysqlSession) -> bool:
-    return session.layout is not None and "extra-partition" in session.layout.tolerate
+    layout = session.layout
+    return layout is not None and not layout.tolerate.isdisjoint({"extra-partition", ADDITIONS})
 
 
 def set_apart(expected: Catalog, actual: Catalog) -> Iterator[Object]:

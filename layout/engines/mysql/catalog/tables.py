@@ -156,7 +156,9 @@ class _Table:
             and not said_by_kind.keys() & {"GENERATED", "AUTO_INCREMENT", NO_DEFAULT}
             and ("(" not in default or default.startswith(("DEFAULT '", "DEFAULT CURRENT_TIME")))
         )
-        return Column(name, name.lower(), kind, kind, text, tuple(clauses), harmless)
+        is_filled = bool(default or said_by_kind.keys() & {"GENERATED", "AUTO_INCREMENT"})
+        optional = is_filled or not said_by_kind.keys() & {"NOT NULL", NO_DEFAULT}
+        return Column(name, name.lower(), kind, kind, text, tuple(clauses), harmless, optional)
 
     def _has_lost_default(self, name: str, definition: Tokens) -> bool:
         """Whether it may be NULL, and yet an INSERT must name it, after MySQL's DROP DEFAULT."""

@@ -153,6 +153,8 @@ def _is_harmless(facts: Sequence[Fact]) -> bool:
 def _column(facts: list[Fact]) -> Column:
     declared, *rest = facts
     said = {fact.kind: fact.text for fact in rest if fact.kind != "COLLATE"}
+    is_filled = not said.keys().isdisjoint({"DEFAULT", "GENERATED", "IDENTITY"})
+    optional = is_filled or ("NOT NULL" not in said and declared.label != "domain")
     if _CONSTANT_DEFAULT.fullmatch(said.get("DEFAULT", "")):
         said = {}
     return Column(
@@ -163,6 +165,7 @@ def _column(facts: list[Fact]) -> Column:
         " ".join(fact.text for fact in facts),
         tuple(map(_clause, rest)),
         harmless=not said and declared.label != "domain",
+        optional=optional,
     )
 
 

@@ -10,7 +10,7 @@ from layout.engines.sqlite.catalog.inspect import without_foreign_shadows
 from layout.engines.sqlite.catalog.virtual import VirtualTable
 from layout.engines.sqlite.session import SqliteSession
 from layout.model.catalog import Catalog, Object
-from layout.model.ownership import Claim
+from layout.model.ownership import ADDITIONS, Claim
 from layout.sql import skim
 from layout.sql.tokens import unquote
 
@@ -30,7 +30,8 @@ def comparable(
     wanted, got = claim.select(expected), claim.select(actual)
     if [item.stored for item in wanted] == [item.stored for item in got]:
         return (), ()
-    if not (suspects := _suspects(wanted, got, with_extras=tolerates)):
+    takes_any = session.layout is not None and ADDITIONS in session.layout.tolerate
+    if not (suspects := _suspects(wanted, got, with_extras=tolerates and not takes_any)):
         return wanted, got
     from layout.engines.sqlite.catalog.grammar import Scope
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from layout.engines.sqlite import errors
 from layout.engines.sqlite.catalog.inspect import rowid_alias, rowid_name, table_named
 from layout.engines.sqlite.catalog.virtual import FULL_TEXT, VirtualTable
 from layout.engines.sqlite.session import SqliteSession
+from layout.engines.sqlite.steps.carrying import carried
 from layout.engines.sqlite.steps.counters import counter_of, raise_counter
 from layout.model.errors import UpgradeError
 from layout.model.text import fold, plural, suggestion
@@ -28,7 +29,14 @@ class _Column(NamedTuple):
 
 
 class Rebuild:
-    def __init__(self, db: SqliteSession, create_table: str, columns: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        db: SqliteSession,
+        create_table: str,
+        columns: Mapping[str, str],
+        added_to: Callable[[str], Collection[str]] = lambda _: (),
+    ) -> None:
+        """`added_to` gives the parts of a table that must stay, although no definition has them."""
         statements = [sql for _, sql in skim.split(create_table)]
         head = sqlite_head(statements[0] if len(statements) == 1 else "")
         if head.verb != "CREATE" or head.words[:1] != ("TABLE",) or head.schema not in ("", "main"):
@@ -40,7 +48,10 @@ class Rebuild:
         if not found or VirtualTable.read(found[1]):
             raise UpgradeError(f"rebuild: the store has no ordinary table {head.name.value}")
         self._db, self._table, self._columns = db, head.name.value, columns
-        self._attaching = ""  # the index or the trigger that is being made again
+        self._attaching = ""  # what is being made again, and is not in the definition
+        if parts := added_to(key := fold(self._table)):
+            self._definition = carried(key, found[1], statements[0], parts)[head.name.end :]
+            self._attaching = f"what was added to it ({', '.join(parts)})"
         self.notes: list[str] = []
         self.exact: dict[str, set[str]] = {}  # the draft's columns whose values cannot differ
 
@@ -67,6 +78,7 @@ class Rebuild:
         db, table, columns = self._db, self._table, self._columns
         attached, counter = _attached(db, table), counter_of(db, table)
         yield f"CREATE TABLE main.{_DRAFT}{_unqualified(self._definition, table)}"
+        self._attaching = ""
         old, new = _columns(db, table), _columns(db, _DRAFT)
         sources = _sources(table, old, new, columns)
         if not sources:

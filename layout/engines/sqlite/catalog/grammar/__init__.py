@@ -40,6 +40,7 @@ class Scope:
         self._tables: dict[str, Table] = {}
         self._views: dict[str, Object] = {}  # each flattened, if it compiles
         self._dependents = Dependents(catalog)
+        self._others = Dependents(fallback)
 
     def parse_among(self, items: Catalog, chosen: Collection[tuple[str, str]]) -> list[Object]:
         """The items in their order, the chosen ones parsed."""
@@ -71,7 +72,9 @@ class Scope:
             return objects.virtual_table(item, virtual)
         table = self.table(item.key)
         return item._replace(
-            columns=table.columns(self._dependents.contested(item.key)),
+            columns=table.columns(
+                self._dependents.contested(item.key), self._others.contested(item.key)
+            ),
             clauses=table.clauses(self._primary_key),
             parts=(),  # the keys stand for the automatic indexes
             harmless=not self._has_a_shadows_name(item.key),

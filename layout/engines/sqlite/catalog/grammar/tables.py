@@ -92,8 +92,9 @@ class Table:
         is_integer = column is not None and column.declared == "integer"
         return self.primary_key[0] if is_integer and not quirk else None
 
-    def columns(self, contested: Collection[str]) -> tuple[Column, ...]:
-        """`contested` are names that something else would take for a column of this table."""
+    def columns(self, contested: Collection[str], reserved: Collection[str]) -> tuple[Column, ...]:
+        """`contested` are names that something else would take for a column of this table. Those
+        that are `reserved` are so in the catalog that this one is compared with."""
         constrained = {
             token.key
             for it in self.outline.constraints
@@ -101,9 +102,12 @@ class Table:
             if token.kind == NAME or it.kind != "CHECK"
         }
         taken = {*ROWID_NAMES, *BOOLEANS, *contested, *constrained}
-        return tuple(self._column(column, taken) for column in self.outline.columns.values())
+        reserved = {*ROWID_NAMES, *BOOLEANS, *reserved}
+        return tuple(self._column(each, taken, reserved) for each in self.outline.columns.values())
 
-    def _column(self, column: ColumnOutline, taken: Collection[str]) -> Column:
+    def _column(
+        self, column: ColumnOutline, taken: Collection[str], reserved: Collection[str]
+    ) -> Column:
         key, affinity = column.name.key, self._affinity(column.declared)
         clauses = [
             Clause(kind, meaning, text_of(trait.written), trait.name)
@@ -121,7 +125,17 @@ class Table:
             text=text_of(column.written) if is_plain else self.outline.text(column.written),
             clauses=tuple(clauses),
             harmless=key not in taken and self._always_takes_its_default(column, affinity),
+            optional=key not in reserved and self._is_filled(column, affinity),
         )
+
+    def _is_filled(self, column: ColumnOutline, affinity: str) -> bool:
+        default = column.traits.get("DEFAULT")
+        words = (
+            [token for token in default.body if token.word not in tuple("()+-")] if default else []
+        )
+        is_computed = len(words) > 1 or "GENERATED" in column.traits
+        is_numbered = column.name.key == self.rowid_alias
+        return is_computed or is_numbered or self._always_takes_its_default(column, affinity)
 
     def _is_implied(self, trait: Constraint, column: str) -> bool:
         """The primary key of a STRICT or WITHOUT ROWID table is NOT NULL anyway."""
