@@ -149,6 +149,20 @@ def test_a_step_cannot_cascade_into_another_schema(installed):
     assert installed.run(f"SELECT * FROM by_{home}.mine_too") == [("a",)]
 
 
+@only_where(transactional_ddl=False)
+def test_an_upgrade_that_resumes_tells_them_from_its_own_work(installed):
+    installed.run(INDEX)
+    begun = "CREATE TABLE q_work (a INTEGER NOT NULL); INSERT INTO q_work SELECT note FROM q_jobs;"
+    later = library(f"{JOBS.format('')}; {DUE}", f"{begun} DROP TABLE q_work")
+    with pytest.raises(UpgradeError, match="cannot roll DDL back"):
+        upgrade_layout(installed.url, later)
+    harmful = library(f"{JOBS.format('')}; {DUE}", f"{begun} ALTER TABLE q_jobs DROP kind")
+    installed.run("DELETE FROM q_jobs")
+    with pytest.raises(UpgradeError, match=r"mine.* was added by"):
+        upgrade_layout(installed.url, harmful)
+    assert upgrade_layout(installed.url, later).action == "upgraded"
+
+
 def test_a_step_cannot_leave_one_behind_on_a_table_that_it_replaces(installed):
     installed.run(INDEX)
     table = JOBS.format("").replace(" PRIMARY KEY", " NOT NULL")

@@ -132,8 +132,10 @@ class Additions(Observer):
 
     def foretell(self, statements: Iterable[Statement]) -> None:
         """Where DDL commits by itself, refuse by the statements' words before any of them runs."""
+        if not self._found:
+            return
         origins = Origins()
-        for statement in statements if self._found else ():
+        for statement in statements:
             origins = origins.after(self._reshape(statement))
         left = {"", *(item.key for item in self._goal)}
         stranded = [
