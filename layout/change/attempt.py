@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from layout.change.consent import Consent
 from layout.change.fillings import Fillings
@@ -30,6 +30,8 @@ class Attempt:
         self.heirs: list[Heir] = []  # of what the next statement drops
         # Of each new table, the columns that a rebuild has copied as they are.
         self.vouched: Mapping[str, Collection[str]] = {}
+        # For a table's key, the keys of the columns and the texts of the clauses that are not ours.
+        self.added_to: Callable[[str], list[str]] = lambda _: []
         self.group: object = None  # stands for the statements that commit together, while in them
         self._next: tuple[Statement, Impact] | None = None
         self._loop: dict[Statement, Impact] = {}  # the writes since anything else has happened

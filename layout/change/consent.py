@@ -16,7 +16,16 @@ _FAILED = "the result did not pass verification"
 class Consent:
     """A step gives it in its own text, and a repair by flags."""
 
-    def __init__(self, edits: Edits, names: Iterable[str], *, by_flags: bool = False) -> None:
+    def __init__(
+        self,
+        edits: Edits,
+        names: Iterable[str],
+        *,
+        by_flags: bool = False,
+        is_advised: bool = False,
+    ) -> None:
+        """If the layout `is_advised`, whoever reads a refusal has not written the step."""
+        self._is_advised = is_advised
         self._edits, self._by_flags = edits, by_flags
         self._keys: set[str] = set()
         self._given: set[str] = set()
@@ -42,7 +51,8 @@ class Consent:
             way = f"repeat with --allow-loss {shlex.quote(loss.name)}"
         else:
             way = f'declare it: step.allow_loss("{loss.name}"), or `{allowing(loss.name)}` in SQL.'
-        yield f"{loss.text}. If that is meant, {way}"
+        is_for_author = self._is_advised and not self._by_flags
+        yield f"{loss.text}." if is_for_author else f"{loss.text}. If that is meant, {way}"
         yield from (f"  {row}" for row in loss.rows)
 
 

@@ -71,7 +71,10 @@ class Executor:
 
     def _run(self, step: Loaded, policy: type[Policy]) -> None:
         db, edits, version = self._db, self.editor.edits, step.version or self._layout.version
-        consent = Consent(edits, step.directives.losses, by_flags=step.is_repair)
+        is_advised = bool(db.session.layout and db.session.layout.advice)
+        consent = Consent(
+            edits, step.directives.losses, by_flags=step.is_repair, is_advised=is_advised
+        )
         self.attempt = Attempt(step, version, consent, db.engine.tables.Tables(db.session, version))
         self.definitions = cache(partial(self._definitions, version))
         self._policy = policy(db, self.editor, self.record, self._observers, self.attempt)
@@ -168,7 +171,10 @@ class Executor:
 
     def rebuild(self, create_table: str, columns: dict[str, str]) -> list[str]:
         """Returns notes for the receipt."""
-        rebuild = self._db.engine.rebuild.Rebuild(self._db.session, create_table, columns)
+        db = self._db
+        rebuild = db.engine.rebuild.Rebuild(
+            db.session, create_table, columns, self.attempt.added_to
+        )
         rows_changed = self.attempt.rows_changed
         with self._policy.group(), rebuild.running():
             for sql in rebuild.statements():

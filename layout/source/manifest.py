@@ -7,13 +7,13 @@ from os import PathLike
 from typing import Any
 
 from layout.model.errors import InvalidLayoutError
+from layout.model.ownership import ADDITIONS
 from layout.model.text import printable, suggestion
 
 FILE_NAME = "layout.toml"
 ENGINES = ("sqlite", "postgres", "mysql")
 EXTRAS = frozenset({"extra-table", "extra-view", "extra-index", "extra-column"})
 TOLERANCES = EXTRAS | {"extra-partition", "column-order", "type-name", "constraint-name"}
-ADDITIONS = "additions"  # whatever the database's owner adds
 _CHOICES = {"tolerate": TOLERANCES | {ADDITIONS}, "also_compare": {"grants", "owners"}}
 
 _MOST_PARTS = 100

@@ -188,7 +188,14 @@ class Store:
                 self.read(extra_schemas)
 
     def contents(self) -> Catalog:
-        """All that the store consists of, for a verb that has no layout to go by."""
+        """All that the store consists of, less what its layout, if any, yields to another."""
+        objects, layout = self._contents(), self.session.layout
+        if layout is None or not self.reader.latest.headers.keys() - {layout.name}:
+            return objects
+        others = {item.identity for item in self.expected.claim(layout).yielded(objects)}
+        return [item for item in objects if item.identity not in others]
+
+    def _contents(self) -> Catalog:
         if "schemas" not in self.engine.abilities:
             return self.inventory().objects
         claim, extra_schemas = Claim(None), frozenset[str]()

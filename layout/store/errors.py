@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from layout.engines.base import Fault, Session
-from layout.model.errors import InvalidLayoutError, LayoutError, unavailable
+from layout.model.errors import InvalidLayoutError, LayoutError, NoScratchError, unavailable
 
 
 @contextmanager
@@ -18,6 +18,13 @@ def diagnosed(session: Session[Any]) -> Iterator[Any]:
             yield opened
     except session.Error as error:
         raise timed_diagnosis(session, error) from error
+    except NoScratchError as error:
+        if not (session.layout and session.layout.advice):
+            raise
+        problem = (
+            f"{session.layout} has no frozen rendering that fits, and there is no scratch area"
+        )
+        raise NoScratchError.about(session.label, f"{problem}.\n{session.layout.advice}") from error
 
 
 def timed_diagnosis(session: Session[Any], error: BaseException) -> LayoutError:

@@ -45,7 +45,9 @@ def upgrade_layout(
         if report.verdict is Verdict.COMPATIBLE and not is_stale:
             return Receipt.of("current", report, dry_run)
         if report.verdict is Verdict.FRESH and not create:
-            report._replace(advice=advice.NOT_CREATED).require_compatible()
+            report._replace(
+                advice=advice.for_anyone(layout, advice.NOT_CREATED)
+            ).require_compatible()
         from layout.change.upgrade.run import Upgrade  # a usual start is spared these
         from layout.source.steps import find_steps
 

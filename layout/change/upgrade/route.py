@@ -42,7 +42,8 @@ def find_route(
     if start > layout.version:
         _refuse(report)
     if start < layout.version and start + 1 not in steps:
-        _refuse(report, None if report.reason == "retired" else _no_step(assessment, start, steps))
+        way_out = advice.for_user(layout, _no_step(assessment, start, steps))
+        _refuse(report, None if report.reason == "retired" else way_out)
     ahead = [step for version, step in steps.items() if version > start]
     if resuming:
         return Route(start, ahead, [step for version, step in steps.items() if version <= start])
@@ -95,8 +96,8 @@ def _check_against_snapshot(
             differences=differences,
             summary=f"{plural(count, 'difference')} from {snapshot}, which it claims to be",
             advice=f"{advice.UNCHANGED} The steps were written for that version as it was frozen.\n"
-            + assessment.way_back(differences, start),
-            offers_repair=assessment.store.is_changeable,
+            + advice.for_user(assessment.layout, assessment.way_back(differences, start)),
+            offers_repair=assessment.store.is_changeable and not assessment.layout.advice,
         )
         raise LayoutDriftError.of(drift)
     return differences

@@ -72,7 +72,9 @@ class Rebuilding(Protocol):
 
 class Rebuild(Protocol[S_contra]):
     @property
-    def Rebuild(self) -> Callable[[S_contra, str, Mapping[str, str]], Rebuilding]: ...
+    def Rebuild(
+        self,
+    ) -> Callable[[S_contra, str, Mapping[str, str], Callable[[str], list[str]]], Rebuilding]: ...
 
 
 class Online(Protocol[S_contra]):

@@ -170,6 +170,9 @@ class Schemas(Protocol[S_contra]):
     def unseen(self, session: S_contra) -> frozenset[str]:
         """The extra schemas that a reading must add, to cover all that its objects reach."""
 
+    def dependent(self, session: S_contra) -> frozenset[str]:
+        """The other schemas in which something rests on an object of the store's own."""
+
     def contents(self, session: S_contra, claim: Claim, extra_schemas: frozenset[str]) -> Catalog:
         """What a store consists of, given what its headers claim and their extra schemas."""
 
@@ -182,6 +185,9 @@ class Header(Protocol[S_contra]):
 
     def require_all_rows(self, session: S_contra, seen: int) -> None:
         """Raise if some may be hidden from this role."""
+
+    def require_writable(self, session: S_contra) -> None:
+        """Raise, with the way out, if it is another role's."""
 
     def require_unpublished(self, session: S_contra) -> None:
         """Raise if creating it would stop a replica."""

@@ -28,6 +28,16 @@ SELECT 'extension ' || extname FROM pg_catalog.pg_extension
 WHERE extnamespace = to_regnamespace(quote_ident(%s))
 """
 
+_DEPENDENT = """
+WITH home AS (SELECT to_regnamespace(quote_ident(%(schema)s))::oid AS oid)
+SELECT nspname::text FROM pg_catalog.pg_namespace WHERE nspname <> %(schema)s AND nspname IN (
+    SELECT (pg_identify_object_as_address(classid, objid, 0)).object_names[1]
+    FROM pg_catalog.pg_depend WHERE deptype = 'n' AND refobjid IN (
+        SELECT c.oid FROM pg_catalog.pg_class c, home WHERE relnamespace = home.oid UNION ALL
+        SELECT t.oid FROM pg_catalog.pg_type t, home WHERE typnamespace = home.oid UNION ALL
+        SELECT p.oid FROM pg_catalog.pg_proc p, home WHERE pronamespace = home.oid))
+"""
+
 
 def names(session: PostgresSession) -> list[str]:
     return [name for name, _ in session.run(_SCHEMAS)]
@@ -38,6 +48,10 @@ def unseen(session: PostgresSession) -> frozenset[str]:
     if REFERENCES not in seen and session.value(fingerprints.of_references(session.schema, seen)):
         reached.add(REFERENCES)
     return frozenset(reached - seen)
+
+
+def dependent(session: PostgresSession) -> frozenset[str]:
+    return frozenset(name for (name,) in session.run(_DEPENDENT, {"schema": session.schema}))
 
 
 def contents(session: PostgresSession, claim: Claim, extra_schemas: frozenset[str]) -> Catalog:
