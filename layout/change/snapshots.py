@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from layout.change.plan import trial
 from layout.change.seeded import tables_seeded_otherwise
@@ -28,13 +28,14 @@ from layout.model.errors import (
 from layout.model.ownership import Claim, matches
 from layout.model.report import OF_SNAPSHOT, Difference, blocking, describe
 from layout.model.text import fold, plural, printable
-from layout.source import Layout, engine_of, files, frozen
+from layout.source import Layout, engine_of, files, frozen, twins
 from layout.source.choosing import require_nothing_forgotten
 from layout.source.manifest import EXTRAS
-from layout.source.steps import find_steps
+from layout.source.steps import find_steps, starts_of, steps_between
 from layout.source.writing import replacing
-from layout.store import Store, scratch
+from layout.store import Store, at_home, engine_for, scratch
 from layout.store.expected import rendering_files
+from layout.store.expected.rendering_files import Entry
 
 
 class Problem(NamedTuple):
@@ -56,16 +57,20 @@ class Archive:
     ) -> None:
         require_nothing_forgotten(layout)
         self.frozen = layout.frozen_versions(files.place(folder), leaving_out)
-        self._options = options
         engine = layout.engine if options.scratch else engine_of(layout, self.frozen)
-        self._layout = layout if engine == layout.engine else layout.replace(engine=engine)
+        self.layout = layout if engine == layout.engine else layout.replace(engine=engine)
+        self.options = at_home(self.layout, options)
+        self.engine = engine_for(self.layout, options).name
         self._folder = files.place(folder)
-        own_folder = frozen.folder_for(self._folder, layout.name)
+        own_folder = frozen.folder_for(self._folder, layout.own_name)
         self.path = Path(str(own_folder), f"v{layout.version}.sql")
+        # A version that was frozen before the layout had `engines` stays in its file.
+        if layout.engines and not (self.path.is_file() and Layout.load(self.path).engine == engine):
+            self.path = self.path.with_name(twins.named(self.path.name, self.engine))
 
     @property
     def is_frozen(self) -> bool:
-        return self._layout.version in self.frozen
+        return self.layout.version in self.frozen
 
     def problems(self) -> list[Problem]:
         """Everything that should stop this layout from shipping."""
@@ -79,8 +84,8 @@ class Archive:
 
     def conflicts(self) -> list[Problem]:
         """What is wrong between the layout and the snapshot of its own version."""
-        layout = self._layout
-        with scratch(layout, self._options) as db:
+        layout = self.layout
+        with scratch(layout, self.options) as db:
             db.expected.script(layout)
             for snapshot in self.frozen.values():
                 db.expected.validate(snapshot)
@@ -93,7 +98,7 @@ class Archive:
             snapshot = self.frozen[layout.version]
             differences = self._changes(db, snapshot)
         changes = [plural(len(differences), "difference")] if differences else []
-        if not differences and (tables := tables_seeded_otherwise(snapshot, layout, self._options)):
+        if not differences and (tables := tables_seeded_otherwise(snapshot, layout, self.options)):
             changes.append(f"other seed rows in {', '.join(sorted(tables))}")
         for key in "record_format", "owns":
             if (before := getattr(snapshot, key)) != (after := getattr(layout, key)):
@@ -119,8 +124,8 @@ class Archive:
 
     def warnings(self) -> list[tuple[str, str]]:
         """What may ship but cannot work, each with the location of its statement."""
-        layout = self._layout
-        with scratch(layout, self._options) as db:
+        layout = self.layout
+        with scratch(layout, self.options) as db:
             program = db.expected.program(layout)
             found = db.dangling(db.expected.rendering(layout).objects)
         if found and (layout.owns or layout.ignore):
@@ -132,15 +137,28 @@ class Archive:
             ]
         return [(program.located(each.item).location, str(each)) for each in found]
 
-    def stranded(self) -> Problem | None:
+    def columns(self) -> dict[str, set[str]]:
+        """Those of each table, in lower case."""
+        with scratch(self.layout, self.options) as db:
+            catalog = db.expected.catalog(self.layout)
+            claim = Claim(None, ignore=self.layout.ignore, home=db.session.home)
+        tables = (o for o in claim.select(catalog) if o.type == "table" and not o.parents)
+        return {fold(table.name): {fold(c.name) for c in table.columns} for table in tables}
+
+    def starts(self) -> set[int] | None:
+        """The versions from which a step leads on. None if the steps cannot be read."""
+        with suppress(InvalidLayoutError):  # `problems` reports it
+            return starts_of(find_steps(self.layout))
+        return None
+
+    def without_steps(self) -> list[int]:
         """The frozen versions from which no steps lead to this one."""
-        layout = self._layout
-        try:
-            steps = find_steps(layout)
-        except InvalidLayoutError:  # `problems` reports it
-            return None
-        versions = [v for v in self.frozen if v < layout.version and v + 1 not in steps]
-        if not versions:
+        if (starts := self.starts()) is None:
+            return []
+        return [v for v in self.frozen if v < self.layout.version and v not in starts]
+
+    def stranded(self) -> Problem | None:
+        if not (versions := self.without_steps()):
             return None
         summary = (
             f"an upgrade will refuse stores of version {', '.join(map(str, versions))}, "
@@ -157,7 +175,7 @@ class Archive:
         losses = [each for each in self.hazards if each.kind is Risk.LOSES_DATA]
         if not losses:
             return []
-        in_sql = {s.script.source for s in find_steps(self._layout).values() if s.is_sql}
+        in_sql = {s.script.source for s in find_steps(self.layout).values() if s.is_sql}
         lines = [line for e in losses for line in _how_to_declare(e, e.statement.source in in_sql)]
         summary = "\n".join(["the steps can lose values without saying so", "", *lines])
         fix = "With `hazard:`, an upgrade is still refused if a value would change."
@@ -166,20 +184,17 @@ class Archive:
     @cached_property
     def hazards(self) -> list[Hazard]:
         """Those that the steps have not accepted."""
-        layout, steps, found = self._layout, find_steps(self._layout), []
+        layout, steps, found = self.layout, find_steps(self.layout), []
         older = [each for version, each in self.frozen.items() if version < layout.version]
         for start, goal in pairwise([*older, layout]):
-            between = [steps.get(v) for v in range(start.version + 1, goal.version + 1)]
-            if all(between):
+            if between := steps_between(steps, start.version, goal.version):
                 goal = goal if goal is layout else as_version(layout, goal)
-                found += trial.unaccepted_hazards(
-                    start, goal, [*filter(None, between)], self._options
-                )
+                found += trial.unaccepted_hazards(start, goal, between, self.options)
         return found
 
     def text(self) -> str:
-        layout = self._layout
-        with scratch(layout, self._options) as db:
+        layout = self.layout
+        with scratch(layout, self.options) as db:
             statements, engine = db.expected.script(layout), db.engine.name
         keys = ("name", "version", "record_format", "owns", "ignore", "compatible_from")
         manifest = {key: getattr(layout, key) for key in (*keys, "version_query")}
@@ -187,21 +202,23 @@ class Archive:
 
     def freeze(self) -> None:
         """Write this version's snapshot, whole or not at all."""
+        require_authored(self.layout)
         with (
             replacing(self.path, self.text()) as draft,
-            scratch(self._layout, self._options) as db,
+            scratch(self.layout, self.options) as db,
         ):
             if lost := self._changes(db, Layout.load(draft)):
                 raise InvalidLayoutError(
-                    f"{self._layout} cannot be frozen: a file would not read back the same. "
+                    f"{self.layout} cannot be frozen: a file would not read back the same. "
                     f"Is there a carriage return in a literal?\n\n{describe(lost)}"
                 )
-        self.frozen[self._layout.version] = Layout.load(self.path)
+        self.frozen[self.layout.version] = Layout.load(self.path)
         self.render()
 
     def render(self) -> list[Path]:
         """Keep beside each snapshot what a server makes of it, so that production needs no scratch
         area. Returns the files that had to be written."""
+        require_authored(self.layout)
         written = []
         with self._renderings() as (db, wanted):
             for file, layouts in wanted.items():
@@ -216,17 +233,26 @@ class Archive:
                     continue  # an old version need not run on today's server. It gets a warning.
                 if made:
                     digests = {db.expected.program(each).digest for each in layouts}
-                    kept = [entry for entry in _entries(file) if entry[0] in digests]
-                    with replacing(Path(str(file)), rendering_files.text_of([*kept, *made])):
+                    is_usual = not self.layout.engines and layouts[0].engine == self.engine
+                    mark = None if is_usual else self.engine
+                    kept = [
+                        entry
+                        for entry in _entries(file)
+                        if entry.statements in digests or entry.engine not in (mark, self.engine)
+                    ]
+                    kept += (Entry(statements, data, mark) for statements, data in made)
+                    with replacing(Path(str(file)), rendering_files.text_of(kept)):
                         written.append(Path(str(file)))
             if wanted:
                 written += self._keep_digested(db)
         return written
 
     def _keep_digested(self, db: Store) -> list[Path]:
-        file = Path(str(rendering_files.digested_file(self._folder, self._layout)))
-        wanted = db.expected.statements.to_keep_beside_snapshots(self._layout)
-        if wanted == rendering_files.digested_in(file):
+        file = Path(str(rendering_files.digested_file(self._folder, self.layout)))
+        found = rendering_files.digested_in(file)
+        wanted = {key: each for key, each in found.items() if key.split()[:1] != [self.engine]}
+        wanted |= db.expected.statements.to_keep_beside_snapshots(self.layout)
+        if wanted == found:
             return []
         with replacing(file, rendering_files.digested_text(wanted)):
             return [file]
@@ -240,24 +266,27 @@ class Archive:
 
     @cached_property
     def _gaps(self) -> list[tuple[str, bool]]:
-        """Each with whether a file is there that does not belong to its snapshot."""
+        """Each with whether a file is there that does not belong to its snapshot, or one is
+        missing that the manifest counts on."""
         gaps = []
         with self._renderings() as (db, wanted):
+            renderings = db.expected.renderings
             for file, layouts in wanted.items():
-                digests = {digest for digest, _ in _entries(file)}
-                lacking = [
-                    each for each in layouts if db.expected.program(each).digest not in digests
-                ]
+                digests = {entry.statements for entry in _entries(file)}
+                lacking = [each for each in layouts if renderings.frozen_as(each) not in digests]
+                if self.layout.schema and not lacking:  # it may have been made in another
+                    lacking = [e for e in layouts if isinstance(renderings.thawed(e, file), str)]
                 if lacking:
-                    is_stale = file.is_file() and lacking[0] is layouts[0]
-                    gaps.append((str(db.expected.renderings.thawed(lacking[0], file)), is_stale))
+                    is_expected = file.is_file() or bool(self.layout.engines)
+                    is_stale = is_expected and lacking[0] is layouts[0]
+                    gaps.append((str(renderings.thawed(lacking[0], file)), is_stale))
         return gaps
 
     @contextmanager
     def _renderings(self) -> Iterator[tuple[Store, dict[files.Place, list[Layout]]]]:
         """The layouts that each file should serve. Today's statements may have been respelled."""
-        layout = self._layout
-        with scratch(layout, self._options) as db:
+        layout = self.layout
+        with scratch(layout, self.options) as db:
             wanted = {}
             if db.engine.is_server:
                 for each in self.frozen.values():
@@ -267,21 +296,21 @@ class Archive:
 
     def _changes(self, db: Store, snapshot: Layout) -> tuple[Difference, ...]:
         # Which privileges are compared is a rule of today's, as `tolerate` is.
-        also = self._layout.also_compare
+        also = self.layout.also_compare
         snapshot = snapshot.replace(also_compare=also) if also else snapshot
-        before, now = db.expected.catalog(snapshot), db.expected.catalog(self._layout)
+        before, now = db.expected.catalog(snapshot), db.expected.catalog(self.layout)
         claim = Claim(None, ignore=snapshot.ignore, home=db.session.home)
         before, now = map(claim.including([*before, *now]).select, (before, now))
         return _at_statements(compare(before, now), now)
 
     def _broken_promises(self) -> Iterator[Problem]:
         """Would each build that `compatible_from` admits accept a store of this version?"""
-        layout = self._layout
+        layout = self.layout
         first = layout.compatible_from or layout.version
         for version, snapshot in self.frozen.items():
             if not first <= version < layout.version:
                 continue
-            with scratch(layout, self._options) as db:
+            with scratch(layout, self.options) as db:
                 later = layout.replace(also_compare=())
                 ours = db.expected.catalog(later)
                 differences = blocking(db.expected.between(snapshot, later, EXTRAS))
@@ -296,16 +325,16 @@ class Archive:
                 )
 
     def _failing_upgrades(self) -> Iterator[Problem]:
-        layout = self._layout
+        layout = self.layout
         try:
             steps = find_steps(layout)
         except InvalidLayoutError as error:
             yield Problem("steps", str(error), "")
             return
         for version, snapshot in self.frozen.items():
-            if version + 1 not in steps:
+            if version not in starts_of(steps):
                 continue
-            with trial.store_of(snapshot, layout, self._options) as db:
+            with trial.store_of(snapshot, layout, self.options) as db:
                 try:
                     Upgrade(db, trial.exactly(db, layout), steps).run(judge(db, layout))
                 except InconclusiveError:
@@ -327,10 +356,19 @@ def _how_to_declare(loss: Hazard, is_sql: bool) -> Iterator[str]:
         yield f"    hazards = [{json.dumps(f'{loss.kind} {loss.name}', ensure_ascii=False)}]"
 
 
-def _entries(file: files.Place) -> list[tuple[str, Any]]:
+def _entries(file: files.Place) -> list[Entry]:
     with suppress(ValueError):
         return rendering_files.entries_in(file)
     return []
+
+
+def require_authored(layout: Layout) -> None:
+    """Before a snapshot or a step is written."""
+    if layout.authored:
+        raise InvalidLayoutError(
+            f'the layout\'s files are written under its own prefix, "{layout.authored.prefix}", '
+            f'and then serve "{layout.prefix}" too. Do this without the prefix.'
+        )
 
 
 def default_folder(layout: Layout) -> Path:

@@ -28,11 +28,11 @@ from layout.source.steps import find_steps
 @shared.layout_path
 @shared.formats("json")
 @shared.connecting
-def init(store: str, path: str | None, style: str, options: Options) -> None:
+def init(store: str, path: str | None, prefix: str | None, style: str, options: Options) -> None:
     """Initialise a fresh store. Accept a compatible one; refuse any other."""
     if store == "-":
         raise click.UsageError("init takes one STORE, and reads none from standard input.")
-    layout = project.load(path)
+    layout = project.load(path, prefix)
 
     def visit(target: Target) -> Outcome:
         report = ensure_layout(target.store, layout, **target.keywords)
@@ -56,12 +56,13 @@ def adopt(
     stores: tuple[str, ...],
     patterns: tuple[str, ...],
     path: str | None,
+    prefix: str | None,
     style: str,
     version: int | None,
     options: Options,
 ) -> None:
     """Add the header to each headerless store that matches the layout."""
-    layout = project.load(path)
+    layout = project.load(path, prefix)
 
     def visit(target: Target) -> Outcome:
         report = adopt_layout(target.store, layout, version=version, **target.keywords)
@@ -93,6 +94,7 @@ def upgrade(
     stores: tuple[str, ...],
     patterns: tuple[str, ...],
     path: str | None,
+    prefix: str | None,
     style: str,
     to: int | None,
     create: bool,
@@ -104,11 +106,11 @@ def upgrade(
 ) -> None:
     """Bring each store to the layout: adopt it or run its steps."""
     if listing:
-        _list_steps(project.load(path), style)
+        _list_steps(project.load(path, prefix), style)
         return
     if not stores:
         raise click.UsageError("Name a STORE, or use --list.")
-    layout, progress = project.load(path), Progress(log=True)
+    layout, progress = project.load(path, prefix), Progress(log=True)
     found = targets(expand(stores, patterns), options)
     shared.require_room(backup, len(found))
     visit = partial(
@@ -128,16 +130,22 @@ def _upgrade(layout: Layout, target: Target, **keywords: Any) -> Outcome:
 
 
 def _list_steps(layout: Layout, style: str) -> None:
-    steps = find_steps(layout)
+    variants = [layout.for_engine(engine) for engine in layout.engines] or [layout]
+    found = (step for each in variants for step in find_steps(each).values())
+    steps = {step.script.source: step for step in sorted(found, key=lambda step: step.version)}
     if not steps and style == "text":
         say(f"{layout} has no steps")
-    for version, step in steps.items():
-        day, source = removable_after(step, layout.engine), step.script.source
+    for source, step in steps.items():
+        day, version = removable_after(step, layout.engine), step.version
         removable = day is not None and day < date.today()
         if style == "json":
-            facts = {"removable_after": day and day.isoformat(), "removable": removable}
+            facts: dict[str, object] = {
+                "removable_after": day and day.isoformat(),
+                "removable": removable,
+            }
+            facts |= {"from_version": step.from_version} if step.from_version else {}
             say(json.dumps({"version": version or "legacy", "source": source, **facts}))
             continue
-        span = f"{version - 1} to {version}" if version else "legacy"
+        span = f"{step.start} to {version}" if version else "legacy"
         note = f"  removable after {day}{': it can go now' if removable else ''}" if day else ""
         say(f"{span:<8}  {source}{note}")

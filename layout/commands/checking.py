@@ -36,6 +36,7 @@ def check(
     stores: tuple[str, ...],
     patterns: tuple[str, ...],
     path: str | None,
+    prefix: str | None,
     style: str,
     allow_fresh: bool,
     integrity: bool,
@@ -46,7 +47,7 @@ def check(
 
     A STORE may also be a folder, or - to read paths from standard input.
     """
-    visit = partial(_check, project.load(path), allow_fresh, integrity)
+    visit = partial(_check, project.load(path, prefix), allow_fresh, integrity)
     found = targets(expand(stores, patterns), options)
     sys.exit(for_each(found, visit, style, Progress(), jobs, writes=False))
 
@@ -69,6 +70,7 @@ def diff(
     stores: tuple[str, ...],
     patterns: tuple[str, ...],
     path: str | None,
+    prefix: str | None,
     style: str,
     against: str | None,
     jobs: int,
@@ -79,10 +81,11 @@ def diff(
     Exits 0 if there are no differences but tolerated ones, and otherwise 1.
     """
     if against is None:
-        layout = project.load(path)
+        layout = project.load(path, prefix)
         visit = partial(_diff, layout, str(layout))
-    elif path is not None:
-        raise click.UsageError("--against and --layout cannot be used together")
+    elif path is not None or prefix is not None:
+        given = "--prefix" if path is None else "--layout"
+        raise click.UsageError(f"--against and {given} cannot be used together")
     else:
         # With a pattern, the tenants are held against the schema that the other URL leads to.
         other = Target(

@@ -24,12 +24,12 @@ _OUTLINE = "This is the outline as written. With --scratch URL, a server shows w
 @shared.layout_path
 @shared.formats("json", "mermaid")
 @shared.connecting
-def show(path: str | None, style: str, options: Options) -> None:
+def show(path: str | None, prefix: str | None, style: str, options: Options) -> None:
     """Print the layout's catalog.
 
     A server's layout needs --scratch for that. Without it, this prints the outline as written.
     """
-    layout = project.load(path)
+    layout = project.load(path, prefix)
     engine = engine_for(layout, shared.one_schema(options))
     is_outline = engine.is_server and not options.scratch
     note = _OUTLINE if is_outline else ""
@@ -55,9 +55,9 @@ def show(path: str | None, style: str, options: Options) -> None:
     expose_value=False,
     help="What to print.",
 )
-def export(path: str | None) -> None:
+def export(path: str | None, prefix: str | None) -> None:
     """Print a JavaScript module that guards a Cloudflare Durable Object."""
-    emit(durable_object(project.load(path)))
+    emit(durable_object(project.load(path, prefix)))
 
 
 @click.command()

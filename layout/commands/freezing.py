@@ -8,7 +8,9 @@ from pathlib import Path
 import click
 
 from layout import Layout
-from layout.change.snapshots import Archive, Problem, default_folder
+from layout.change.agreement import archives_of, disagreements
+from layout.change.scratches import Scratches
+from layout.change.snapshots import Archive, Problem, default_folder, require_authored
 from layout.commands import options as shared
 from layout.commands.output import say
 from layout.commands.results import annotation
@@ -28,15 +30,17 @@ from layout.source import project
 )
 @click.option("--amend", is_flag=True, help="Overwrite this version, if it was never released.")
 @shared.formats("github")
-@shared.connecting
+@shared.authoring
 def snapshot(
     path: str | None,
+    prefix: str | None,
     snapshots: str | None,
     check: bool,
     strict: bool,
     amend: bool,
     style: str,
     options: Options,
+    scratches: Scratches,
 ) -> None:
     """Freeze this version as snapshots/NAME/vN.sql.
 
@@ -46,8 +50,39 @@ def snapshot(
         raise click.UsageError("--check and --amend cannot be used together")
     if strict and not check:
         raise click.UsageError("--strict goes with --check")
-    layout = project.load(path)
-    archive = archive_of(layout, snapshots, options, layout.version if amend else None)
+    layout = project.load(path, prefix)
+    if not check:
+        require_authored(layout)
+    folder, leaving_out = folder_of_snapshots(layout, snapshots), layout.version if amend else None
+    archives = archives_of(layout, folder, options, scratches, leaving_out)
+    problems = []
+    for archive in archives:
+        found = _problems(archive, check, strict, style)
+        if len(archives) > 1:
+            found = [each._replace(summary=f"{archive.engine}: {each.summary}") for each in found]
+        problems += found
+    for problem in disagreements(archives):
+        if check:
+            problems.append(problem)
+        else:
+            _warn(f"{problem.summary}\n{problem.fix}", style)
+    if refusals := [problem for problem in problems if check or problem.kind != "unfrozen"]:
+        _print(refusals, style)
+        sys.exit(1)
+    for archive in archives:
+        if archive.is_frozen:
+            say(f"{layout} matches {archive.path}")
+            for file in () if check else archive.render():
+                say(f"wrote {file}")
+        else:
+            archive.freeze()
+            say(f"{layout} is now frozen in {archive.path}")
+        for warning in archive.unrendered():
+            _warn(warning, style)
+
+
+def _problems(archive: Archive, check: bool, strict: bool, style: str) -> list[Problem]:
+    """Those of one engine. Its warnings are printed."""
     problems = archive.problems() if check else archive.conflicts()
     for location, warning in archive.warnings():
         _warn(warning, style, location)
@@ -58,29 +93,13 @@ def snapshot(
             problems.append(stranded)
         else:
             _warn(f"{stranded.summary}. {stranded.fix}", style)
-    if refusals := [problem for problem in problems if check or problem.kind != "unfrozen"]:
-        _print(refusals, style)
-        sys.exit(1)
-    if problems:
-        archive.freeze()
-        say(f"{layout} is now frozen in {archive.path}")
-    else:
-        say(f"{layout} matches {archive.path}")
-        for file in () if check else archive.render():
-            say(f"wrote {file}")
-    for warning in archive.unrendered():
-        _warn(warning, style)
+    return problems
 
 
-def archive_of(
-    layout: Layout, folder: str | None, options: Options, leaving_out: int | None = None
-) -> Archive:
-    shared.one_schema(options)
-    if not folder and layout.path is None:
-        folder = str(layout.snapshots or "snapshots")
-    return Archive(
-        layout, Path(folder) if folder else default_folder(layout), options, leaving_out=leaving_out
-    )
+def folder_of_snapshots(layout: Layout, named: str | None) -> Path:
+    if not named and layout.path is None:
+        named = str(layout.snapshots or "snapshots")
+    return Path(named) if named else default_folder(layout)
 
 
 def _of_hazards(hazards: list[Hazard], strict: bool, style: str) -> list[Problem]:

@@ -12,13 +12,14 @@ from typing import Any
 
 import click
 
+from layout.change.scratches import VARIABLE, Scratches, urls_in
 from layout.engines.base import Options, Setup
 from layout.model.errors import InvalidLayoutError
 from layout.model.ownership import is_pattern
 
 Command = Callable[..., None]
 
-layout_path = click.option(
+_path = click.option(
     "-l",
     "--layout",
     "path",
@@ -26,6 +27,15 @@ layout_path = click.option(
     help="The statements: a folder, a file, or MODULE:NAME for a Layout or SQLAlchemy's models.  "
     "[default: [tool.layout] statements in pyproject.toml, else ./statements]",
 )
+_prefix = click.option(
+    "--prefix", metavar="PREFIX", help="Use the layout under this prefix, and not its manifest's."
+)
+
+
+def layout_path(command: Command) -> Command:
+    return _path(_prefix(command))
+
+
 glob_patterns = click.option(
     "--glob",
     "patterns",
@@ -87,6 +97,41 @@ def many_stores(command: Command) -> Command:
 def connecting(command: Command) -> Command:
     """Add the options for reaching a store, and pass them on as one value, `options`."""
 
+    @wraps(command)
+    def with_scratch(scratch: str | None, options: Options, **arguments: Any) -> None:
+        is_one = len(urls_in(scratch or "")) == 1  # several are for `plan` and `snapshot`
+        command(options=options._replace(scratch=scratch if is_one else None), **arguments)
+
+    scratch = click.option(
+        "--scratch",
+        metavar="URL",
+        envvar=VARIABLE,
+        show_envvar=True,
+        help="A server on which PostgreSQL or MySQL statements may be tried out.",
+    )
+    return _with_options(with_scratch, scratch)
+
+
+def authoring(command: Command) -> Command:
+    """As `connecting`, but with a scratch server for each engine, passed on as `scratches`."""
+
+    @wraps(command)
+    def with_scratches(scratch: tuple[str, ...], options: Options, **arguments: Any) -> None:
+        urls = scratch or urls_in(os.environ.get(VARIABLE, ""))
+        with Scratches([url for url in urls if url]) as scratches:
+            command(options=one_schema(options), scratches=scratches, **arguments)
+
+    scratch = click.option(
+        "--scratch",
+        metavar="URL",
+        multiple=True,
+        help="A server on which statements may be tried out, one for each engine.  "
+        f"[default: {VARIABLE}, else a throwaway server]",
+    )
+    return _with_options(with_scratches, scratch)
+
+
+def _with_options(command: Command, scratch: Callable[[Command], Command]) -> Command:
     @click.option(
         "--timeout",
         type=click.FloatRange(min=0),
@@ -103,13 +148,7 @@ def connecting(command: Command) -> Command:
         help="Load a SQLite extension into each connection.",
     )
     @click.option("--setup", metavar="MODULE:FUNCTION", help="Call this with each connection.")
-    @click.option(
-        "--scratch",
-        metavar="URL",
-        envvar="LAYOUT_SCRATCH",
-        show_envvar=True,
-        help="A server on which PostgreSQL or MySQL statements may be tried out.",
-    )
+    @scratch
     @click.option(
         "--schema",
         metavar="NAME",
@@ -120,12 +159,11 @@ def connecting(command: Command) -> Command:
         timeout: float,
         extensions: tuple[str, ...],
         setup: str | None,
-        scratch: str | None,
         schema: str | None,
         **arguments: Any,
     ) -> None:
         prepare = _Setup(extensions, setup) if extensions or setup else None
-        command(options=Options(timeout, prepare, scratch, schema=schema), **arguments)
+        command(options=Options(timeout, prepare, schema=schema), **arguments)
 
     return with_options
 

@@ -41,15 +41,18 @@ def pickled(work: Work) -> bytes:
     data = io.BytesIO()
     pickler = pickle.Pickler(data)
     pickler.dispatch_table = {
-        Layout: lambda layout: (_load_again, (layout.reference or None, _facts(layout))),
+        Layout: lambda layout: (
+            _load_again,
+            (layout.reference or None, layout.prefix, _facts(layout)),
+        ),
         Progress: lambda _: (Progress, ()),  # which shows nothing, without a terminal
     }
     pickler.dump(work)
     return data.getvalue()
 
 
-def _load_again(reference: str | None, facts: object) -> Layout:
-    layout = project.load(reference)
+def _load_again(reference: str | None, prefix: str | None, facts: object) -> Layout:
+    layout = project.load(reference, prefix)
     if _facts(layout) != facts:
         raise InvalidLayoutError(
             f"{reference or layout.source}: the layout has changed since the command began, "
@@ -61,7 +64,7 @@ def _load_again(reference: str | None, facts: object) -> Layout:
 def _facts(layout: Layout) -> object:
     rules = str(layout), layout.engine, layout.tolerate, layout.compatible_from, layout.retired
     steps = {key: isinstance(step, str) and step for key, step in (layout.upgrades or {}).items()}
-    engines = [layout.engine] if layout.engine else ENGINES
+    engines = [layout.engine] if layout.engine else layout.engines or ENGINES
     for engine in engines:
         with suppress(LayoutError):  # models may have types that only one engine knows
             return rules, steps, layout.written_for(engine, "").digest

@@ -30,12 +30,12 @@ _CHANGE_NO_ROWS = (
 def look_alikes(store: Store, layout: Layout, version: int, frozen: Collection[int]) -> list[int]:
     """For a store that has the objects of `version`. Taking it for that one would skip the steps
     between, so each of them that changes rows must also leave a mark on the objects."""
-    steps, found = find_steps(layout), []
-    while version in steps and version - 1 not in frozen:
+    steps, found = find_steps(layout.for_engine(store.engine.name)), []
+    while version in steps and steps[version].start not in frozen:
         statements = statements_of(store, steps[version])
         if statements is not None and _leaves_a_mark(statements):
             break
-        version -= 1
+        version = steps[version].start
         if statements is None or any(each.verb not in _CHANGE_NO_ROWS for each in statements):
             found.append(version)
     return sorted(found)

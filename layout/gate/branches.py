@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from layout.gate.adoption import statements_of
 from layout.model.report import Difference
 from layout.source import Layout
-from layout.source.steps import find_steps
+from layout.source.steps import find_steps, steps_between
 from layout.sql import alter
 from layout.sql.statement import Statement
 from layout.store import Store
@@ -40,9 +40,11 @@ def _extras(drift: Sequence[Difference]) -> set[str]:
 
 def only_add(store: Store, layout: Layout, start: int, end: int) -> bool:
     """Whether the steps between two versions do nothing that a repair would not."""
-    steps = find_steps(layout)
-    for version in range(start + 1, end + 1):
-        statements = statements_of(store, steps[version]) if version in steps else None
+    steps = steps_between(find_steps(layout.for_engine(store.engine.name)), start, end)
+    if steps is None:
+        return False
+    for step in steps:
+        statements = statements_of(store, step)
         if statements is None or not all(map(_only_adds, statements)):
             return False
     return True

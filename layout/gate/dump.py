@@ -1,6 +1,7 @@
 """Starting a layout from a store that exists, and keeping it up to date."""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from itertools import count
@@ -47,7 +48,9 @@ def dump(store: object, options: Options, layout: Layout | None = None) -> Dump:
         with suppress(UnfitStoreError):  # the statements are worth having whatever the header is
             headers = list(db.headers().values())
         statements = db.dump(objects, with_rows_to_keep(objects))
-        keys = _manifest(headers, objects, db.engine.name)
+        home = db.session.home
+        schema = home if home and _names_schema(statements, objects, home) else None
+        keys = _manifest(headers, objects, db.engine.name, schema)
         return Dump(statements, keys, bool(headers), objects)
 
 
@@ -81,6 +84,8 @@ def save(dumped: Dump, folder: Path) -> list[Path]:
 def refresh(store: object, options: Options, folder: Path) -> str:
     """Rewrite the dumped file of a layout, and no other. Returns what was done, in words."""
     path, layout = folder / FILE_NAME, Layout.load(folder)
+    if layout.engines:
+        raise InvalidLayoutError(f"{path} was not written: a layout with `engines` is not one dump")
     if not any(_is_dumped(script, layout) for script in layout.scripts):
         raise InvalidLayoutError(f"{path} is not among the layout's `files`, so it was not written")
     statements = dump(store, options, layout).statements
@@ -135,8 +140,19 @@ def _share_of(layout: Layout, db: Store, objects: Catalog) -> Catalog:
     return [item for item in ours if not is_among(item, elsewhere)]
 
 
-def _manifest(headers: list[Header], inventory: Catalog, engine: str) -> str:
-    keys: dict[str, object] = {"name": "main", "version": 1, "engine": engine}
+def _names_schema(statements: str, objects: Catalog, home: str) -> bool:
+    """A dump leaves the store's own schema out of all but what is kept as text, such as a body."""
+    written = re.escape(home.replace('"', '""'))
+    name = rf"""(?<![\w$])["']?{written}["']?(?![\w$])"""
+    own = {fold(item.name.partition("(")[0]) for item in objects if not item.schema}
+    qualified = re.findall(rf'(?i){name}\s*\.\s*(?:"([^"]+)"|([\w$]+)|%I)', statements)
+    if any(fold(quoted or bare) in {"", *own} for quoted, bare in qualified):
+        return True
+    return bool(re.search(rf"(?i)\bsearch_path\b[^;\n]*{name}", statements))
+
+
+def _manifest(headers: list[Header], inventory: Catalog, engine: str, schema: str | None) -> str:
+    keys: dict[str, object] = {"name": "main", "version": 1, "engine": engine, "schema": schema}
     if len(headers) == 1:
         (header,) = headers
         keys |= {"name": header.name, "version": header.layout_version}

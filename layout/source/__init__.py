@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, Unpack
 
-from layout.model.errors import InvalidLayoutError
+from layout.model.errors import InvalidLayoutError, WrongStoreError
 from layout.model.header import digest
 from layout.model.ownership import is_pattern
 from layout.source import files, manifest
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
     from layout.source.models import Models
+    from layout.source.prefixes import Renaming
 
     Location = str | os.PathLike[str] | Traversable | files.Place
 
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
         version: int
         record_format: str
         engine: str | None
+        engines: Iterable[str] | None
+        prefix: str | None
+        schema: str | None
         files: Iterable[Location] | None
         owns: Iterable[str] | None
         ignore: Iterable[str]
@@ -52,6 +56,9 @@ class Layout:
     version: int
     record_format: str
     engine: str | None
+    engines: tuple[str, ...]
+    prefix: str | None
+    schema: str | None
     owns: tuple[str, ...] | None
     ignore: tuple[str, ...]
     tolerate: frozenset[str]
@@ -69,8 +76,11 @@ class Layout:
     snapshots: files.Place | None
     upgrades: Mapping[Any, str | Callable[[Any], object]] | None
     models: Models | None
-    digest: str  # a layout with models has one only once it is `written_for` an engine
-    _written: dict[tuple[str, str], Layout]
+    authored: Layout | None  # under another prefix: the layout as its files have it
+    renaming: Renaming | None  # and the way from there to here
+    awaits_engine: bool  # its scripts are still every engine's, under the author's prefix
+    digest: str  # a layout with models, or that awaits an engine, has none until `written_for`
+    _written: dict[tuple[str, str | None], Layout]
 
     def __init__(self, statements: str | Iterable[str] = (), **keys: Unpack[Keys]) -> None:
         manifest.validate(keys, "Layout()")
@@ -93,9 +103,10 @@ class Layout:
         if place.is_dir():
             entries = files.listing(place)
             written = _read_manifest(entries)
+            has_twins = bool({**written, **keys}.get("engines"))
             if listed := keys.get("files") or written.get("files"):
-                scripts = files.read_scripts(_chosen(listed, place))
-            elif not (scripts := _in_order(files.read_scripts(statement_files(place, entries)))):
+                scripts = files.read_scripts(_chosen(listed, place, has_twins))
+            elif not (scripts := _of_folder(place, entries, has_twins)):
                 raise InvalidLayoutError(
                     f"{place}: the folder has no *.sql files. List any others under `files`."
                 )
@@ -114,12 +125,17 @@ class Layout:
     def _fill(
         self, scripts: Iterable[Script], path: files.Place | None, keys: dict[str, Any]
     ) -> None:
+        engines, prefix = keys.get("engines") or (), keys.get("prefix")
+        owns = keys.get("owns") or (prefix and [f"{prefix}*"])
         vars(self).update(
             name=keys.get("name") or "main",
             version=keys.get("version") or 1,
             record_format=keys.get("record_format") or "1",
             engine=keys.get("engine"),
-            owns=tuple(sorted(keys["owns"])) if keys.get("owns") else None,
+            engines=tuple(engine for engine in manifest.ENGINES if engine in engines),
+            prefix=prefix,
+            schema=keys.get("schema"),
+            owns=tuple(sorted(owns)) if owns else None,
             ignore=tuple(sorted(keys.get("ignore") or ())),
             tolerate=frozenset(keys.get("tolerate") or ()),
             also_compare=frozenset(keys.get("also_compare") or ()),
@@ -134,6 +150,9 @@ class Layout:
             snapshots=_snapshots_folder(path, keys.get("snapshots")),
             upgrades=keys.get("upgrades"),
             models=keys.get("models"),
+            authored=keys.get("authored"),
+            renaming=keys.get("renaming"),
+            awaits_engine=keys.get("awaits_engine", bool(engines)),
             _written={},
         )
         if (self.compatible_from or 1) > self.version:
@@ -141,11 +160,69 @@ class Layout:
                 f"{self.source}: `compatible_from` is {self.compatible_from}, "
                 f"above `version`, which is {self.version}"
             )
-        if self.models:
+        if self.awaits_engine and self.engine:
+            self._settle(self.engine)
+        if self.models or self.awaits_engine:
             return
         if not any(script.text.strip() for script in self.scripts):
             raise InvalidLayoutError(f"{self.source}: the layout has no objects")
         vars(self)["digest"] = self._digest()
+
+    def _settle(self, engine: str) -> None:
+        """Keep this engine's scripts, under the chosen prefix."""
+        scripts = list(self.scripts)
+        if self.engines:
+            from layout.source import twins
+
+            if engine not in self.engines:
+                served = " and ".join(self.engines)
+                raise WrongStoreError(f"{self} is for {served}, but the store is {engine}")
+            scripts = twins.chosen(scripts, engine)
+        if self.renaming:
+            vars(self)["renaming"] = self.renaming._replace(engine=engine)
+        vars(self).update(scripts=tuple(map(self.renamed, scripts)), awaits_engine=False)
+
+    def renamed(self, script: Script) -> Script:
+        """SQL that the author wrote, under this layout's prefix."""
+        return Script(script.source, self.renaming.sql(script.text)) if self.renaming else script
+
+    def with_prefix(self, prefix: str) -> Layout:
+        """The same layout, with its steps and snapshots, under another prefix than its manifest's.
+        It has a header of its own, so both can be in one database."""
+        from layout.source.prefixes import Renaming, require_plain
+
+        authored = self.authored or self
+        if authored.prefix is None:
+            raise InvalidLayoutError(
+                f"{self.source}: the layout has no `prefix`, so it cannot be given another"
+            )
+        require_plain(prefix)
+        authored = authored.replace(reference=self.reference, snapshots=self.snapshots)
+        if prefix == authored.prefix:
+            return authored
+        renaming = Renaming(str(authored.prefix), prefix, self.engine)
+        names = renaming.names
+        return authored.replace(
+            name=f"{authored.name}:{prefix}",
+            engine=self.engine,
+            prefix=prefix,
+            schema=authored.schema and names(authored.schema),
+            owns=list(map(names, authored.owns or ())),
+            ignore=list(map(names, authored.ignore)),
+            version_query=authored.version_query and renaming.sql(authored.version_query),
+            retired={names(name): names(way_out) for name, way_out in authored.retired.items()},
+            authored=authored,
+            renaming=renaming,
+            awaits_engine=True,
+        )
+
+    def for_engine(self, engine: str) -> Layout:
+        """With only this engine's statements, steps and snapshots."""
+        if not self.awaits_engine:
+            return self
+        if (known := self._written.get((engine, None))) is None:
+            known = self._written[engine, None] = self.replace(engine=engine)
+        return known
 
     def _digest(self) -> str:
         texts = [script.text.encode("utf-8", "surrogatepass") for script in self.scripts]
@@ -155,11 +232,13 @@ class Layout:
 
     def written_for(self, engine: str, version: str) -> Layout:
         """With its models, if it has any, as statements for this engine and release of it."""
+        if self.awaits_engine:
+            return self.for_engine(engine).written_for(engine, version)
         if self.models is None:
             return self
         if (known := self._written.get((engine, version))) is None:
             known = Layout.__new__(Layout)
-            scripts = [*self.models.scripts(engine, version), *self.scripts]
+            scripts = [*map(self.renamed, self.models.scripts(engine, version)), *self.scripts]
             known._fill(scripts, self.path, {**vars(self), "models": None})
             self._written[engine, version] = known
         return known
@@ -172,22 +251,44 @@ class Layout:
         self, snapshots: files.Place | None = None, leaving_out: int | None = None
     ) -> dict[int, Layout]:
         """This layout's snapshots, oldest first."""
-        folder = snapshots or self.snapshots
-        found = {}
         from layout.source import frozen  # the usual open looks at no snapshot
 
-        for version, file in (frozen.versions(folder, self.name) if folder else {}).items():
-            if version == leaving_out:
-                continue
-            found[version] = snapshot = Layout.load(file)
-            if (snapshot.name, snapshot.version) != (self.name, version):
-                raise InvalidLayoutError(f"{file}: its first lines say that it is {snapshot}")
+        folder, found = snapshots or self.snapshots, {}
+        for version, group in (frozen.versions(folder, self.own_name) if folder else {}).items():
+            if version != leaving_out and (snapshot := self._snapshot(version, group)):
+                if self.prefix:
+                    snapshot = snapshot.replace(prefix=(self.authored or self).prefix)
+                    snapshot = snapshot.with_prefix(self.prefix)
+                found[version] = snapshot
         return found
+
+    def _snapshot(self, version: int, group: Mapping[str | None, files.Place]) -> Layout | None:
+        """From one version's files, by the engine in their names. With `engines`, each serves
+        only the engine that it was frozen for."""
+        loaded = {}
+        for engine, file in group.items():
+            if engine is None or engine in self.engines:
+                snapshot = Layout.load(file)
+                if (snapshot.name, snapshot.version) != (self.own_name, version):
+                    raise InvalidLayoutError(f"{file}: its first lines say that it is {snapshot}")
+                loaded[engine or snapshot.engine] = snapshot
+        first = next(iter(loaded.values()), None)
+        if first is None or not self.engines:
+            return first
+        if self.engine:
+            return loaded.get(self.engine)
+        scripts = [script for each in loaded.values() for script in each.scripts]
+        return first.replace(scripts=scripts, engine=None, engines=list(loaded), awaits_engine=True)
+
+    @property
+    def own_name(self) -> str:
+        """The manifest's, whatever the prefix."""
+        return (self.authored or self).name
 
     def replace(self, **keys: Any) -> Layout:
         """A copy with other values for some keys."""
         layout = Layout.__new__(Layout)
-        layout._fill(self.scripts, self.path, {**vars(self), **keys})
+        layout._fill(keys.get("scripts", self.scripts), self.path, {**vars(self), **keys})
         return layout
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -222,16 +323,27 @@ def engine_of(layout: Layout, snapshots: Mapping[int, Layout]) -> str | None:
 
 
 def _listed(keys: Keys) -> list[Script]:
-    scripts = files.read_scripts(_chosen(keys.get("files") or (), None))
+    scripts = files.read_scripts(_chosen(keys.get("files") or (), None, bool(keys.get("engines"))))
     return [forward(script, keys.get("engine")) for script in scripts]
 
 
-def _chosen(names: Iterable[Location], folder: files.Place | None) -> list[files.Place]:
-    if not any(isinstance(name, str) and is_pattern(name) for name in names):
+def _chosen(
+    names: Iterable[Location], folder: files.Place | None, has_twins: bool
+) -> list[files.Place]:
+    if not (has_twins or any(isinstance(name, str) and is_pattern(name) for name in names)):
         return [files.place(name, folder) for name in names]
-    from layout.source import choosing
+    from layout.source import choosing, twins
 
-    return choosing.listed(names, folder)
+    listed = choosing.listed(names, folder)
+    return twins.beside(listed) if has_twins else listed
+
+
+def _of_folder(folder: files.Place, entries: list[files.Place], has_twins: bool) -> list[Script]:
+    if has_twins:
+        from layout.source import twins
+
+        entries = twins.in_order(entries)
+    return _in_order(files.read_scripts(statement_files(folder, entries)))
 
 
 def _inline(statements: str | Iterable[str]) -> list[Script]:

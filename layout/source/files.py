@@ -109,17 +109,18 @@ def parent(child: Place) -> Place:
     return found
 
 
+def order_of(name: str) -> tuple[list[int | str], str]:
+    # Without its ending, a.sql precedes a2.sql; and a version 1.1 follows a version 1.
+    pieces = re.split("([0-9]+)", name.lower().partition(".sql")[0])
+    pieces = ["\uffff" if piece == "." else piece for piece in pieces]
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
+
+
 def listing(folder: Place) -> list[Place]:
     """What a folder holds, less hidden files, in natural order: 2_a before 10_b."""
-
-    def order(entry: Place) -> tuple[list[int | str], str]:
-        # Without its ending, a.sql precedes a2.sql; and a version 1.1 follows a version 1.
-        pieces = re.split("([0-9]+)", entry.name.lower().partition(".sql")[0])
-        pieces = ["\uffff" if piece == "." else piece for piece in pieces]
-        return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], entry.name
-
     try:
-        return sorted((e for e in folder.iterdir() if not e.name.startswith(".")), key=order)
+        shown = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        return sorted(shown, key=lambda entry: order_of(entry.name))
     except OSError as error:
         raise InvalidLayoutError(f"{folder}: cannot list it: {error.strerror}") from None
 

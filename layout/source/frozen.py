@@ -44,7 +44,11 @@ def folder_for(snapshots: files.Place, name: str) -> files.Place:
     return snapshots.joinpath(safe)
 
 
-def versions(snapshots: files.Place, name: str) -> dict[int, files.Place]:
+def versions(snapshots: files.Place, name: str) -> dict[int, dict[str | None, files.Place]]:
+    """Each version's files, by the engine in their names."""
     folder = folder_for(snapshots, name)
-    found = listing(folder) if folder.is_dir() else []
-    return {int(m[1]): f for f in found if (m := re.fullmatch(r"v([1-9][0-9]*)\.sql", f.name))}
+    found: dict[int, dict[str | None, files.Place]] = {}
+    for file in listing(folder) if folder.is_dir() else []:
+        if named := re.fullmatch(r"v([1-9][0-9]*)(?:\.(\w+))?\.sql", file.name):
+            found.setdefault(int(named[1]), {})[named[2]] = file
+    return found

@@ -30,6 +30,10 @@ def _is_sentence(value: object) -> bool:
     return isinstance(value, str) and " " in value
 
 
+def _is_prefix(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"[a-z][a-z0-9_]*_", value))
+
+
 def _is_path(value: object) -> bool:
     if isinstance(value, str):
         return len(value) < 2**15 and "\0" not in value  # no system takes another
@@ -64,6 +68,9 @@ _KEYS: dict[str, tuple[Callable[[object], bool], str]] = {
     "version": (_is_version, "a whole number from 1 up"),
     "record_format": (_is_text, 'text, such as "json/1"'),
     "engine": (_is_text, 'text, such as "sqlite"'),
+    "engines": (_list_of(_is_text, least=1), 'a list of engines, such as ["sqlite", "mysql"]'),
+    "prefix": (_is_prefix, 'a plain name in lower case that ends in _, such as "jobq_"'),
+    "schema": (_is_text, 'the name of a schema, such as "billing"'),
     "files": (_list_of(_is_path, least=1), 'a list of one or more files, such as ["a.sql"]'),
     "owns": (_list_of(_is_text, least=1), 'a list of one or more patterns, such as ["app_*"]'),
     "ignore": (_list_of(_is_text), 'a list of patterns, such as ["cache_*"]'),
@@ -111,6 +118,8 @@ def parse(text: str, source: str) -> dict[str, Any]:
     if isinstance(retired := keys.get("retired"), dict):
         keys["retired"] = _join_dotted(retired, source)
     validate(keys, source)
+    if "engine" in keys and "engines" in keys:
+        raise InvalidLayoutError(f"{source}: give `engine` or `engines`, and not both")
     return keys
 
 
@@ -137,8 +146,9 @@ def validate(keys: Mapping[str, Any], source: str) -> None:
         accepts, expectation = _KEYS[key]
         if value is not None and not accepts(value):
             raise invalid(f"`{key}` must be {expectation}, not {_shown(value)}")
-    if (engine := keys.get("engine")) and engine not in ENGINES:
-        raise invalid(f'unknown engine "{engine:.80}". {suggestion(engine[:80], ENGINES)}')
+    for engine in keys.get("engine"), *(keys.get("engines") or ()):
+        if engine and engine not in ENGINES:
+            raise invalid(f'unknown engine "{engine:.80}". {suggestion(engine[:80], ENGINES)}')
     for key, choices in _CHOICES.items():
         for kind in keys.get(key) or ():
             if kind not in choices:

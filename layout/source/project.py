@@ -16,7 +16,7 @@ from layout.source import Layout, files, frozen, manifest, of_models
 _REFERENCE = re.compile(r"\w+(?:\.\w+)*:\w+(?:\.\w+)*")
 
 
-def load(path: str | None) -> Layout:
+def load(path: str | None, prefix: str | None = None) -> Layout:
     """The layout at a path, or else the one of the project in the current folder."""
     reference = path or ""
     if path is None:
@@ -27,9 +27,10 @@ def load(path: str | None) -> Layout:
         raise InvalidLayoutError("--layout takes the path of the statements, not a store's address")
     layout = named(path).replace(reference=reference)
     # The pytest plugin freezes a layout that has no folder of its own under the project's root.
-    if layout.snapshots is None and frozen.versions(root := files.place("snapshots"), layout.name):
-        return layout.replace(snapshots=root)
-    return layout
+    root = files.place("snapshots")
+    if layout.snapshots is None and frozen.versions(root, layout.own_name):
+        layout = layout.replace(snapshots=root)
+    return layout if prefix is None else layout.with_prefix(prefix)
 
 
 def named(name: str, root: str = "") -> Layout:

@@ -63,12 +63,29 @@ def scratch(layout: Layout, options: Options) -> AbstractContextManager[Store]:
     """An empty store of the layout's engine, for work that has no store of its own."""
     engine = engine_for(layout, options)
     require_schemas(engine, options.schema)
-    return Store(engine.scratch.area(checked(options), None))
+    return Store(engine.scratch.area(checked(at_home(layout, options)), None))
+
+
+def at_home(layout: Layout, options: Options) -> Options:
+    """For a store that is made to try the layout out: in the schema that its manifest names."""
+    if not (layout.schema and "schemas" in engine_for(layout, options).abilities):
+        return options
+    _require_home(layout, options.schema or layout.schema)
+    return options._replace(schema=layout.schema)
+
+
+def _require_home(layout: Layout, home: str) -> None:
+    if home and layout.schema not in (None, home):
+        raise WrongStoreError(
+            f'{layout} fits only the schema "{layout.schema}", as its `schema` says, and not '
+            f'"{home}". Name that one with --schema (schema= in Python), or in the search_path.'
+        )
 
 
 def engine_for(layout: Layout, options: Options) -> Engine:
     """The engine that reads a layout when there is no store."""
-    engine = engines.at(options.scratch) if options.scratch else engines.named(layout.engine)
+    usual = layout.engine or next(iter(layout.engines), None)
+    engine = engines.at(options.scratch) if options.scratch else engines.named(usual)
     return fitting(engine, layout)
 
 
@@ -79,6 +96,7 @@ def fitting(engine: Engine, layout: object) -> Engine:
         )
     if layout.engine not in (None, engine.name):
         raise WrongStoreError(f"{layout} is for {layout.engine}, but the store is {engine.name}")
+    layout.for_engine(engine.name)  # raises unless it is among its `engines`, and the prefix fits
     return engine
 
 
@@ -131,7 +149,7 @@ class Store:
     """Entering it opens the session. Leaving it turns the driver's errors into ours."""
 
     def __init__(self, session: Session[Any], layout: Layout | None = None) -> None:
-        session.dedicate_to(layout)
+        session.dedicate_to(layout and layout.for_engine(session.engine.name))
         self._opening = diagnosed(session)
         self.engine: Engine = session.engine
 
@@ -139,6 +157,12 @@ class Store:
         self.session: Session[Any] = self._opening.__enter__()
         self.label, self.reader = self.session.label, Reader(self.session)
         self.database_label = self.session.database_label or self.label
+        if (layout := self.session.layout) and layout.schema:
+            try:
+                _require_home(layout, self.session.home)
+            except WrongStoreError:
+                self._opening.__exit__(None, None, None)
+                raise
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:

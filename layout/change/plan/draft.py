@@ -33,7 +33,7 @@ from layout.model.report import Verdict
 from layout.model.text import fold
 from layout.source import Layout
 from layout.source.files import Script
-from layout.source.steps import LEGACY, StepSource
+from layout.source.steps import LEGACY, StepSource, existing_steps
 from layout.sql.statement import Statement, line_blamed
 from layout.store import Store, connect
 
@@ -45,6 +45,7 @@ class Start(NamedTuple):
     version: int | None  # None for a store of no known version
     written: Layout  # the statements that it was made from, as far as that is known
     is_store: bool = False
+    skips: bool = False  # it is the version before the layout's, though not the number before
 
 
 class Draft(NamedTuple):
@@ -63,12 +64,20 @@ def from_snapshot(layout: Layout, snapshots: Mapping[int, Layout]) -> Start:
             "snapshot` before changing the statements and raising `version`, or use --from STORE."
         )
     start = snapshots[max(earlier)]
-    if start.version + 1 != layout.version:
+    skips = _skips(layout, start.version, snapshots)
+    if start.version + 1 != layout.version and not skips:
         raise InvalidLayoutError(
-            f"a step goes up one version, but the last snapshot before {layout} is version "
-            f"{start.version}. Set `version` to {start.version + 1}."
+            f"the last snapshot before {layout} is version {start.version}, but a step leads to a "
+            "version between them. Freeze that version first, or use --from STORE."
         )
-    return Start(start.replace(also_compare=layout.also_compare), start.version, start)
+    return Start(start.replace(also_compare=layout.also_compare), start.version, start, skips=skips)
+
+
+def _skips(layout: Layout, version: int | None, snapshots: Mapping[int, Layout]) -> bool:
+    """Whether a frozen version is followed by numbers that no snapshot and no step has."""
+    known = (*snapshots, *existing_steps(layout), *(layout.upgrades or ()))
+    earlier = [each for each in known if isinstance(each, int) and each < layout.version]
+    return version in snapshots and version == max(earlier, default=0) != layout.version - 1
 
 
 def from_store(
@@ -88,7 +97,8 @@ def from_store(
     keys = {key: getattr(layout, key) for key in ("name", "owns", "ignore", "also_compare")}
     record_format = header.record_format if header else layout.record_format
     copy = Layout(statements, engine=engine, record_format=record_format, **keys)
-    return Start(copy.replace(version=version), version, snapshots.get(version or 0, layout), True)
+    written, skips = snapshots.get(version or 0, layout), _skips(layout, version, snapshots)
+    return Start(copy.replace(version=version), version, written, True, skips)
 
 
 def draft_step(
@@ -109,7 +119,9 @@ def draft_step(
         is_admissible = _is_admissible(db, start, layout)
     stem = f"{layout.version:04}_from_version_{start.version}" if start.version else "legacy"
     name = stem + (".sql" if contents.is_sql else ".py")
-    step = StepSource(layout.version, Script(name, accepted), contents.is_sql)
+    step = StepSource(
+        layout.version, Script(name, accepted), contents.is_sql, from_version=contents.from_version
+    )
     try:
         tried = trial.try_out(start.layout, goal, step, options)
     except StoreUnavailableError:
@@ -123,7 +135,8 @@ def draft_step(
     contents = contents._replace(doubts=_with_losses(contents.doubts, tried.losses), hazards=labels)
     name = stem + (".sql" if contents.is_sql else ".py")
     final = text.written(contents, ddl, accept=accept)
-    version = {None: LEGACY, layout.version - 1: layout.version}.get(start.version)
+    previous = contents.from_version or layout.version - 1
+    version = {None: LEGACY, previous: layout.version}.get(start.version)
     count = sum(map(len, contents.hazards.values()))
     may_admit = start.version if is_admissible else None
     return Draft(version, name, final, len(contents.doubts), count, may_admit)
@@ -184,7 +197,8 @@ def _contents(
         labels[hazard.statement.line].append(hazard)
     whence = f"Version {start.version}" if start.version else "A store of no known version"
     title, left_out = f"{whence} to {goal.version}.", list(_left_out(ddl, later, step))
-    return text.Contents(title, used, changes, doubts, labels, left_out), ddl
+    from_version = start.version if start.skips else None
+    return text.Contents(title, used, changes, doubts, labels, left_out, from_version), ddl
 
 
 def _renaming(

@@ -30,6 +30,7 @@ class Contents(NamedTuple):
     doubts: Sequence[Doubt]
     hazards: Mapping[int, Sequence[Hazard]]  # by the number of the change
     left_out: Sequence[str] = ()  # in words
+    from_version: int | None = None  # if the step skips numbers
 
     @property
     def losses(self) -> list[str]:
@@ -99,8 +100,9 @@ def _sql(
     contents: Contents, ddl: Ddl, notes: list[str], points: list[str], labels: dict[int, list[str]]
 ) -> str:
     online = ["-- transaction: none"] if contents.is_online else []
+    start = [f"-- from: {contents.from_version}"] if contents.from_version else []
     paragraphs = [
-        [f"-- {contents.title}", *notes, *online],
+        [f"-- {contents.title}", *notes, *start, *online],
         [*points, *map(allowing, contents.losses)],
     ]
     for group in contents.groups:
@@ -112,7 +114,9 @@ def _sql(
 def _python(
     contents: Contents, ddl: Ddl, notes: list[str], points: list[str], labels: dict[int, list[str]]
 ) -> str:
-    online = ['transaction = "none"'] if contents.is_online else []
+    settings = [f"from_version = {contents.from_version}"] if contents.from_version else []
+    if contents.is_online:
+        settings.append('transaction = "none"')
     lines = [*points, *(f"step.allow_loss({_literal(name)})" for name in contents.losses)]
     if lines:
         lines.append("")
@@ -121,8 +125,8 @@ def _python(
         if len(group) > 1:
             own = ["with step.transaction():", *(f"    {line}" for line in own)]
         lines += own
-    head = [f'"""{contents.title}"""', "", *notes, *online]
-    head += ["", ""] if notes or online else [""]
+    head = [f'"""{contents.title}"""', "", *notes, *settings]
+    head += ["", ""] if notes or settings else [""]
     return "\n".join([*head, "def upgrade(step):", *(line and f"    {line}" for line in lines)])
 
 

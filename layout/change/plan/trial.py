@@ -26,7 +26,7 @@ from layout.model.change.loss import Loss
 from layout.model.errors import InconclusiveError, NoScratchError, UpgradeError
 from layout.source import Layout
 from layout.source.steps import StepSource
-from layout.store import Store, connect, scratch
+from layout.store import Store, at_home, connect, scratch
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def try_out(start: Layout, goal: Layout, step: StepSource, options: Options) -> 
             return db.exclusively(work)
         engine = db.engine
     # Nothing commits in a scratch area, and this step must use what it has committed.
-    with suppress(NoScratchError), _committing(engine, start, goal, options) as db:
+    with suppress(NoScratchError), _committing(engine, start, goal, step, options) as db:
         Upgrade(db, goal, {step.version: step}).run(judge(db, goal))
         costs = _costs_with_commits(engine, start, goal, [step], options)
         return Tried(list(safeguards.noted_losses), costs)
@@ -78,10 +78,13 @@ def try_out(start: Layout, goal: Layout, step: StepSource, options: Options) -> 
 
 
 @contextmanager
-def _committing(engine: Engine, start: Layout, goal: Layout, options: Options) -> Iterator[Store]:
+def _committing(
+    engine: Engine, start: Layout, goal: Layout, first: StepSource, options: Options
+) -> Iterator[Store]:
     """A real store of the first version, in a database that is thrown away."""
+    options = at_home(goal, options)
     with engine.databases.temporary(options) as url, connect(url, goal, options) as db:
-        ensure(db, start.replace(version=max(goal.version - 1, 1), compatible_from=None))
+        ensure(db, start.replace(version=max(first.start, 1), compatible_from=None))
         db.expected.rendering(goal)
         yield db
 
@@ -89,7 +92,10 @@ def _committing(engine: Engine, start: Layout, goal: Layout, options: Options) -
 def _costs_with_commits(
     engine: Engine, start: Layout, goal: Layout, sources: Sequence[StepSource], options: Options
 ) -> list[Hazard]:
-    with _committing(engine, start, goal, options) as db, engine.online.turn(db.session):
+    with (
+        _committing(engine, start, goal, sources[0], options) as db,
+        engine.online.turn(db.session),
+    ):
         costs = Costs(db)
         executor = Executor(db, goal, [costs])
         for step in (load(source, executor.editor) for source in sources):

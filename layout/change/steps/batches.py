@@ -15,6 +15,7 @@ from layout.store import connect
 
 if TYPE_CHECKING:
     from layout.change.editor import Editor
+    from layout.source.prefixes import Renaming
 
 # SQLite has no queue for its lock: a waiting writer only looks again, every 0.1 s at the slowest.
 _WORK_SECONDS, _REST_SECONDS = 1.0, 0.15
@@ -32,6 +33,7 @@ class Walk:
         where: str | None,
         parameters: Sequence[Any],
         size: int,
+        renaming: Renaming | None,
     ) -> None:
         if type(size) is not int or size < 1:
             raise InvalidLayoutError(f"size must be a whole number from 1 up, not {size!r}")
@@ -39,6 +41,9 @@ class Walk:
             raise InvalidLayoutError(f"columns must be a list, such as [{columns!r}]")
         if isinstance(parameters, str | bytes | Mapping):
             raise InvalidLayoutError(f"parameters must be a list of values, not {parameters!r:.60}")
+        if renaming:
+            table, where = renaming.names(table), where and renaming.sql(where)
+            columns = columns and list(map(renaming.names, columns))
         key = editor.primary_key(table)
         if not key:
             raise UpgradeError(f"table {table} has no primary key to walk it by")
@@ -99,7 +104,8 @@ def backfill(
             require_writers_connection(connection, opened)
             with connect(connection, layout, Options(schema=schema)) as db:
                 editor = Editor(db.session)
-                walk = walk or Walk(editor, table, columns, where, parameters, size)
+                renaming = layout.for_engine(db.engine.name).renaming
+                walk = walk or Walk(editor, table, columns, where, parameters, size, renaming)
                 rows = walk.advance(editor)
             if not rows:
                 return total

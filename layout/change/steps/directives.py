@@ -45,6 +45,9 @@ def directives_of(
     hazards = attributes.get("hazards") or ()
     if not isinstance(hazards, list | tuple | set | frozenset):
         hazards = [hazards]
+    said["hazard"] += map(str, hazards)
+    if step.renaming:
+        said = {name: list(map(step.renaming.names, values)) for name, values in said.items()}
     return Directives(
         losses=[
             name.strip(" \t;") for names in said["allow_loss"] for name in _LISTED.findall(names)
@@ -53,7 +56,7 @@ def directives_of(
         is_online=chosen["transaction"] == "none",
         is_repeatable=attributes.get("repeatable") is True,
         refusals=said["refuse"] if step.is_sql else (),
-        hazards=[*said["hazard"], *map(str, hazards)],
+        hazards=said["hazard"],
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from layout.change.editor import Editor
 from layout.change.steps.directives import Directives, directives_of
 from layout.model.errors import InvalidLayoutError
+from layout.source.prefixes import Renaming
 from layout.source.steps import StepSource
 from layout.sql.statement import Statement
 
@@ -25,6 +26,8 @@ class Loaded(NamedTuple):
     groups: Sequence[Sequence[Statement]] = ()  # of a SQL step. Each commits as one, or not at all.
     function: Function | None = None
     is_repair: bool = False
+    start: int = 0  # the version that it starts from
+    renaming: Renaming | None = None  # of what the function passes to its Step
 
     @property
     def is_sql(self) -> bool:
@@ -40,10 +43,18 @@ def load(source: StepSource, editor: Editor) -> Loaded:
     if not source.is_sql:
         function, attributes = _function(source)
         directives = directives_of(source, editor.dialect, attributes)
-        return Loaded(version, name, directives, function=function)
+        return Loaded(
+            version,
+            name,
+            directives,
+            function=function,
+            start=source.start,
+            renaming=source.renaming,
+        )
     statements = editor.statements(source.script)
     directives = directives_of(source, editor.dialect, {})
-    return Loaded(version, name, directives, _grouped(statements, directives.is_online))
+    groups = _grouped(statements, directives.is_online)
+    return Loaded(version, name, directives, groups, start=source.start)
 
 
 def _grouped(statements: Iterable[Statement], is_online: bool) -> list[list[Statement]]:

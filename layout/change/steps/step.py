@@ -24,14 +24,21 @@ class Step:
     def __init__(self, executor: Executor, engine: str) -> None:
         self._executor, self._attempt = executor, executor.attempt
         self.version, self.engine = executor.attempt.version, engine
+        self._renaming = executor.attempt.step.renaming
+
+    def _sql(self, sql: str) -> str:
+        return self._renaming.sql(sql) if self._renaming else sql
+
+    def _name(self, name: str) -> str:
+        return self._renaming.names(name) if self._renaming else name
 
     def execute(self, sql: str, parameters: Parameters = ()) -> Rows:
         """Run one statement, with the driver's own placeholders."""
-        return self._executor.execute(sql, parameters)
+        return self._executor.execute(self._sql(sql), parameters)
 
     def executemany(self, sql: str, rows: Iterable[Parameters]) -> None:
         """Run one statement for each row of parameters."""
-        self._executor.execute_many(sql, rows)
+        self._executor.execute_many(self._sql(sql), rows)
 
     def transaction(self) -> AbstractContextManager[None]:
         """The statements in the block commit together. If it raises, they are undone."""
@@ -39,14 +46,14 @@ class Step:
 
     def has(self, name: str) -> bool:
         """Whether the store has this table, view or table.column now."""
-        return self._executor.editor.has(name)
+        return self._executor.editor.has(self._name(name))
 
     def create(self, name: str) -> None:
         """Create an object as the step's own version defines it.
 
         A table's indexes and triggers follow when the step ends, unless it has made them by then.
         """
-        for item in self._named(name):
+        for item in self._named(self._name(name)):
             self._executor.create(item)
             self._attempt.created.append(item)
 
@@ -58,9 +65,11 @@ class Step:
         rest go by name.
         """
         self._executor.require_rebuilds()
+        create_table_sql = self._sql(create_table_sql)
+        sources = {self._name(name): self._sql(sql) for name, sql in dict(columns or {}).items()}
         if create_table_sql and not re.search(r"(?is)\bcreate\b.*\btable\b|\(", create_table_sql):
             create_table_sql = self._named(create_table_sql, "table")[0].sql
-        self._attempt.notes += self._executor.rebuild(create_table_sql, dict(columns or {}))
+        self._attempt.notes += self._executor.rebuild(create_table_sql, sources)
 
     def _named(self, name: str, kind: str = "") -> list[Object]:
         catalog = [item for item in self._executor.definitions() if kind in ("", item.type)]
@@ -87,15 +96,17 @@ class Step:
         """Yield a table's rows in key order, `size` at a time. The step may write in between."""
         executor, editor, total = self._executor, self._executor.editor, 0
         self._attempt.has_walked = True
-        walk = executor.read(lambda: Walk(editor, table, columns, where, parameters, size))
+        walk = executor.read(
+            lambda: Walk(editor, table, columns, where, parameters, size, self._renaming)
+        )
         while rows := executor.read(lambda: walk.advance(editor)):
             yield rows
             total += len(rows)
-            executor.show(f"{self._attempt.step.name}: {table}: {plural(total, 'row')}")
+            executor.show(f"{self._attempt.step.name}: {self._name(table)}: {plural(total, 'row')}")
 
     def allow_loss(self, *tables: str) -> None:
         """Declare that this step may change or remove what these tables or table.columns hold."""
-        self._attempt.consent.add(tables)
+        self._attempt.consent.add(tuple(map(self._name, tables)))
 
     def count(self, name: str, amount: int = 1) -> None:
         """Add to a named count on the receipt."""

@@ -39,6 +39,7 @@ def upgrade_layout(
     options = Options(timeout, setup, scratch, recover=True, schema=schema)
     with connect(store, layout, options) as db:
         require_changeable(db.engine, "an upgrade")
+        layout = layout.for_engine(db.engine.name)
         goal = layout if to in (None, layout.version) else frozen_version(layout, to or 0)
         report = judge(db, goal)
         is_stale = has_stale_promise(report, goal) or is_due_for_renewal(db, report, goal)

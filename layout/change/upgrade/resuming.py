@@ -112,4 +112,4 @@ def reopened(header: Header, last: Callable[[], Loaded], edits: Edits) -> Header
     progress = progress._replace(
         is_complete=False, records=progress.records[:-1], renames=progress.renames[:-1]
     )
-    return with_progress(header._replace(layout_version=header.layout_version - 1), progress)
+    return with_progress(header._replace(layout_version=last().start), progress)

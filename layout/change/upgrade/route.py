@@ -11,7 +11,7 @@ from layout.model.change.progress import progress_in
 from layout.model.errors import LayoutDriftError
 from layout.model.report import Difference, Report, Verdict, blocking
 from layout.model.text import plural
-from layout.source.steps import FOLDER, LEGACY, StepSource, folder_of
+from layout.source.steps import FOLDER, LEGACY, StepSource, folder_of, starts_of
 
 
 class Route(NamedTuple):
@@ -41,7 +41,7 @@ def find_route(
         return None if matches else _refuse(report)
     if start > layout.version:
         _refuse(report)
-    if start < layout.version and start + 1 not in steps:
+    if start < layout.version and start not in starts_of(steps):
         _refuse(report, None if report.reason == "retired" else _no_step(assessment, start, steps))
     ahead = [step for version, step in steps.items() if version > start]
     if resuming:
@@ -63,13 +63,19 @@ def _version_of_headerless(assessment: Assessment, report: Report) -> int | None
 
 
 def _no_step(assessment: Assessment, start: int, steps: Mapping[int, StepSource]) -> str:
-    if numbered := [version for version in steps if version != LEGACY]:
+    starts = starts_of(steps)
+    if starts and start < (oldest := min(starts)):
+        skipping = f"\nIf no version lies between, give that step the line `-- from: {start}`."
         return (
-            f"The oldest step starts from version {numbered[0] - 1}. "
-            f"First bring the store to version {numbered[0] - 1} with an earlier release."
-        )
-    folder = folder_of(assessment.layout) or FOLDER
-    return f"No step takes it from version {start}: add {folder}/{start + 1:04}_name.sql."
+            f"The oldest step starts from version {oldest}. "
+            f"First bring the store to version {oldest} with an earlier release."
+        ) + (skipping if oldest - start > 1 else "")
+    if starts:
+        return f"No step starts from version {start}: the steps skip it."
+    folder, goal = folder_of(assessment.layout) or FOLDER, assessment.layout.version
+    adding = f"No step takes it from version {start}: add {folder}/{start + 1:04}_name.sql"
+    skipping = f", or {goal:04}_name.sql with the line `-- from: {start}`"
+    return f"{adding}{skipping if goal - start > 1 else ''}."
 
 
 def _check_against_snapshot(

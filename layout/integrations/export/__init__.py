@@ -26,6 +26,7 @@ def durable_object(layout: Layout) -> str:
     host = engines.named(engines.OF_DURABLE_OBJECTS)
     if layout.engine not in (None, host.name):
         raise InvalidLayoutError(f"{layout} is for {layout.engine}, but a Durable Object is SQLite")
+    layout = layout.for_engine(host.name)
     with scratch(layout, Options()) as db:
         db.expected.script(layout)  # raises unless the statements can initialise a store
         host.batch.vet(program := db.expected.program(layout))

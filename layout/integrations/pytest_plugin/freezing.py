@@ -12,6 +12,8 @@ from syrupy.exceptions import SnapshotDoesNotExist
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from layout import Layout, LayoutError
+from layout.change.agreement import archives_of, disagreements
+from layout.change.scratches import Scratches
 from layout.change.snapshots import Archive
 from layout.engines.base import Options
 
@@ -20,9 +22,14 @@ class LayoutSnapshot:
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(
-        self, snapshot: SnapshotAssertion, folder_of: Callable[[Layout], Path], options: Options
+        self,
+        snapshot: SnapshotAssertion,
+        folder_of: Callable[[Layout], Path],
+        options: Options,
+        scratches: Callable[[], Scratches],
     ) -> None:
         self._snapshot, self._folder_of, self._options = snapshot, folder_of, options
+        self._scratches = scratches
 
     def __eq__(self, layout: object) -> bool:
         __tracebackhide__ = True
@@ -31,14 +38,17 @@ class LayoutSnapshot:
                 f"layout_snapshot is compared with a Layout, not {type(layout).__name__}"
             )
         try:
-            archive = Archive(layout, self._folder_of(layout), self._options)
-            agreed = self._snapshot.use_extension(_extension_for(archive)) == layout
-            problems = archive.problems()
+            archives = archives_of(
+                layout, self._folder_of(layout), self._options, self._scratches()
+            )
+            agreed = [self._snapshot.use_extension(_extension_for(a)) == layout for a in archives]
+            problems = [problem for archive in archives for problem in archive.problems()]
+            problems += disagreements(archives)
         except LayoutError as error:  # pytest prints frames' arguments, the scratch URL among them
             raise error.with_traceback(None) from None
         if problems:
             raise AssertionError("\n\n".join(map(str, problems)))
-        return bool(agreed)
+        return all(agreed)
 
     def __repr__(self) -> str:
         return "layout_snapshot"

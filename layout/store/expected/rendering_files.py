@@ -2,6 +2,7 @@
 
 vN.rendering.json has what a server made of that version's statements. Its data is the engine's own.
     {"format": 1, "checksum": "...", "renderings": [{"statements": [digest, ...], "data": {...}}]}
+An entry also names its "engine", unless that is the one in vN.sql.
 
 digested.json spares today's statements from being read in order to find their rendering.
     {"format": 1, "checksum": "...", "digested": {"engine digest-of-the-layout": {...}}}
@@ -12,54 +13,62 @@ The checksum is a digest of the last key's value.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from layout.model.header import digest
 from layout.source import Layout, files, frozen
 
 if TYPE_CHECKING:
-    from layout.engines.base import Evidence, Session
-    from layout.engines.program import Program, Rendering
+    from layout.engines.program import Rendering
 
 _FORMAT = 1
 _DAMAGED = "it is damaged"
 _RENEW = "`layout snapshot --scratch URL` writes it."
 
 
+class Entry(NamedTuple):
+    statements: str  # their digest
+    data: Any
+    engine: str | None = None
+
+
 def file_for(snapshots: files.Place, layout: Layout) -> files.Place:
-    return frozen.folder_for(snapshots, layout.name).joinpath(f"v{layout.version}.rendering.json")
+    folder = frozen.folder_for(snapshots, layout.own_name)
+    return folder.joinpath(f"v{layout.version}.rendering.json")
 
 
-def text_of(made: Iterable[tuple[str, dict[str, Any]]]) -> str:
-    """From the digest of each set of statements, with the data of its rendering."""
-    digests: dict[str, set[str]] = {}
-    for statements, data in made:
-        digests.setdefault(json.dumps(data), set()).add(statements)
-    entries = [{"statements": sorted(each), "data": json.loads(d)} for d, each in digests.items()]
+def text_of(made: Iterable[Entry]) -> str:
+    digests: dict[tuple[str | None, str], set[str]] = {}
+    for statements, data, engine in made:
+        digests.setdefault((engine, json.dumps(data)), set()).add(statements)
+    entries = []
+    for (engine, data), each in digests.items():
+        named = {"engine": engine} if engine else {}
+        entries.append({**named, "statements": sorted(each), "data": json.loads(data)})
     return _text("renderings", entries)
 
 
-def entries_in(file: files.Place) -> list[tuple[str, Any]]:
+def entries_in(file: files.Place) -> list[Entry]:
     """What `text_of` took. Raises ValueError, with the reason, for a bad file."""
     try:
         entries = _value_in(file, "renderings")
-        return [(key, entry["data"]) for entry in entries for key in entry["statements"]]
+        return [Entry(key, e["data"], e.get("engine")) for e in entries for key in e["statements"]]
     except (LookupError, TypeError):
         raise ValueError(_DAMAGED) from None
 
 
 def read(
-    file: files.Place, statements: str, evidence: Evidence[Session[Any], Program]
+    file: files.Place, statements: str, thaw: Callable[[Any], Rendering | str]
 ) -> Rendering | str:
     """The last rendering for this digest that the store can trust, or why there is none."""
     if not file.is_file():
         return f"{file} is missing, so a store needs a scratch area to be compared. {_RENEW}"
     problem = "it is of other statements"
     try:
-        for data in (data for key, data in reversed(entries_in(file)) if key == statements):
-            if not isinstance(found := evidence.from_frozen(data), str):
+        for data in (e.data for e in reversed(entries_in(file)) if e.statements == statements):
+            if not isinstance(found := thaw(data), str):
                 return found._replace(is_frozen=True)
             problem = found
     except (ValueError, LookupError, TypeError) as error:
@@ -68,7 +77,7 @@ def read(
 
 
 def digested_file(snapshots: files.Place, layout: Layout) -> files.Place:
-    return frozen.folder_for(snapshots, layout.name).joinpath("digested.json")
+    return frozen.folder_for(snapshots, layout.own_name).joinpath("digested.json")
 
 
 def digested_text(digested: Mapping[str, Any]) -> str:

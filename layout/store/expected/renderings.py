@@ -5,6 +5,7 @@ The sources are asked in this order: memory, the store's header, a frozen file, 
 
 from __future__ import annotations
 
+import json
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -66,7 +67,7 @@ class Renderings:
         )
         entries = (entry for entry in evidence.entries if entry.get("statements") == digest)
         found = next(filter(None, map(evidence.rendering, entries)), None)
-        return found and _as_it_bears_on(layout, found)
+        return found and _as_it_bears_on(self._statements.written(layout), found)
 
     def _from_file(self, layout: Layout) -> Rendering | None:
         if not (snapshots := self._statements.snapshots):
@@ -159,15 +160,27 @@ class Renderings:
         )
 
     def thawed(self, layout: Layout, file: Place) -> Rendering | str:
-        found = rendering_files.read(
-            file, self._statements.summary(layout).statements, self._reader.evidence(layout)
-        )
+        written, evidence = self._statements.written(layout), self._reader.evidence(layout)
+
+        def thaw(data: Any) -> Rendering | str:
+            if renaming := written.renaming:
+                text = "\n".join(s.text for s in (written.authored or written).scripts)
+                if name := renaming.cut_short(json.dumps(data, ensure_ascii=False), text):
+                    return f"the server cut the name {name} short, so it fits no other prefix"
+                data = renaming.data(data)
+            return evidence.from_frozen(data)
+
+        found = rendering_files.read(file, self.frozen_as(layout), thaw)
         if isinstance(found, str):
             return found
-        found = _as_it_bears_on(layout, found)
+        found = _as_it_bears_on(written, found)
         if found.omits and not self._session.is_store:  # so that it is frozen again
             return f"{file} has no record of {' or '.join(found.omits)}."
         return found
+
+    def frozen_as(self, layout: Layout) -> str:
+        """The digest under which a file has its rendering: that of the author's statements."""
+        return self._statements.summary(layout.authored or layout).statements
 
     def to_freeze(self, layout: Layout) -> tuple[str, dict[str, Any]]:
         """In a scratch area: the statements' digest, and the data of their rendering."""

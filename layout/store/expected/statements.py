@@ -45,9 +45,23 @@ class Statements:
         programs, database = memo_of(self._session, layout).programs, self._session.database
         key = self._engine.name, self._session.version, database
         if (program := programs.get(key)) is None:
+            self._require_room_for_names(layout)
             program = self._engine.script.program(self.written(layout), database)
             remember(programs, key, program, MOST_REMEMBERED)
         return program
+
+    def _require_room_for_names(self, layout: Layout) -> None:
+        """A prefix must also fit the names that the server makes up, which no statement has."""
+        renaming = self.written(layout).renaming
+        if renaming and self._engine.is_server and (snapshots := layout.snapshots):
+            with suppress(
+                ValueError
+            ):  # a file that is missing or bad is reported when it is needed
+                for entry in rendering_files.entries_in(
+                    rendering_files.file_for(snapshots, layout)
+                ):
+                    if entry.engine in (None, self._engine.name):
+                        renaming.data(entry.data)
 
     def summary(self, layout: Layout) -> Summary:
         """Reading the statements takes long, so a server's header keeps this for each build that
