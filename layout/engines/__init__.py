@@ -41,6 +41,7 @@ _ROOMS = {
     "schemas": "schemas",
     "header": "header",
     "databases": "scratch.databases",
+    "server": "scratch.server",
     "batch": "batch",
     "edit": "steps.edit",
     "tables": "steps.tables",

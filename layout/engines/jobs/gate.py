@@ -38,6 +38,7 @@ class GateJobs(Generic[S, P]):
     schemas: Schemas[S] = LACKING
     header: Header[S] = LACKING
     databases: Databases = LACKING
+    server: Server = LACKING
     batch: Batch[S, P] = LACKING
 
 
@@ -190,6 +191,13 @@ class Header(Protocol[S_contra]):
 class Databases(Protocol):
     def temporary(self, options: Options) -> AbstractContextManager[str]:
         """The URL of a new database on the scratch server, which is dropped afterwards."""
+
+
+class Server(Protocol):
+    def throwaway(self) -> AbstractContextManager[str]:
+        """The scratch URL of a new, private server, which is stopped and removed afterwards.
+        Entering raises NoScratchError if its programs or a driver are not installed, and
+        StoreUnavailableError if it does not start."""
 
 
 class Batch(Protocol[S_contra, P_contra]):

@@ -9,7 +9,7 @@ ENGINE = Engine(
     "MySQL or MariaDB",
     is_server=True,
     transactional_ddl=False,
-    abilities=("databases", "rehearsal", "announcements"),
+    abilities=("databases", "server", "rehearsal", "announcements"),
     instead={
         "backup": "Take one with mysqldump or mariadb-dump, then upgrade without it.",
         "rebuild": "On MySQL and MariaDB, use ALTER TABLE.",
@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
     from layout.engines.mysql import announcements, errors, lock, session, stored
     from layout.engines.mysql.catalog import inspect, normalise
     from layout.engines.mysql.ddl import dump, plan
-    from layout.engines.mysql.scratch import area, build, databases, script
+    from layout.engines.mysql.scratch import area, build, databases, script, server
     from layout.engines.mysql.steps import edit, rehearsal, tables, values
 
     GateJobs[session.MysqlSession, script.MysqlProgram](
@@ -37,6 +37,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
         build=build,
         dump=dump,
         databases=databases,
+        server=server,
     )
     ChangeJobs[session.MysqlSession](
         edit=edit,

@@ -11,7 +11,7 @@ ENGINE = Engine(
     transactional_ddl=True,
     tracks_dependencies=True,
     is_system_schema=lambda name: name.startswith("pg_") or name == "information_schema",
-    abilities=("schemas", "header", "databases", "online", "rehearsal"),
+    abilities=("schemas", "header", "databases", "server", "online", "rehearsal"),
     instead={
         "backup": "Run pg_dump first, then upgrade without it.",
         "rebuild": "PostgreSQL's ALTER TABLE does it in place.",
@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
     from layout.engines.postgres import errors, header, lock, schemas, session, stored
     from layout.engines.postgres.catalog import inspect, normalise
     from layout.engines.postgres.ddl import dump, plan
-    from layout.engines.postgres.scratch import area, build, databases, script
+    from layout.engines.postgres.scratch import area, build, databases, script, server
     from layout.engines.postgres.steps import edit, online, rehearsal, tables, values
 
     GateJobs[session.PostgresSession, script.PostgresProgram](
@@ -41,6 +41,7 @@ if TYPE_CHECKING:  # so that mypy holds each file to its job
         schemas=schemas,
         header=header,
         databases=databases,
+        server=server,
     )
     ChangeJobs[session.PostgresSession](
         edit=edit,
