@@ -15,7 +15,7 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -160,10 +160,9 @@ def instead_of_root(*names: str) -> struct_passwd | None:
         return None
     import pwd  # Windows has none
 
-    users = {user.pw_name: user for user in pwd.getpwall()}
     for name in names:
-        if name in users:
-            return users[name]
+        with suppress(KeyError):
+            return pwd.getpwnam(name)
     raise NoScratchError(
         f"a throwaway server cannot run as root, and there is no user {' or '.join(names)}. "
         f"Run this as another user. {_OR_NAME_ONE}"

@@ -2,7 +2,8 @@
 
 Each engine's module has `running(flavour)`, a context manager that starts a server, yields it and
 stops it. The server's `new_site()` makes an empty database and returns a `Site` for it. Given
-certificates, a server also listens on a loopback port, and offers TLS.
+certificates, a server also listens on a loopback port, and offers TLS. The package's own `server`
+jobs do the starting and stopping.
 """
 
 import os
@@ -62,6 +63,12 @@ def find_program(name, folders, what):
     if found is None:
         absent(f"{what} is not installed: no {name} found")
     return found
+
+
+def memory_folder():
+    """A database is hundreds of files, and deleting them from a disk can outlast the tests."""
+    roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2**31
+    return "/dev/shm" if roomy else None
 
 
 def free_ports(count):

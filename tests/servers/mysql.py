@@ -2,34 +2,24 @@
 
 import itertools
 import os
-import shutil
-import subprocess
-import tempfile
-import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from tests.servers import INSTALLED, absent, find_program, free_ports
+from layout.drivers.connection import Deadline
+from layout.engines.mysql.scratch import server as job
+from layout.engines.throwaway import instead_of_root, private_folder
+from tests.servers import INSTALLED, absent, find_program, free_ports, memory_folder
 from tests.servers.sites import MysqlSite
 
 _GALERA = ("/usr/lib/galera/libgalera_smm.so", "/usr/lib64/galera-4/libgalera_smm.so")
-_SYSTEM = [*os.environ.get("PATH", "").split(os.pathsep), "/usr/sbin", "/usr/local/sbin"]
-# The data is thrown away, and DDL spends most of its time waiting for the disk.
-_QUICK = (
-    "--innodb-flush-log-at-trx-commit=0",
-    "--sync-binlog=0",
-    "--innodb-doublewrite=0",
-    "--innodb-use-native-aio=0",
-    "--performance-schema=OFF",
-)
 _numbers = itertools.count(1)
 
 
 class Server:
-    def __init__(self, flavour, folder, programs, port):
-        self.flavour, self.socket, self.programs = flavour, str(folder / "s"), programs
+    def __init__(self, flavour, folder, program, port=None):
+        self.flavour, self.socket, self.programs = flavour, job.socket_in(folder), program.parent
         self.port = port
 
     def connect(self, database=None, user="root", **keywords):
@@ -55,19 +45,22 @@ class Server:
 @contextmanager
 def running(flavour, certificates=None, options=()):
     """Start "mysql", "mysql84" or "mariadb"."""
+    program = program_of(flavour)
     with _folder() as folder:
-        if flavour.startswith("mysql"):
-            common = [_mysqld(flavour), "--no-defaults", *_inside(folder), *options]
-            _call([*common, "--initialize-insecure", *_QUICK])
-            command = [*common, "--mysqlx=OFF"]
-        else:
-            command = [*_install_mariadb(folder), *options]
+        job.initialise(program, folder, *options)
         port = free_ports(1)[0] if certificates else None
         if certificates:
-            ca, cert, key = certificates.install_for_server(folder)
-            command += [f"--ssl-ca={ca}", f"--ssl-cert={cert}", f"--ssl-key={key}"]
-        with _started(flavour, folder, command, port) as server:
-            yield server
+            ca, cert, key = certificates.install_for_server(folder.path)
+            network = ["--skip-networking=OFF", "--bind-address=127.0.0.1", f"--port={port}"]
+            options = [
+                *options,
+                *network,
+                f"--ssl-ca={ca}",
+                f"--ssl-cert={cert}",
+                f"--ssl-key={key}",
+            ]
+        with job.started(program, folder, *options):
+            yield Server(flavour, folder, program, port)
 
 
 @contextmanager
@@ -76,18 +69,19 @@ def galera():
     provider = next((path for path in _GALERA if os.path.exists(path)), None)
     if provider is None:
         absent("Galera is not installed: no libgalera_smm.so found")
-    find_program("rsync", _SYSTEM, "rsync, which Galera needs,")
+    find_program("rsync", os.get_exec_path(), "rsync, which Galera needs,")
+    program = program_of("mariadb")
     with ExitStack() as stack:
         nodes, peer = [], ""
         for _ in range(2):
             folder = stack.enter_context(_folder())
-            command = _install_mariadb(folder)
+            job.initialise(program, folder)
             group, transfer, snapshot = free_ports(3)
             options = (
                 f"gmcast.listen_addr=tcp://127.0.0.1:{group};ist.recv_bind=127.0.0.1;"
                 f"ist.recv_addr=127.0.0.1:{transfer};gcache.size=16M"
             )
-            command += [
+            cluster = [
                 "--wsrep-on=ON",
                 f"--wsrep-provider={provider}",
                 f"--wsrep-provider-options={options}",
@@ -98,74 +92,31 @@ def galera():
                 "--binlog-format=ROW",
                 "--innodb-autoinc-lock-mode=2",
             ]
-            nodes.append(stack.enter_context(_started("mariadb", folder, command)))
+            stack.enter_context(job.started(program, folder, *cluster))
+            nodes.append(Server("mariadb", folder, program))
+            _wait_until_joined(nodes[-1])
             peer = f"127.0.0.1:{group}"
         yield nodes
 
 
-def _mysqld(flavour):
-    """Debian's `mysqld` is MariaDB."""
-    for folder in Path(INSTALLED, flavour, "bin"), *(_SYSTEM if flavour == "mysql" else ()):
-        program = shutil.which("mysqld", path=folder)
-        if program and "MariaDB" not in _call([program, "--no-defaults", "--version"]):
+def _wait_until_joined(node):
+    """A node takes connections before it takes queries."""
+    deadline = Deadline(90)
+    while node.site("").run("SHOW STATUS LIKE 'wsrep_ready'") != [("wsrep_ready", "ON")]:
+        assert not deadline.has_passed, "the node did not join its cluster"
+        deadline.pause(0.1)
+
+
+def program_of(flavour):
+    programs = job.installed([Path(INSTALLED, flavour, "bin")])
+    if flavour in ("mysql", "mariadb"):
+        programs = itertools.chain(programs, job.installed())
+    for program in programs:
+        if job.is_mariadb(program) == (flavour == "mariadb"):
             return program
-    return absent(f"{flavour} is not installed: no mysqld found, other than MariaDB's")
+    return absent(f"{flavour} is not installed: no mysqld of that kind found")
 
 
-def _install_mariadb(folder):
-    program = find_program("mariadbd", _SYSTEM, "MariaDB")
-    installer = find_program("mariadb-install-db", _SYSTEM, "MariaDB")
-    common = ["--no-defaults", *_inside(folder), "--innodb-log-file-size=16M"]
-    _call([installer, *common, "--auth-root-authentication-method=normal", "--skip-test-db"])
-    return [program, *common]
-
-
-def _inside(folder):
-    """A server that starts deletes the temporary files of any other that shares its tmpdir."""
-    options = [f"--datadir={folder}/data", f"--tmpdir={folder}"]
-    if os.geteuid():
-        return options
-    shutil.chown(folder, "nobody")
-    return [*options, "--user=nobody"]
-
-
-@contextmanager
 def _folder():
-    in_memory = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 2**31
-    with tempfile.TemporaryDirectory(prefix="my", dir="/dev/shm" if in_memory else None) as name:
-        yield Path(name)
-
-
-@contextmanager
-def _started(flavour, folder, command, port=None):
-    import pymysql
-
-    server = Server(flavour, folder, Path(command[0]).parent, port)
-    log = folder / "log"
-    network = ["--bind-address=127.0.0.1", f"--port={port}"] if port else ["--skip-networking"]
-    command = [*command, *_QUICK, *network, f"--socket={server.socket}"]
-    command += [f"--pid-file={folder}/pid"]
-    with log.open("wb") as stream:
-        process = subprocess.Popen(command, stdout=stream, stderr=stream, cwd=folder)
-    try:
-        deadline = time.monotonic() + 90
-        while True:
-            try:
-                with closing(server.connect()) as connection:
-                    connection.cursor().execute("SELECT count(*) FROM mysql.db")
-                break
-            except pymysql.Error:
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"{flavour} did not start:\n{log.read_text()}") from None
-                time.sleep(0.1)
-        yield server
-    finally:
-        process.kill()
-        process.wait()
-
-
-def _call(command):
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(f"{command[0]} failed:\n{result.stdout}{result.stderr}")
-    return result.stdout
+    """Galera's rsync does not work as root."""
+    return private_folder(instead_of_root("nobody"), memory_folder())

@@ -3,18 +3,16 @@
 import os
 import shutil
 import subprocess
-import tempfile
-import time
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
-from tests.servers import INSTALLED, absent, find_program, free_ports
+from layout.engines.postgres.scratch import server as job
+from tests.servers import INSTALLED, absent, find_program, free_ports, memory_folder
 from tests.servers.sites import PostgresSite
 
-_SETTINGS = "-c listen_addresses= -c fsync=off -c full_page_writes=off -c autovacuum=off"
 _POOLER = """
 [databases]
 * = host={server} user=postgres
@@ -29,8 +27,9 @@ server_round_robin = 1
 
 
 class Server:
-    def __init__(self, programs, folder):
-        self.programs, self.folder, self.data = programs, folder, folder / "data"
+    def __init__(self, programs, home):
+        self.programs, self.home = programs, home
+        self.folder, self.data = home.path, home.data
         self.port = None  # unless it listens on one, which then names its socket too
         self._numbers = count(1)
 
@@ -69,17 +68,19 @@ class Server:
             connection.execute(statement)
 
     def client(self, program, *arguments, stdin=None):
-        return _output([self.programs / program, *arguments], input=stdin)
+        command = [self.programs / program, *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, input=stdin)
+        if done.returncode:
+            raise RuntimeError(f"{' '.join(map(str, command))} failed: {done.stderr}")
+        return done.stdout
 
     def as_owner(self, program, *arguments):
-        """The server refuses to run as root."""
-        prefix = ["runuser", "-u", "postgres", "--"] if os.geteuid() == 0 else []
-        return _output([*prefix, self.programs / program, *arguments], cwd=self.folder)
+        self.home.run([self.programs / program, *arguments])
 
     def initialise(self, *options):
+        """The C locale goes with any encoding that a test asks for."""
         shutil.rmtree(self.data, ignore_errors=True)
-        cluster = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
-        self.as_owner("initdb", "-D", self.data, *cluster, *options)
+        job.initialise(self.programs, self.home, "--locale=C", *options)
 
     def take_over(self, old):
         """Run pg_upgrade, while both are stopped."""
@@ -87,13 +88,10 @@ class Server:
         self.as_owner("pg_upgrade", *clusters, "--no-sync")
 
     @contextmanager
-    def started(self, settings="", stop="immediate"):
-        options = f"{_SETTINGS} -k {self.folder} {settings}"
-        self.as_owner("pg_ctl", "-D", self.data, "-l", "log", "-w", "-o", options, "start")
-        try:
+    def started(self, *options, stop="immediate"):
+        signal = {"immediate": "QUIT", "fast": "INT"}[stop]
+        with job.started(self.programs, self.home, *options, stop=signal):
             yield self
-        finally:
-            self.as_owner("pg_ctl", "-D", self.data, "-m", stop, "-w", "stop")
 
     @contextmanager
     def standby(self):
@@ -111,22 +109,16 @@ class Server:
         with _unstarted(self.programs) as pooler:
             settings = pooler.folder / "pgbouncer.ini"
             settings.write_text(_POOLER.format(server=self.folder, pooler=pooler.folder))
-            user = ["--user", "postgres"] * (os.geteuid() == 0)
-            with subprocess.Popen([program, "--quiet", *user, settings]) as process:
-                try:
-                    while not (pooler.folder / ".s.PGSQL.5432").exists():
-                        assert process.poll() is None, "pgbouncer did not start"
-                        time.sleep(0.02)
-                    yield pooler
-                finally:
-                    process.kill()
+            socket = pooler.folder / ".s.PGSQL.5432"
+            with pooler.home.serving([program, settings], socket.exists, stop="KILL"):
+                yield pooler
 
 
 @contextmanager
 def running(flavour, certificates=None):
     with stopped(flavour) as server:
-        settings = _with_tls(server, certificates) if certificates else ""
-        with server.started(settings):
+        settings = _with_tls(server, certificates) if certificates else []
+        with server.started(*settings):
             yield server
 
 
@@ -137,7 +129,7 @@ def stopped(flavour, *options):
         import psycopg  # noqa: F401
     except ImportError:
         absent("psycopg is not installed")
-    with _unstarted(_programs(flavour)) as server:
+    with _unstarted(programs_of(flavour)) as server:
         server.initialise(*options)
         yield server
 
@@ -152,42 +144,17 @@ def _with_tls(server, certificates):
         "host all all 127.0.0.1/32 trust\n"
     )
     ca, cert, key = certificates.install_for_server(server.folder)
-    files = f"-c ssl_ca_file={ca} -c ssl_cert_file={cert} -c ssl_key_file={key}"
-    return f"-c listen_addresses=127.0.0.1 -p {server.port} -c ssl=on {files}"
+    files = f"--ssl-ca-file={ca}", f"--ssl-cert-file={cert}", f"--ssl-key-file={key}"
+    return ["--listen-addresses=127.0.0.1", f"--port={server.port}", "--ssl=on", *files]
 
 
-def _programs(flavour):
-    if flavour != "postgres":
-        folders = [Path(INSTALLED, flavour, "bin")]
-    else:
-        folders = [*sorted(Path("/usr/lib/postgresql").glob("*/bin")), *os.get_exec_path()]
-    return Path(find_program("initdb", folders, flavour)).resolve().parent
+def programs_of(flavour):
+    folders = [] if flavour == "postgres" else [Path(INSTALLED, flavour, "bin")]
+    found = next(job.installed(folders), None)
+    return found or absent(f"{flavour} is not installed: no initdb found")
 
 
 @contextmanager
 def _unstarted(programs):
-    with tempfile.TemporaryDirectory(prefix="layout-pg-", dir=_memory_folder()) as folder:
-        if os.geteuid() == 0:
-            try:
-                shutil.chown(folder, "postgres")
-            except LookupError:
-                absent("PostgreSQL does not run as root, and there is no user named postgres")
-        server = Server(programs, Path(folder))
-        try:
-            server.as_owner("initdb", "--version")
-        except RuntimeError as error:
-            absent(f"the server's user cannot run the programs in {programs}: {error}")
-        yield server
-
-
-def _memory_folder():
-    """A database is hundreds of files, and deleting them from a disk can outlast the tests."""
-    roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4 * 2**30
-    return "/dev/shm" if roomy else None
-
-
-def _output(command, **keywords):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **keywords)
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, command))} failed: {done.stderr}")
-    return done.stdout
+    with job.new_folder(memory_folder()) as home:
+        yield Server(programs, home)
