@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -55,8 +56,11 @@ def engine(flavour, monkeypatch):
 
 
 def processes_of(folder):
-    listed = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, check=True).stdout
-    return [line for line in listed.splitlines() if bytes(folder) in line]
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):  # it has just ended
+            found.append(file.read_bytes())
+    return [line for line in found if bytes(folder) in line]
 
 
 def wait_until(is_so):
