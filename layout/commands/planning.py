@@ -86,7 +86,8 @@ def plan(
         _save(drafts, replaced, accept)
         if amend and any(archive.is_frozen for archive in archives):
             say(
-                "Next, run `layout snapshot --amend`, and `layout repair` on a store of this version."
+                "Next, run `layout snapshot --amend`, "
+                "and `layout repair` on a store of this version."
             )
         return
     for target, draft in drafts.items():

@@ -256,9 +256,8 @@ class Layout:
         folder, found = snapshots or self.snapshots, {}
         for version, group in (frozen.versions(folder, self.own_name) if folder else {}).items():
             if version != leaving_out and (snapshot := self._snapshot(version, group)):
-                if self.prefix:
-                    snapshot = snapshot.replace(prefix=(self.authored or self).prefix)
-                    snapshot = snapshot.with_prefix(self.prefix)
+                if renaming := self.renaming:
+                    snapshot = snapshot.replace(prefix=renaming.old).with_prefix(renaming.new)
                 found[version] = snapshot
         return found
 

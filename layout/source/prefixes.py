@@ -61,7 +61,8 @@ class Renaming(NamedTuple):
         """Values stay as they are. Raises if a name becomes too long."""
         if self.old not in text.lower():
             return text
-        pieces, position, statement = [], 0, ""
+        pieces: list[str] = []
+        position, statement = 0, ""  # the code of the statement so far, with its strings empty
         for found in re.finditer(_PIECES[self.engine or "postgres"], text, re.I | re.S | re.X):
             code, piece, kind = text[position : found.start()], found[0], found.lastgroup
             statement = (statement + code).rpartition(";")[2][-_MOST_CONTEXT:]
