@@ -258,7 +258,7 @@ class Layout:
             if version != leaving_out and (snapshot := self._snapshot(version, group)):
                 if renaming := self.renaming:
                     snapshot = snapshot.replace(prefix=renaming.old).with_prefix(renaming.new)
-                found[version] = snapshot
+                found[version] = snapshot.for_engine(self.engine) if self.engine else snapshot
         return found
 
     def _snapshot(self, version: int, group: Mapping[str | None, files.Place]) -> Layout | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from layout import Layout, WrongStoreError, check_layout, ensure_layout, require_layout
+from layout import InvalidLayoutError, Layout, check_layout, ensure_layout, require_layout
 from tests.support.stores import write_files
 
 ENGINES = 'engines = ["sqlite", "postgres", "mysql"]\n'
@@ -102,7 +102,7 @@ def test_a_dump_that_names_its_schema_fits_no_other(cli, servers):
     assert cli("dump", site.url, "--schema", "a", "-o", "statements").exit_code == 0
     layout = Layout.load("statements")
     assert layout.schema == "a"
-    with pytest.raises(WrongStoreError, match='fits only the schema "a"'):
+    with pytest.raises(InvalidLayoutError, match='fits only the schema "a"'):
         ensure_layout(site.url, layout, schema="b")
     assert site.run("SELECT to_regnamespace('b')") == [(None,)]
     assert check_layout(site.url, layout, schema="a").reason == "unversioned"

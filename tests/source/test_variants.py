@@ -2,7 +2,7 @@
 
 import pytest
 
-from layout import InvalidLayoutError, Layout, WrongStoreError, ensure_layout, upgrade_layout
+from layout import InvalidLayoutError, Layout, ensure_layout, upgrade_layout
 from layout.source.prefixes import Renaming
 from layout.source.steps import find_steps
 from tests.support.stores import write_files
@@ -48,7 +48,7 @@ def test_a_twin_runs_in_the_place_of_its_plain_file(tmp_path, listed):
     layout = Layout.load(tmp_path, engines=["mysql", "postgres"], files=listed)
     for engine, first in ("postgres", "own"), ("mysql", "plain"):
         assert [script.text for script in layout.for_engine(engine).scripts] == [first, "last"]
-    with pytest.raises(WrongStoreError, match="is for postgres and mysql"):
+    with pytest.raises(InvalidLayoutError, match="is for postgres and mysql"):
         ensure_layout(tmp_path / "a.db", layout)
 
 
