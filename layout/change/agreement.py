@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from layout.change.scratches import Scratches
 from layout.change.snapshots import Archive, Problem
 from layout.engines.base import Options
 from layout.source import Layout, engine_of, files
+from layout.store.scratches import Scratches
 
 
 def archives_of(

@@ -9,7 +9,6 @@ import click
 
 from layout import Layout
 from layout.change.agreement import archives_of, disagreements
-from layout.change.scratches import Scratches
 from layout.change.snapshots import Archive, Problem, default_folder, require_authored
 from layout.commands import options as shared
 from layout.commands.output import say
@@ -19,6 +18,7 @@ from layout.engines.ddl import Hazard
 from layout.model.report import OF_SNAPSHOT, describe
 from layout.model.text import plural, printable
 from layout.source import project
+from layout.store.scratches import Scratches
 
 
 @click.command()

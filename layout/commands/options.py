@@ -12,10 +12,10 @@ from typing import Any
 
 import click
 
-from layout.change.scratches import VARIABLE, Scratches, urls_in
 from layout.engines.base import Options, Setup
 from layout.model.errors import InvalidLayoutError
 from layout.model.ownership import is_pattern
+from layout.store.scratches import VARIABLE, Scratches, urls_in
 
 Command = Callable[..., None]
 
@@ -99,8 +99,9 @@ def connecting(command: Command) -> Command:
 
     @wraps(command)
     def with_scratch(scratch: str | None, options: Options, **arguments: Any) -> None:
-        is_one = len(urls_in(scratch or "")) == 1  # several are for `plan` and `snapshot`
-        command(options=options._replace(scratch=scratch if is_one else None), **arguments)
+        if scratch == os.environ.get(VARIABLE) and len(urls_in(scratch or "")) > 1:
+            scratch = None  # they are for `plan` and `snapshot`
+        command(options=options._replace(scratch=scratch), **arguments)
 
     scratch = click.option(
         "--scratch",

@@ -16,7 +16,6 @@ from layout import InvalidLayoutError, Layout, Verdict, engines, repair_layout
 from layout.change.agreement import archives_of
 from layout.change.plan import text
 from layout.change.plan.draft import Draft, draft_step, from_snapshot, from_store
-from layout.change.scratches import Scratches
 from layout.change.snapshots import Archive, require_authored
 from layout.commands import options as shared
 from layout.commands.freezing import folder_of_snapshots
@@ -29,6 +28,7 @@ from layout.source import project, twins
 from layout.source.files import Script
 from layout.source.steps import LEGACY, existing_steps, folder_of
 from layout.source.writing import replacing
+from layout.store.scratches import Scratches
 
 
 @click.command()

@@ -48,7 +48,9 @@ def versions(snapshots: files.Place, name: str) -> dict[int, dict[str | None, fi
     """Each version's files, by the engine in their names."""
     folder = folder_for(snapshots, name)
     found: dict[int, dict[str | None, files.Place]] = {}
-    for file in listing(folder) if folder.is_dir() else []:
+    if not folder.is_dir():
+        return found
+    for file in listing(folder):
         if named := re.fullmatch(r"v([1-9][0-9]*)(?:\.(\w+))?\.sql", file.name):
             found.setdefault(int(named[1]), {})[named[2]] = file
     return found

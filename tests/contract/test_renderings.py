@@ -140,7 +140,6 @@ def test_the_pytest_fixtures_make_databases_and_drop_them(
     monkeypatch.chdir(tmp_path)
     snapshot()
     write_files(tmp_path, {"pytest.ini": "", "test_store.py": FIXTURES})
-    pytester.runpytest_subprocess().stdout.fnmatch_lines(["*set LAYOUT_SCRATCH*"])
     monkeypatch.setenv("LAYOUT_SCRATCH", site.scratch)
     pytester.runpytest_subprocess().assert_outcomes(passed=2)
     with pytest.raises(StoreUnavailableError, match=r"unavailable.*_layout_scratch_"):

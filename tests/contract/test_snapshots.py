@@ -167,9 +167,8 @@ def test_snapshots_guard_the_version_and_prove_the_steps(site, cli, tmp_path):
     assert [snapshot(), snapshot("--check")] == [0, 1]
     write_files(tmp_path, {step: ADD_PAGES})
     assert snapshot("--check") == 0
-    if site.scratch:
-        assert "--scratch" in cli("snapshot", "--check").stderr
-        assert "--scratch" in cli("plan").stderr
+    if site.engine == "postgres":  # on a throwaway server
+        assert cli("snapshot", "--check").exit_code == 0
     assert cli("init", site.url, "--layout", "snapshots/main/v1.sql").exit_code == 0
     assert cli("upgrade", site.url, *scratch_arguments(site)).exit_code == 0
     assert cli("check", site.url).exit_code == 0

@@ -36,7 +36,7 @@ def test_a_layout_cannot_be_changed_behind_its_digest():
     [
         ("verison = 2", 'unknown key "verison". Did you mean "version"'),
         ('record-format = "a"', 'Did you mean "record_format"'),
-        ("zzz = 1", "Choose from: also_compare"),
+        ("zzz = 1", "Choose from: advice, also_compare"),
         ('version = "2"', "`version` must be a whole number"),
         ("version = true", "`version` must be"),
         ("version = 0", "`version` must be"),

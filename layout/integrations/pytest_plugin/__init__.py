@@ -13,13 +13,13 @@ from urllib.parse import quote
 import pytest
 
 from layout import InvalidLayoutError, Layout, LayoutError, engines, ensure_layout
-from layout.change.scratches import VARIABLE, Scratches, urls_in
 from layout.engines.base import Options, Setup
 from layout.gate.verbs import frozen_version
 from layout.source import engine_of
 from layout.source.frozen import is_snapshot
 from layout.source.project import default_path, named
 from layout.store import at_home, engine_for
+from layout.store.scratches import VARIABLE, Scratches, urls_in
 
 _USUAL_DIRNAME = "__snapshots__"
 

@@ -13,9 +13,9 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from layout import Layout, LayoutError
 from layout.change.agreement import archives_of, disagreements
-from layout.change.scratches import Scratches
 from layout.change.snapshots import Archive
 from layout.engines.base import Options
+from layout.store.scratches import Scratches
 
 
 class LayoutSnapshot:

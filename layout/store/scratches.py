@@ -17,7 +17,7 @@ VARIABLE = "LAYOUT_SCRATCH"
 
 def urls_in(variable: str) -> list[str]:
     """Blanks part them, but a socket's path may have blanks too."""
-    return [url for url in re.split(r"\s+(?=[\w+]+://)", variable.strip()) if url]
+    return [url for url in re.split(r"(?<=\S)\s+(?=[\w+]+://)", variable) if url]
 
 
 class Scratches(ExitStack):
