@@ -319,7 +319,8 @@ def test_a_folder_means_three_endings_at_any_depth_by_default(cli, project):
 @pytest.mark.parametrize("flavour", ["postgres"])
 def test_layout_scratch_stands_in_for_the_flag(cli, project, empty):
     write_files(project, {"statements/layout.toml": 'engine = "postgres"'})
-    assert cli("snapshot", env={"LAYOUT_SCRATCH": None}).exit_code == 2
+    nowhere = f"postgresql:///none?host={project}"
+    assert cli("snapshot", env={"LAYOUT_SCRATCH": nowhere}).exit_code == 5
     assert cli("snapshot", env={"LAYOUT_SCRATCH": empty.scratch}).exit_code == 0
 
 
