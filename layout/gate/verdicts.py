@@ -63,6 +63,7 @@ def command_for(store: Store, layout: Layout, verb: str) -> str:
         verb,
         store.database_label,
         layout="MODULE:NAME" if layout.reference is None else layout.reference,
+        prefix=layout.prefix if layout.renaming else None,
         schema=options.schema,
         scratch=options.scratch and redacted(options.scratch),
     )
@@ -281,9 +282,10 @@ class Assessment:
 
     def recognise(self) -> list[int]:
         """The versions that a headerless store matches, with the least that must be tolerated."""
+        frozen = self.layout.for_engine(self.store.engine.name).frozen_versions()
         older = {
             version: as_version(self.layout, snapshot)
-            for version, snapshot in self.layout.frozen_versions().items()
+            for version, snapshot in frozen.items()
             if version < self.layout.version
         }
         candidates = {**older, self.layout.version: self.layout}

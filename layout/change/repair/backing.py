@@ -101,7 +101,7 @@ def declared_since(db: Store, layout: Layout, ddl: Ddl, versions: range) -> list
     """A finished upgrade keeps no record, but its steps have named what they could change."""
     dialect = db.engine.script.DIALECT
     found: list[Lasting] = []
-    for version, step in find_steps(layout).items():
+    for version, step in find_steps(layout.for_engine(db.engine.name)).items():
         if version in versions:
             names = [*directives_of(step, dialect, {}).losses]
             for arguments in re.findall(r"allow_loss\(([^)]*)\)", step.script.text):

@@ -67,5 +67,6 @@ def _how_to_resume(
         else "This engine cannot roll DDL back"
     )
     listed = [line for record in progress.records for line in StepRecord.of_json(record).lines()]
-    way_back = f"To go back instead, run `layout repair --version {progress.start or 'N'}`."
+    repair = f"layout repair --prefix {layout.prefix}" if layout.renaming else "layout repair"
+    way_back = f"To go back instead, run `{repair} --version {progress.start or 'N'}`."
     return "\n".join([f"{why}. {committed}.", *listed, way_on, way_back])

@@ -252,7 +252,8 @@ class Upgrade:
             return leg
         records = tuple(self._records.get(each.version, each) for each in leg.records)
         is_legacy = route.start is None or (records and records[0].source == self._legacy_name)
-        start = None if is_legacy else records[0].version - 1 if records else route.start
+        first = self._steps.get(records[0].version) if records else None
+        start = None if is_legacy else first.start if first else route.start
         return Receipt(
             "upgraded",
             db.label,
