@@ -60,6 +60,15 @@ def test_two_prefixes_share_a_database(site, url):
         ensure_layout(url, jobq.LAYOUT.with_prefix("acme_"))
 
 
+@pytest.mark.parametrize("prefixes", [("acme_", "acme_jobs_"), ("acme_jobs_", "acme_")])
+def test_one_prefix_may_begin_with_the_other(url, prefixes):
+    for prefix in prefixes:
+        assert jobq.install(url, prefix).action == "initialised"
+    for prefix in prefixes:
+        report = check_layout(url, jobq.LAYOUT.with_prefix(prefix))
+        assert (report.verdict, report.differences) == ("compatible", ())
+
+
 def test_a_store_without_a_header_is_compared_under_its_prefix(site, url):
     jobq.install(url, "acme_")
     site.run("DROP TABLE _layout_header")

@@ -55,7 +55,8 @@ def unmet(session: PostgresSession, objects: Catalog, held: Conditions) -> str |
         if styles and (style := _style(session, name)) in styles:
             return (
                 f"a constant in the statements reads differently under the store's {name}, "
-                f"{style}. Write it unambiguously, or freeze it with --scratch URL and PGOPTIONS=-c{name}={style}"
+                f"{style}. Write it unambiguously, "
+                f"or freeze it with --scratch URL and PGOPTIONS=-c{name}={style}"
             )
     return None
 
