@@ -1,14 +1,21 @@
 """The manual's examples run, and its reference is complete.
 
-A page's blocks run in order, in one folder. A block marked `file=PATH` is saved there, a python
-block is executed, and a console block's commands must print what follows them (`...` is anything).
+A page's blocks run in order, in one folder. The words after a block's language say what is done:
+
+- `file=PATH` saves the block there.
+- Otherwise a python block is executed, and a console block's commands must print what follows them,
+  in which `...` is anything. A sh block is run only if it is marked `run`.
+- `postgres` or `mariadb` gives the rest of the page that server, with an empty database `app`.
+- `signatures` lists functions, which must be as the block says.
 """
 
+import inspect
 import os
 import re
 import shutil
 import subprocess
 import sys
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -17,63 +24,88 @@ import layout
 from layout.commands.group import group
 from layout.source.manifest import _KEYS
 from tests.servers import find_program
-from tests.support.stores import ROOT, query, write_files
+from tests.support.stores import ROOT, write_files
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?ms)^```(\w+)(?: file=(\S+))?\n(.*?)^```")
+OTHERS = ["CHANGELOG.md", "CONTRIBUTING.md", "FORMATS.md", "benchmarks/README.md"]
+BLOCK = re.compile(r"(?ms)^```(\w+)([^\n]*)\n(.*?)^```")
+
+
+def run(command):
+    if "sqlite3 " in command:
+        find_program("sqlite3", os.get_exec_path(), "the sqlite3 shell")
+    return subprocess.run(
+        command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
 
 
 def run_console(transcript):
-    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
     for command, expected in re.findall(r"(?ms)^\$ (.*?)\n(.*?)(?=^\$ |\Z)", transcript):
-        if "sqlite3 " in command:
-            find_program("sqlite3", os.get_exec_path(), "the sqlite3 shell")
-        environment = {**os.environ, "PATH": path}
-        shown = subprocess.run(
-            f"{command} 2>&1", shell=True, env=environment, stdout=subprocess.PIPE, text=True
-        )
+        shown = run(command).stdout
         pattern = ".*".join(re.escape(piece.strip("\n")) for piece in expected.strip().split("..."))
-        assert re.fullmatch(pattern, shown.stdout.strip(), re.DOTALL), (
-            f"$ {command}\n{shown.stdout}"
-        )
+        assert re.fullmatch(pattern, shown.strip(), re.DOTALL), f"$ {command}\n{shown}"
 
 
-def run_page(page):
-    blocks = BLOCK.findall(page.read_text("utf-8"))
-    if not any(re.fullmatch(r"statements/[^/]*\.sql", file) for _, file, _ in blocks):
+def check_signatures(text):
+    for name, written in re.findall(r"(?ms)^([\w.]+)(\(.*?\))$", text):
+        signature = inspect.signature(reduce(getattr, name.split("."), layout))
+        bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+        assert " ".join(written.split()) == str(inspect.Signature(bare)), name
+
+
+def use_postgres(server, monkeypatch):
+    for statement in "DROP DATABASE IF EXISTS app", "CREATE DATABASE app":
+        server.administer(statement)
+    monkeypatch.setenv("PGHOST", str(server.folder))
+    monkeypatch.setenv("PGUSER", "postgres")
+
+
+def use_mariadb(server, monkeypatch):
+    server.run("DROP DATABASE IF EXISTS app", "CREATE DATABASE app")
+    Path(".my.cnf").write_text(f"[client]\nuser = root\nsocket = {server.socket}\n")
+    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv("STORE", server.url("app"))
+    monkeypatch.setenv("LAYOUT_SCRATCH", server.url())
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "FORMATS.md"], ids=lambda page: page.name)
+def test_the_examples_do_what_the_page_says(page, tmp_path, monkeypatch, servers):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    text = page.read_text("utf-8")
+    if not re.search(r"file=statements/[^/]*\.sql", text):
         for name in "statements", "snapshots":
             shutil.copytree(ROOT / name, name)
-    namespace = {}
-    for language, file, text in blocks:
-        if file:
-            write_files(Path.cwd(), {file: text})
+    namespace, unused = {}, {"postgres": use_postgres, "mariadb": use_mariadb}
+    for language, marks, block in BLOCK.findall(text):
+        words = marks.split()
+        for flavour in unused.keys() & words:
+            unused.pop(flavour)(servers(flavour), monkeypatch)
+        if file := re.search(r"file=(\S+)", marks):
+            write_files(Path.cwd(), {file[1]: block})
         elif language == "python":
-            exec(compile(text, str(page), "exec"), namespace)
+            exec(compile(block, str(page), "exec"), namespace)
         elif language == "console":
-            run_console(text)
-    return namespace
+            run_console(block)
+        elif "signatures" in words:
+            check_signatures(block)
+        elif "run" in words:
+            done = run(f"set -e\n{block}")
+            assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
-def test_the_examples_do_what_the_page_says(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run_page(page)
-    assert page.name in PAGES[0].read_text("utf-8"), "the README must list every page"
+def test_the_readme_lists_every_page():
+    text = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in text] == []
 
 
-def test_the_readmes_adapter_stores_an_account(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    accounts = run_page(PAGES[0])["Accounts"]("new.db")
-    accounts.add("first")
-    accounts.db.close()
-    assert query("new.db", "SELECT handle FROM accounts") == [("first",)]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *(ROOT / name for name in OTHERS)], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([\w/.-]+\.md)#?([\w-]*)\)", page.read_text("utf-8")):
-        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text("utf-8"))
-        assert anchor in ["", *(h.lower().replace("`", "").replace(" ", "-") for h in headings)]
+    for file, anchor in re.findall(r"\]\(([\w/.-]+\.md)?#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+        anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        assert anchor in ["", *anchors], f"{file}#{anchor}"
 
 
 def test_every_command_option_name_and_key_is_documented():

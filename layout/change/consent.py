@@ -50,7 +50,7 @@ class Consent:
         if self._by_flags:
             way = f"repeat with --allow-loss {shlex.quote(loss.name)}"
         else:
-            way = f'declare it: step.allow_loss("{loss.name}"), or `{allowing(loss.name)}` in SQL.'
+            way = f'allow it: step.allow_loss("{loss.name}"), or `{allowing(loss.name)}` in SQL.'
         is_for_author = self._is_advised and not self._by_flags
         yield f"{loss.text}." if is_for_author else f"{loss.text}. If that is meant, {way}"
         yield from (f"  {row}" for row in loss.rows)

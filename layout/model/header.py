@@ -1,4 +1,4 @@
-"""The header: one row for each layout in a store. docs/formats.md is its contract."""
+"""The header: one row for each layout in a store. FORMATS.md is its contract."""
 
 import json
 from collections.abc import Iterable, Sequence

@@ -11,8 +11,8 @@ import pytest
 from layout import check_layout, ensure_layout
 from tests.contract.scores import ROWS, V1
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "engines.md").read_text()
-SECTION = MANUAL.partition("## Loading rows into a new store")[2].partition("\n## ")[0]
+MANUAL = (Path(__file__).parents[2] / "docs" / "upgrading.md").read_text()
+SECTION = MANUAL.partition("## Load rows into a new store")[2].partition("\n## ")[0]
 PROGRAMS = {"sqlite": "sqlite3", "postgres": "pg_dump", "mariadb": "mysqldump"}
 
 

@@ -216,7 +216,7 @@ def test_alembic_neither_repeats_its_migrations_nor_drops_the_header(new_site, p
     assert twin.rows("alembic_version") == site.rows("alembic_version") != []
     assert "_layout_header" in alembic(twin, "check", code=255)
     assert "No new upgrade operations" in alembic(twin, "check", more=HIDING_THE_HEADER)
-    assert HIDING_THE_HEADER in (ROOT / "docs" / "sqlalchemy.md").read_text()
+    assert HIDING_THE_HEADER in (ROOT / "docs" / "applications.md").read_text()
 
 
 @pytest.mark.parametrize(

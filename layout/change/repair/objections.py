@@ -23,7 +23,7 @@ def objections(
     if lacking := list(_without_consent(db, plan, consent, may_create)):
         flags = " ".join(dict.fromkeys(flag for _, flag in lacking))
         paragraphs += [
-            "A repair needs your consent to this:",
+            "A repair does this only if you allow it:",
             "\n".join(f"  {printable(text)}" for text, _ in lacking),
             f"If that is right, and no backup has anything better, repeat it with {flags}",
         ]

@@ -1,4 +1,4 @@
-"""The record of an unfinished upgrade, which its header keeps. docs/formats.md is its contract."""
+"""The record of an unfinished upgrade, which its header keeps. FORMATS.md is its contract."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ GIVEN = "CREATE TABLE p(id INTEGER PRIMARY KEY); CREATE TABLE u(a, b);"
 
 
 def rows(heading):
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = PAGE.split(f"# {heading}\n")[1].split("\n#")[0]
     lines = [line for line in section.splitlines() if line.startswith("|")][2:]
     assert lines
     return [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines]
@@ -35,7 +35,7 @@ def test_what_the_page_calls_different_is(what, layout, found):
     assert differences(script(layout), script(found))
 
 
-@pytest.mark.parametrize(("kind", "layout", "tolerated", "refused"), rows("`tolerate`"))
+@pytest.mark.parametrize(("kind", "layout", "tolerated", "refused"), rows("Tolerate a difference"))
 def test_each_kind_tolerates_what_the_page_says(kind, layout, tolerated, refused):
     def marks(store):
         return {d.tolerated for d in differences(script(layout), script(store), tolerate=[kind])}
@@ -45,4 +45,4 @@ def test_each_kind_tolerates_what_the_page_says(kind, layout, tolerated, refused
 
 
 def test_the_page_shows_every_kind():
-    assert [kind for kind, *_ in rows("`tolerate`")] == list(INSIDE)
+    assert [kind for kind, *_ in rows("Tolerate a difference")] == list(INSIDE)
