@@ -51,8 +51,12 @@ class Consent:
             way = f"repeat with --allow-loss {shlex.quote(loss.name)}"
         else:
             way = f'allow it: step.allow_loss("{loss.name}"), or `{allowing(loss.name)}` in SQL.'
-        is_for_author = self._is_advised and not self._by_flags
-        yield f"{loss.text}." if is_for_author else f"{loss.text}. If that is meant, {way}"
+        if self._by_flags or not self._is_advised:
+            yield f"{loss.text}. If that is meant, {way}"
+        elif loss.part and loss.rows:
+            yield f"{loss.text}. If you added that column, switch off whatever sets it meanwhile."
+        else:
+            yield f"{loss.text}."
         yield from (f"  {row}" for row in loss.rows)
 
 

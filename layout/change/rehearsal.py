@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from layout.change.executor import Executor
 from layout.change.observer import Observer
+from layout.change.observers import neighbours
 from layout.change.observers.additions import Additions
 from layout.change.observers.audit import Audit
 from layout.change.observers.transcript import Transcript
@@ -51,7 +52,9 @@ class Rehearsal:
         count if someone else has begun the same work meanwhile."""
         db, session = self._db, self._db.session
         if not db.engine.transactional_ddl:
-            self._additions.foretell(each for step in self._steps for each in step.statements)
+            statements = [each for step in self._steps for each in step.statements]
+            neighbours.spare(db, neighbours.digests(db, self._layout.name), statements)
+            self._additions.foretell(statements)
         try:
             with Store(db.engine.scratch.area(session.options, session)) as copy:
                 db.engine.rehearsal.copy(copy.session, session)

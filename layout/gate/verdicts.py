@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from layout.store.marker import Marker
 
 _CORRUPT = {"drift", "bad-header", "damaged", "not-a-database"}
-_NOT_THE_AUTHORS = {"damaged", "not-a-database", "header-format", "retired"}  # their ways out
+# The ways out of these hold for anyone, and not only for the layout's author.
+_NOT_THE_AUTHORS = {"damaged", "not-a-database", "header-format", "retired", "unfinished"}
 
 
 def judge(store: Store, layout: Layout) -> Report:

@@ -51,8 +51,8 @@ OWN = {
 }
 
 
-def library(statements, step=None):
-    keys = {"version": 2, "upgrades": {2: step}} if step else {}
+def library(statements, step=None, **keys):
+    keys |= {"version": 2, "upgrades": {2: step}} if step else {}
     return Layout(statements, name="q", owns=["q_*"], tolerate=["additions"], **keys)
 
 
@@ -213,3 +213,41 @@ def test_a_shipped_draft_keeps_them_and_going_back_drops_only_its_own(site, cli,
     assert listed(site, later) == before
     repair_layout(url, later, version=1, allow_loss=["q_jobs.due"])
     assert listed(site, first) == before
+
+
+@pytest.mark.parametrize(
+    ("theirs", "needed"),
+    [
+        ("CREATE TABLE q_log (a INTEGER)", "CREATE TABLE q_log (b INTEGER)"),
+        ("CREATE INDEX q_more ON q_jobs (kind)", "CREATE INDEX q_more ON q_jobs (note)"),
+        ("ALTER TABLE q_jobs ADD more INTEGER", "ALTER TABLE q_jobs ADD more INTEGER"),
+    ],
+)
+def test_a_step_that_needs_the_name_of_one_changes_nothing(installed, theirs, needed):
+    installed.run(theirs)
+    step = f"CREATE TABLE q_first (a INTEGER); {needed}"
+    before = installed.contents()
+    said = r"more|q_log" if installed.transactional_ddl else "a step needs its name"
+    with pytest.raises(UpgradeError, match=said):
+        upgrade_layout(installed.url, library(f"{JOBS.format('')}; {DUE}; {step}", step))
+    assert installed.contents() == before
+
+
+@only_where(transactional_ddl=True)
+@pytest.mark.parametrize("table", ["mine", "q_mine"])
+def test_a_repair_leaves_an_index_of_the_same_name_on_the_owners_table(installed, table):
+    made = f"CREATE TABLE {table} (a INTEGER)", f"CREATE UNIQUE INDEX q_by_id ON {table} (a)"
+    installed.run("DROP INDEX q_by_id", *made)
+    before = installed.contents()
+    with pytest.raises(LayoutError, match=f"index q_by_id, which is on {table}"):
+        repair_layout(installed.url, V1)
+    assert installed.contents() == before
+
+
+@only_where(transactional_ddl=False)
+def test_a_refusal_tells_the_owner_what_to_do_about_a_column_which_sets_itself(installed):
+    installed.run("ALTER TABLE q_jobs ADD seen TIMESTAMP NULL ON UPDATE CURRENT_TIMESTAMP")
+    step = "-- allow_loss: q_jobs.kind\nUPDATE q_jobs SET kind = 'b'"
+    later = library(f"{JOBS.format('')}; {DUE}", step, advice="Ask us.")
+    with pytest.raises(UpgradeError, match=r"q_jobs\.seen.*If you added that column"):
+        upgrade_layout(installed.url, later)

@@ -11,6 +11,7 @@ from layout import (
     ensure_layout,
     upgrade_layout,
 )
+from tests.contract.abilities import only_where
 from tests.contract.refusals import failed, refused
 from tests.contract.scores import (
     ADD_STARS,
@@ -127,12 +128,30 @@ def shared(site):
     "step",
     [
         "DROP TABLE theirs",
+        "-- allow_loss: theirs\nALTER TABLE scores ADD x INTEGER; DROP TABLE IF EXISTS theirs",
+        "ALTER TABLE theirs RENAME TO ours",
+        lambda step: step.execute("DROP TABLE theirs"),
         "ALTER TABLE theirs ADD COLUMN b INTEGER",
         "CREATE INDEX scores_extra ON theirs (a)",
     ],
 )
 def test_a_step_that_changes_another_layouts_objects_is_refused(shared, step):
-    failed(shared, with_steps(step, owns=["scores"]), "belongs to another layout")
+    refused(shared, with_steps(step, owns=["scores"]), "belongs to another layout")
+
+
+def test_a_step_may_drop_the_tables_that_the_one_before_it_made(old):
+    made = "CREATE TABLE a (id INTEGER); CREATE TABLE b (id INTEGER)"
+    layout = Layout(SCORES, version=3, upgrades={2: made, 3: "DROP TABLE a; DROP TABLE b"})
+    assert upgrade_layout(old.url, layout).to_version == 3
+
+
+@only_where(tracks_dependencies=True)
+def test_a_step_may_change_what_the_one_before_it_made_out_of_sight(old):
+    ((home,),) = old.run(old.name_query)
+    made = f"DO $$ BEGIN EXECUTE 'CREATE SCHEMA by_{home} CREATE TABLE a (id int)'; END $$"
+    gone = f"DO $$ BEGIN EXECUTE 'DROP SCHEMA by_' || '{home} CASCADE'; END $$"
+    layout = Layout(SCORES, version=3, upgrades={2: made, 3: gone})
+    assert upgrade_layout(old.url, layout).to_version == 3
 
 
 def test_an_upgrade_leaves_another_layout_in_the_store_compatible(shared):

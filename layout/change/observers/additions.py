@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from layout.change.attempt import Attempt
@@ -18,8 +18,9 @@ from layout.model.errors import NoScratchError
 from layout.model.header import Header, digest, names_in
 from layout.model.ownership import ADDITIONS, Claim
 from layout.model.parts import only_with
+from layout.model.text import fold
 from layout.source import Layout
-from layout.sql.alter import column_changes
+from layout.sql.alter import AddColumn, column_changes
 from layout.sql.head import WRITES
 from layout.sql.statement import Statement
 from layout.store import Store
@@ -130,7 +131,7 @@ class Additions(Observer):
         kept = [part for part in parts if isinstance(part, Column | Clause)]
         return [part.key if isinstance(part, Column) else part.text for part in kept]
 
-    def foretell(self, statements: Iterable[Statement]) -> None:
+    def foretell(self, statements: Sequence[Statement]) -> None:
         """Where DDL commits by itself, refuse by the statements' words before any of them runs."""
         if not self._found:
             return
@@ -144,6 +145,13 @@ class Additions(Observer):
             if each.is_code and any(table not in {*left, each.table} for table, _ in each.uses)
         ]
         _refuse([*stranded, *(each for each in self._found if each.is_doomed(origins))])
+        made = {name for statement in statements for name in _made_by(statement)}
+        refuse(
+            f"{each.title} was added by the database's owner, and a step needs its name. "
+            "Rename it first."
+            for each in self._found
+            if each.name in made
+        )
 
     def before(self, statement: Statement) -> None:
         if self._found and not self._db.engine.transactional_ddl:
@@ -196,6 +204,20 @@ class Additions(Observer):
             hosts = [o for o in objects if o.key in keys and o.type in ("table", "view")]
             detailed = db.engine.normalise.detailed(db.session, hosts)
         return Stock([*objects, *detailed], self._goal)
+
+
+def _made_by(statement: Statement) -> Iterator[tuple[str, str]]:
+    """As `Addition.name` has them. IF NOT EXISTS takes what is there."""
+    if "EXISTS" in statement.words or statement.verb not in ("CREATE", "ALTER", "RENAME"):
+        return
+    for effect in statement.effects:
+        if effect.new_key:
+            yield "", fold(effect.new_key)
+        elif effect.action == "CREATE":
+            yield fold(effect.table) if effect.kind == "index" else "", fold(effect.key)
+    for action in statement.actions if statement.verb == "ALTER" else ():
+        if isinstance(action, AddColumn):
+            yield fold(statement.head.key), fold(action.name)
 
 
 def _concerning(objects: Catalog, declared: Catalog) -> Catalog:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from hashlib import sha256
 
 from layout.change.attempt import Attempt
 from layout.change.consent import Consent, refuse
 from layout.change.observer import Observer
+from layout.change.observers import neighbours
 from layout.change.observers.additions import Additions
 from layout.engines.base import Rows
 from layout.engines.steps.edits import Edits, Faults
 from layout.gate.verbs import readable
 from layout.model.change.loss import Loss, fewer_rows
 from layout.model.change.progress import Baseline, Progress
-from layout.model.ownership import Claim
 from layout.model.text import plural
 from layout.sql.statement import Statement
 from layout.store import Store
@@ -50,7 +49,7 @@ class Audit(Observer):
             # Where DDL commits, each statement says which tables' foreign keys it could break.
             scanned: list[str] | None = None if db.engine.transactional_ddl and has_rows else []
             self._faults = self._edits.faults(scanned)
-            others = self._of_neighbours() | dict.fromkeys(self._additions.marks, _ADDED)
+            others = neighbours.digests(db, owner) | dict.fromkeys(self._additions.marks, _ADDED)
             baseline = Baseline(_totals(self._faults), scanned, others, [*extra_columns])
         self._baseline = baseline
 
@@ -62,6 +61,7 @@ class Audit(Observer):
         self.before(statement)
 
     def before(self, statement: Statement) -> None:
+        neighbours.spare(self._db, self._baseline.neighbours, [statement])
         self._additions.before(statement)
         if self._has_rows:
             self._scan(self.attempt.impact(statement).unchecked)
@@ -127,7 +127,7 @@ class Audit(Observer):
 
     def _problems(self) -> Iterator[str]:
         before = {each for each in self._baseline.neighbours.items() if each[1] != _ADDED}
-        touched = before ^ self._of_neighbours().items()
+        touched = before ^ neighbours.digests(self._db, self._owner).items()
         for subject in sorted({subject for subject, _ in touched}):
             yield f"{subject} belongs to another layout, and was created, changed or dropped"
         for fault, count in self._new_faults().items():
@@ -141,24 +141,6 @@ class Audit(Observer):
         # A violation that was there already comes back under another name if a table was renamed.
         moved = {row for _, row in before - now if row is not None and self._has_renamed}
         return _totals(Counter({k: n for k, n in (now - before).items() if k[1] not in moved}))
-
-    def _of_neighbours(self) -> dict[str, str]:
-        """A digest of each thing in the store that is another layout's."""
-        with readable(self._db):
-            found = self._db.headers()
-            headers = [h for h in found.values() if h.name != self._owner]
-            inventory = self._db.inventory().objects if headers else ()
-        texts = {f'the header of "{header.name}"': ascii(header) for header in headers}
-        for header in headers:
-            claim = self._db.claim_of(header).beside(found, header.name)
-            for item in claim._replace(rivals=(*claim.rivals, *self._goal())).select(inventory):
-                texts[f"{item.type} {item.name}"] = ascii(item.sql)
-        return {subject: sha256(text.encode()).hexdigest()[:16] for subject, text in texts.items()}
-
-    def _goal(self) -> list[Claim]:
-        """What the steps are to create is theirs before any header says so."""
-        layout = self._db.session.layout
-        return [self._db.expected.claim(layout)] if layout else []
 
 
 def _blurred(faults: Faults, vague: Collection[str]) -> Faults:

@@ -19,7 +19,7 @@ def objections(
 ) -> str:
     """In words, with the way out. `to_rows` has every new constraint tried on the rows. Where a
     failure can be rolled back, the engine's own word decides, and that only explains it."""
-    paragraphs = []
+    paragraphs = list(_names_taken(db, goal, plan))
     if lacking := list(_without_consent(db, plan, consent, may_create)):
         flags = " ".join(dict.fromkeys(flag for _, flag in lacking))
         paragraphs += [
@@ -38,6 +38,19 @@ def objections(
             "Each query finds those rows. Correct them, and repair again.",
         ]
     return "\n\n".join(paragraphs)
+
+
+def _names_taken(db: Store, goal: Layout, plan: Plan) -> Iterator[str]:
+    """An index or a trigger goes with its table, whatever its name."""
+    staying = {item.key for item in plan.ddl.new.values() if not item.table}
+    theirs = staying - {item.key for item in db.expected.catalog(goal) if not item.table}
+    for identity, found in plan.ddl.old.items():
+        wanted = plan.ddl.new.get(identity)
+        if wanted and found.table in theirs and found.table != wanted.table:
+            yield printable(
+                f"The layout needs the name of {found.type} {found.name}, which is on "
+                f"{found.table}. Rename or drop that {found.type} first."
+            )
 
 
 def _without_consent(

@@ -10,6 +10,7 @@ from layout.model.catalog import Catalog, Clause, Column, Object
 from layout.model.change.alteration import Alteration
 from layout.model.change.origins import Origins
 from layout.model.ownership import ADDITIONS
+from layout.model.text import fold
 
 _LITERAL = re.compile(r"'(?:[^']|'')*'")
 _ONLY_HOLD = ("table", "sequence")  # their text has no names but their own
@@ -24,6 +25,14 @@ class Addition(NamedTuple):
     @property
     def is_code(self) -> bool:
         return isinstance(self.part, Object) and self.part.type not in ("index", *_ONLY_HOLD)
+
+    @property
+    def name(self) -> tuple[str, str]:
+        """The table within which it must be unique, if any, and its own. Both are folded."""
+        if isinstance(self.part, Clause):
+            return "", ""
+        is_within = isinstance(self.part, Column) or self.part.type == "index"
+        return fold(self.table) if is_within else "", fold(self.part.name).rpartition(".")[2]
 
     def after(self, origins: Origins) -> Addition:
         """Whatever has gone may have been made again under its name."""

@@ -7,8 +7,9 @@ the transaction starts again, and this time expects it.
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from layout.engines.postgres.scratch.execution import defer_again
@@ -26,7 +27,7 @@ from layout.engines.steps import tables
 from layout.engines.steps.tables import Impact, Table, Threat, impact_of_writes
 from layout.model.change.loss import COUNTER, Loss, Safeguard
 from layout.model.change.origins import Reshape
-from layout.model.errors import StartAgainError
+from layout.model.errors import StartAgainError, UpgradeError
 from layout.sql.head import DEFINES
 from layout.sql.statement import Statement
 from layout.sql.writes import DELETE, INSERT, UPDATE, Write
@@ -37,6 +38,7 @@ WHERE relkind IN ('r', 'p', 'f', 'S', 'm') AND relpersistence <> 't' AND oid >= 
 _HAS_DEFERRED_CODE = """SELECT EXISTS (
 SELECT FROM pg_catalog.pg_trigger WHERE tgdeferrable AND NOT tgisinternal)"""
 _HAS_LARGE_OBJECTS = "SELECT EXISTS (SELECT FROM pg_catalog.pg_largeobject_metadata)"
+_MOST_RESTARTS = 50  # for one step. Each has taught something new.
 _OF_LARGE_OBJECTS = Loss("pg_largeobject", "", "it could change or remove a large object")
 _IS_READABLE = """SELECT has_schema_privilege(relnamespace, 'USAGE')
 AND has_table_privilege(oid, 'SELECT') AND NOT row_security_active(oid) AND relkind <> 'f'
@@ -49,6 +51,17 @@ class _Lessons:
     def __init__(self) -> None:
         self.strangers: set[int] = set()  # tables out of sight, which a statement reached
         self.threats: dict[int, list[Threat]] = {}  # by the version of their step
+        self.made: set[int] = set()  # tables that the steps have made, wherever they are
+        self._restarts = Counter[int]()
+
+    def start_again(self, version: int) -> NoReturn:
+        self._restarts[version] += 1
+        if self._restarts[version] > _MOST_RESTARTS:
+            raise UpgradeError(
+                f"the step to version {version} reached other tables each time that it ran, so "
+                "its values cannot be proved. Upgrade one version at a time, with --to."
+            )
+        raise StartAgainError
 
 
 _lessons: WeakKeyDictionary[PostgresSession, _Lessons] = WeakKeyDictionary()
@@ -63,7 +76,8 @@ class Tables(tables.Tables):
         self._privileges = Privileges(session)
         self._derived = Derived(session)
         self._has_written = False  # since the last flush
-        self._set(relations.read(session, self._lessons.strangers))
+        self._dropped: set[int] = set()  # their locks outlive them
+        self._set(relations.read(session, self._lessons.strangers | self._lessons.made))
 
     def _set(self, now: Relations) -> None:
         self._relations, self._reach = now, Reach(self._session, now)
@@ -122,13 +136,13 @@ class Tables(tables.Tables):
         threats, strangers = self._accounts.unforeseen(self._existed)
         if new := (strangers | self._strangers) - self._lessons.strangers:
             self._lessons.strangers |= new
-            raise StartAgainError
+            self._lessons.start_again(self._version)
         return threats
 
     def start_again(self, threats: Collection[Threat]) -> None:
         if new := [threat for threat in threats if threat not in self._given]:
             self._lessons.threats[self._version] = [*self._given, *new]
-            raise StartAgainError
+            self._lessons.start_again(self._version)
 
     def committed(self) -> None:
         self._lessons.threats.pop(self._version, None)
@@ -195,7 +209,9 @@ class Tables(tables.Tables):
             self._accounts = Accounts(self._session, self._relations)
         else:
             after, strangers = relations.refreshed(self._session, before, self._existed)
-            self._strangers |= strangers
+            self._strangers |= strangers - self._dropped
+            self._dropped |= before.by_id.keys() - after.by_id.keys()
+            self._lessons.made |= after.by_id.keys() - self._existed
             self._accounts.follow(before, after)
             self._set(after)
         return relations.reshape_between(before, self._relations)
