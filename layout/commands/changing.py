@@ -49,7 +49,7 @@ def init(store: str, path: str | None, prefix: str | None, style: str, options: 
 @shared.layout_path
 @shared.formats("json")
 @click.option(
-    "--version", type=click.IntRange(min=1), metavar="N", help="Stamp it as this frozen version."
+    "--version", type=click.IntRange(min=1), metavar="N", help="Adopt it as this frozen version."
 )
 @shared.connecting
 def adopt(
@@ -61,7 +61,7 @@ def adopt(
     version: int | None,
     options: Options,
 ) -> None:
-    """Add the header to each headerless store that matches the layout."""
+    """Add the header to each store that matches but has none."""
     layout = project.load(path, prefix)
 
     def visit(target: Target) -> Outcome:
@@ -83,7 +83,7 @@ def adopt(
 @click.option("--to", type=click.IntRange(min=1), metavar="N", help="Stop at this frozen version.")
 @click.option(
     "--create/--no-create",
-    help="Initialise a missing or empty store, or refuse it with exit code 4.",
+    help="Initialise a missing or empty store, or refuse it with exit code 4.  [default: refuse]",
 )
 @click.option("--dry-run", is_flag=True, help="Try the steps and print their SQL. Change nothing.")
 @shared.backup_path

@@ -25,7 +25,7 @@ _OUTLINE = "This is the outline as written. With --scratch URL, a server shows w
 @shared.formats("json", "mermaid")
 @shared.connecting
 def show(path: str | None, prefix: str | None, style: str, options: Options) -> None:
-    """Print the layout's catalog.
+    """Print the layout's objects.
 
     A server's layout needs --scratch for that. Without it, this prints the outline as written.
     """

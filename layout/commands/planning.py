@@ -111,7 +111,8 @@ def _planned(
     elif archive.is_frozen and not amend and any(p.differences for p in archive.conflicts()):
         raise InvalidLayoutError(
             f"{layout} has changed since it was frozen. First raise `version` to "
-            f"{layout.version + 1}. If it was never released, use --amend."
+            f"{layout.version + 1}. If it was never released, run `layout plan --amend` if it has "
+            "a step, and then `layout snapshot --amend`."
         )
     else:
         start = from_snapshot(layout, archive.frozen)

@@ -138,12 +138,12 @@ def for_headerless(matches: bool, recognised: Sequence[int], inventory: Catalog)
         )
     elif recognised:
         way_out = (
-            f"`layout adopt --version {recognised[0]}` stamps it with its version, "
+            f"`layout adopt --version {recognised[0]}` gives it a header, "
             "and `layout upgrade` then brings it to this one."
         )
     else:
         way_out = (
-            "If it is this application's, `layout repair --version N` makes it match and stamps "
+            "If it is this application's, `layout repair --version N` makes it match and adopts "
             "it.\nOr write upgrades/legacy.py and run `layout upgrade`."
         )
     for item in inventory:

@@ -42,7 +42,7 @@ def find_route(
     if start > layout.version:
         _refuse(report)
     if start < layout.version and start not in starts_of(steps):
-        way_out = advice.for_user(layout, _no_step(assessment, start, steps))
+        way_out = advice.for_anyone(layout, _no_step(assessment, start, steps))
         _refuse(report, None if report.reason == "retired" else way_out)
     ahead = [step for version, step in steps.items() if version > start]
     if resuming:

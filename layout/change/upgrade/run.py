@@ -119,7 +119,9 @@ class Upgrade:
         db, steps = self._db, self._load(route)
         for step in steps:
             for refusal in step.directives.refusals:
-                raise UpgradeError(f"{step.name}: {refusal}")
+                how = "\nIf that is meant, delete that line of the step."
+                is_question = refusal.startswith("confirm:")
+                raise UpgradeError(f"{step.name}: {refusal}{how if is_question else ''}")
         db.writer.require_free_hand()
         db.require_room_for_header()
         db.expected.rendering(self._layout)  # without it, the result could not be verified
