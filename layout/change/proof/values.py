@@ -75,6 +75,13 @@ class Proof(Observer):
             losses += found or []
             unknown += [threat] if found is None else []
         self.attempt.refuse(losses)
+        if threats and (writer := self.attempt.tables.beyond_hold()):
+            problem = f"no lock keeps {writer} from adding a value to be lost, so stop those first"
+            self.attempt.refuse(
+                Loss(table.key, column, f"{_named(table, column)}: {problem}")
+                for _, table, columns, *_ in threats
+                for column in (self.attempt.owed(table, columns) if columns else [""])
+            )
         return unknown
 
     def _early(self, inserted: Collection[str]) -> Iterator[Threat]:

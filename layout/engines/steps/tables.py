@@ -130,6 +130,10 @@ class Tables(ABC):
     def hold(self, statement: Statement, tables: Collection[Table]) -> None:  # noqa: B027
         """Keep others from writing to these tables until the statement has run."""
 
+    def beyond_hold(self) -> str:
+        """Who could write all the same, in words. Empty if nobody could."""
+        return ""
+
     def bridge(self, statement: Statement, following: Sequence[Statement]) -> None:  # noqa: B027
         """If it drops what the next one makes again, keep others from writing in between."""
 

@@ -10,6 +10,7 @@ from layout import (
     Layout,
     LayoutDriftError,
     StoreUnavailableError,
+    UpgradeError,
     check_layout,
     ensure_layout,
     repair_layout,
@@ -87,9 +88,22 @@ def test_a_repair_on_galera_ends_by_fencing_a_writer_on_another_node(cluster):
                 pass
 
     with closing(there.connect()) as connection:
-        repair_layout(here.url, Layout(T), progress=write)
+        repair_layout(here.url, Layout(T), allow_loss=["t.b"], progress=write)
         with pytest.raises(LayoutDriftError):
             write()
+
+
+def test_a_drop_on_galera_must_be_allowed_since_no_lock_reaches_the_other_nodes(cluster):
+    here, _ = on_both_nodes(cluster)
+    ensure_layout(here.url, Layout([T, ADD]))
+    step = "ALTER TABLE t DROP b"
+    with pytest.raises(UpgradeError, match=r"(?s)t\.b: no lock keeps.*was not changed"):
+        upgrade_layout(here.url, Layout(T, version=2, upgrades={2: step}))
+    allowed = Layout(T, version=2, upgrades={2: f"-- allow_loss: t.b\n{step}"})
+    assert upgrade_layout(here.url, allowed).action == "upgraded"
+    here.run(ADD)
+    with pytest.raises(LayoutDriftError, match=r"--allow-loss t\.b"):
+        repair_layout(here.url, allowed)
 
 
 @pytest.mark.parametrize("attempt", range(3))

@@ -197,6 +197,9 @@ class Tables(tables.Tables):
             return
         self._lock(statement, {table.source for table in (*tables, *self._mentioned(statement))})
 
+    def beyond_hold(self) -> str:
+        return "a writer on another Galera node" if self._session.is_galera else ""
+
     def bridge(self, statement: Statement, following: Sequence[Statement]) -> None:
         """MySQL cannot replace a trigger. The record of progress is written under the lock too."""
         heirs = [(each.verb, each.kind) for each in following[:1]]
