@@ -15,7 +15,7 @@ RESPELLED = """b >= -1; b < 60*60; u < pow(2, 10); b <> '5'; b BETWEEN -5 AND 5*
 d > 20200101; d BETWEEN '2020-01-01' AND '2030-1-1'; tm < '10:00'; tm IN ('1:00', '2:00')
 l IN ('a', 'é'); l <> 'it''s'; bn <> 'é'; bn <> 'it''s'; b > -2 AND s <> '👍'; b > -3 AND e <> 'a'
 b > -4 AND json_length(j) > 0; (b, u) <> (-1, 1)"""
-CONVERTED = ["c <> 'я'", "w IN ('é', 'a')"]
+CONVERTED = ["c <> 'я'", "w IN ('é', 'a')", "b < length('é')", "b < ascii('é') AND s <> 'é'"]
 
 
 def table(*checks):
@@ -79,6 +79,10 @@ def test_a_step_adds_a_column_and_a_repair_leaves_the_checks_alone(site, stateme
         ("c <> 'я'", "c <> 'ю'"),
         ("bn <> x'ff'", "bn <> x'fe'"),
         ("b > 0", "u > 0"),
+        ("b < length('é')", "b < length('👍')"),
+        ("b < length('é') AND s <> '👍'", "b < length('é') AND s <> '👎'"),
+        ("w <> '👍'", "w <> '👎'"),
+        ("e <> 'é'", "e <> 'ü'"),
     ],
 )
 def test_another_expression_is_drift(site, declared, found):

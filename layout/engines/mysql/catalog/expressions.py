@@ -27,6 +27,7 @@ _LITERAL = re.compile(
     r"(?:(?P<text>'(?:[^'\\]|\\.|'')*')|0x(?P<hex>[0-9A-F]+))",
     re.DOTALL,
 )
+_NUMBER = re.compile(r"-?\b[0-9]+\b")
 _FUNCTIONS = """SELECT ROUTINE_NAME FROM information_schema.ROUTINES
 WHERE ROUTINE_SCHEMA = DATABASE() AND ROUTINE_TYPE = 'FUNCTION'"""
 
@@ -86,7 +87,12 @@ class _Settler:
         used = sorted({token.key.lower() for token in tokens} & self._columns.keys())
         if not used or (resolved := self._resolved(expression, used)) is None:
             return expression
-        exact = (each.text for each in tokens if each.kind == STRING and not each.text.isascii())
+        exact = []
+        for literal in (t for t in tokens if t.kind == STRING and not t.text.isascii()):
+            # If another text changes no more than a number, it has been folded into that.
+            other = f"{expression[: literal.start]}'{_STAND_IN}'{expression[literal.end :]}"
+            if _NUMBER.sub("", self._resolved(other, used) or "") != _NUMBER.sub("", resolved):
+                exact.append(literal.text)
         return " ".join([_quoted(resolved), *exact])
 
     def _resolved(self, expression: str, keys: list[str]) -> str | None:
