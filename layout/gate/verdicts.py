@@ -91,7 +91,7 @@ def has_stale_promise(report: Report, layout: Layout) -> bool:
 
 def is_due_for_renewal(store: Store, report: Report, layout: Layout) -> bool:
     """Whether a compatible store of this very version has a header from another series of the
-    server, or one that records less than could be known now."""
+    server, one that records less than could be known now, or one that is open to too many."""
     header = _current_header(report, layout)
     if header is None or not store.engine.is_server:
         return False
@@ -99,6 +99,8 @@ def is_due_for_renewal(store: Store, report: Report, layout: Layout) -> bool:
     if header.details.get("comparison", 1) in range(evidence.revision):
         return True
     if series_of(writer) != series_of(store.session.version):
+        return True
+    if "header" in store.engine.abilities and store.engine.header.is_exposed(store.session):
         return True
     if not (store.session.options.scratch and evidence.entries):
         return False

@@ -24,7 +24,7 @@ def read(session: Session[Any], parse: Callable[[Row], Header] = from_row) -> di
         raise UnfitStoreError("bad-header", str(error)) from None
     is_ours = (session.layout is None or h.name == session.layout.name for h in headers)
     if "header" in session.engine.abilities and not any(is_ours):
-        session.engine.header.require_all_rows(session, len(headers))
+        session.engine.header.require_all_rows(session)
     by_name = {header.name: header for header in sorted(headers, key=_NAME)}
     if len(by_name) < len(headers):
         raise UnfitStoreError("bad-header", "the header has two rows for one layout")
@@ -39,6 +39,8 @@ def _rows(session: Session[Any]) -> list[Row] | None:
         if (fault := session.fault_of(error)) is Fault.NO_TABLE:
             return None
         if fault is not Fault.NO_COLUMN:
+            if "header" in session.engine.abilities:
+                session.engine.header.require_readable(session, error)
             raise
         problem = f"{TABLE} has the wrong shape: {session.driver.words_of(error)}"
     if (found := _highest_format(session)) > FORMAT:  # a later format may have other columns

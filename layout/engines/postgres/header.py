@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from layout.engines.postgres import errors
 from layout.engines.postgres.session import PostgresSession
 from layout.model.errors import StoreUnavailableError, WrongStoreError, unavailable
 from layout.model.header import TABLE
@@ -10,7 +13,7 @@ from layout.model.header import TABLE
 # one that no login uses as its own, so whoever acts as it may have no way to read the catalogs.
 _GRANTEES = """
 SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-       quote_literal(pg_get_userbyid(grantee)), bool_or(privilege_type <> 'SELECT'),
+       bool_or(privilege_type <> 'SELECT'),
        grantee = nspowner OR grantee <> 0 AND grantee IN (
            SELECT grantee FROM aclexplode(nspacl) WHERE privilege_type = 'CREATE'),
        grantee <> 0 AND NOT EXISTS (
@@ -23,12 +26,18 @@ FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespac
 WHERE c.oid = to_regclass(%s) AND grantee <> relowner AND pg_has_role(relowner, 'USAGE')
 GROUP BY grantee, relowner, nspowner, nspacl ORDER BY 1
 """
-_POLICY = "_layout_not_for_api_roles"
-_POLICIES = """
-SELECT row_security_active(c.oid), relrowsecurity, ARRAY[%s::text] = ARRAY(
-    SELECT polname::text FROM pg_catalog.pg_policy WHERE polrelid = c.oid)
-FROM pg_catalog.pg_class c WHERE c.oid = to_regclass(%s)
+_LOGINS = """
+SELECT quote_ident(rolname) FROM pg_catalog.pg_roles r, pg_catalog.pg_class c
+WHERE c.oid = to_regclass(%s) AND rolcanlogin AND NOT pg_has_role(r.oid, relowner, 'USAGE')
+  AND has_database_privilege(r.oid, current_database(), 'CONNECT')
+  AND has_schema_privilege(r.oid, relnamespace, 'USAGE') ORDER BY 1
 """
+# `protect` would take a grant away again from a role that cannot log in.
+_UNREADABLE = """
+SELECT CASE WHEN rolcanlogin THEN quote_ident(rolname) ELSE 'PUBLIC' END FROM pg_catalog.pg_roles
+WHERE rolname = current_user AND NOT has_table_privilege(to_regclass(%s), 'SELECT')
+"""
+_HAS_ROW_SECURITY = "SELECT pg_catalog.row_security_active(pg_catalog.to_regclass(%s))"
 _UNWRITABLE = """
 SELECT quote_ident(current_user), relowner::regrole::text, relnamespace::regnamespace::text
 FROM pg_catalog.pg_class c WHERE c.oid = to_regclass(%s) AND NOT (
@@ -44,34 +53,52 @@ WHERE pnnspid = to_regnamespace(quote_ident(%s))
 
 
 def protect(session: PostgresSession) -> None:
-    table, hidden_from = session.header_table, []
-    for role, name, may_write, may_create, is_for_api in session.run(_GRANTEES, [table]):
-        if may_write and not may_create:
-            session.run(f"REVOKE ALL ON {table} FROM {role} CASCADE")
-            session.run(f"GRANT SELECT ON {table} TO {role}")
-        if is_for_api and not may_create:
-            hidden_from.append(name)
-    if not hidden_from:
-        return
-    ((_, has_security, is_ours),) = session.run(_POLICIES, [_POLICY, table])
-    if is_ours == has_security:  # anything else is the operator's choice
-        others = f"current_user::text NOT IN ({', '.join(hidden_from)})"
-        session.run(f"DROP POLICY IF EXISTS {_POLICY} ON {table}")
-        session.run(f"CREATE POLICY {_POLICY} ON {table} USING ({others})")
-        session.run(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+    for sql in list(_protections(session)):
+        session.run(sql)
 
 
-def require_all_rows(session: PostgresSession, seen: int) -> None:
-    """Our own policy shows a role all of them or none."""
-    if not session.had_header:
+def is_exposed(session: PostgresSession) -> bool:
+    """Whether `protect` has anything to take back."""
+    with session.transaction(keep=False):
+        return any(_protections(session))
+
+
+def _protections(session: PostgresSession) -> Iterator[str]:
+    """Row security would hide the rows too, but pg_dump refuses a table that has it."""
+    table, has_api = session.header_table, False
+    for role, may_write, may_create, is_for_api in session.run(_GRANTEES, [table]):
+        if may_create or not (may_write or is_for_api):
+            continue
+        yield f"REVOKE ALL ON {table} FROM {role} CASCADE"
+        if is_for_api:
+            has_api = True
+        else:
+            yield f"GRANT SELECT ON {table} TO {role}"
+    if has_api:
+        yield f"REVOKE ALL ON {table} FROM PUBLIC"
+        if logins := [role for (role,) in session.run(_LOGINS, [table])]:
+            yield f"GRANT SELECT ON {table} TO {', '.join(logins)}"
+
+
+def require_readable(session: PostgresSession, error: BaseException) -> None:
+    """After reading the table has failed."""
+    if session.code_of(error) != errors.DENIED:
         return
-    for is_active, _, is_ours in session.run(_POLICIES, [_POLICY, session.header_table]):
-        if is_active and not (is_ours and seen):
-            raise unavailable(
-                session.label,
-                f"row security on {TABLE} hides it from this role. Connect as another, or "
-                f"run ALTER TABLE {TABLE} DISABLE ROW LEVEL SECURITY.",
-            )
+    for (role,) in session.run(_UNREADABLE, [session.header_table]):
+        raise StoreUnavailableError.about(
+            session.label,
+            f"unavailable: permission denied for table {TABLE}. Have its owner run this:"
+            f"\n\nGRANT SELECT ON {session.header_table} TO {role};",
+        )
+
+
+def require_all_rows(session: PostgresSession) -> None:
+    if session.had_header and session.value(_HAS_ROW_SECURITY, [session.header_table]):
+        raise unavailable(
+            session.label,
+            f"row security on {TABLE} hides it from this role. Connect as another, or "
+            f"run ALTER TABLE {TABLE} DISABLE ROW LEVEL SECURITY.",
+        )
 
 
 def require_writable(session: PostgresSession) -> None:

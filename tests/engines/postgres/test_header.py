@@ -11,6 +11,7 @@ from layout import (
     adopt_layout,
     check_layout,
     ensure_layout,
+    repair_layout,
     upgrade_layout,
 )
 
@@ -23,14 +24,34 @@ def test_default_privileges_open_nothing(site, server, as_new_role):
     app = as_new_role(site)
     ((name,),) = app.run("SELECT current_user")
     site.run(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {anon}, {name}")
+    earlier = as_new_role(site)
     ensure_layout(site.url, LAYOUT)
-    assert site.run(f"SET ROLE {anon}", "SELECT * FROM _layout_header") == []
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        site.run(f"SET ROLE {anon}", "SELECT * FROM _layout_header")
+    assert app.run("SET row_security = off", "SELECT count(*) FROM _layout_header") == [(1,)]
     for role in anon, name:
         for write in "DELETE FROM {}", "TRUNCATE {}", "UPDATE {} SET state = ''":
             with pytest.raises(psycopg.errors.InsufficientPrivilege):
                 site.run(f"SET ROLE {role}", write.format("_layout_header"))
-    for each in app, as_new_role(site):
+    later = as_new_role(site)
+    with pytest.raises(StoreUnavailableError, match="GRANT SELECT") as refused:
+        check_layout(later.url, LAYOUT)
+    site.run(str(refused.value).partition("\n\n")[2])
+    assert not repair_layout(site.url, LAYOUT).restamped
+    for each in app, earlier, later:
         assert check_layout(each.url, LAYOUT).verdict == "compatible"
+
+
+@pytest.mark.parametrize("renew", [repair_layout, upgrade_layout])
+def test_a_later_grant_to_write_is_taken_back(site, as_new_role, renew):
+    ensure_layout(site.url, LAYOUT)
+    app = as_new_role(site, "ALL ON ALL TABLES IN SCHEMA public")
+    assert check_layout(app.url, LAYOUT).verdict == "compatible"
+    assert not renew(app.url, LAYOUT).restamped
+    assert [renew(site.url, LAYOUT).restamped for _ in range(2)] == [True, False]
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        app.run("DELETE FROM _layout_header")
+    assert check_layout(app.url, LAYOUT).verdict == "compatible"
 
 
 def test_a_hidden_header_is_not_a_missing_one(site, as_new_role):
