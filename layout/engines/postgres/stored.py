@@ -6,6 +6,7 @@ details["postgres"] = {
     "objects": "...",   a digest of the owned objects' facts, on the same condition
     "tables": "...",    the revision of each table and view, on the same condition
     "span": [...],      what those three cover beyond the store's own schema
+    "from_13": true,    only for a store that may have the plain calls which version 13 made
     "expected": [       this version's, then those of earlier ones that may still use the store
         {"version": 2, "statements": a digest of their tokens, "unchecked": [...],
          "server": the version that spelled it, "omits": the words of what it has no record of,
@@ -77,6 +78,7 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
         found = details.get(_KEY)
         is_known = isinstance(found, dict) and found.get("format") == _FORMAT
         super().__init__(session, found if found and is_known else {})
+        self._of_header = details
         self.fingerprint = self.details.get("revision")
         writer = {"server": details.get("engine_version", "")}
         self.entries = [writer | entry for entry in _listed(self.details, "expected", dict)]
@@ -138,7 +140,7 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
 
     def sealing(self, seal: Seal) -> dict[str, Any]:
         # It reads SQL, which a usual open never does.
-        from layout.engines.postgres.catalog import privileges
+        from layout.engines.postgres.catalog import calls, privileges
 
         session, rendering = self.session, seal.rendering
         if seal.exact is not None and rendering.server not in ("", session.version):
@@ -160,6 +162,8 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
         extra |= extra_schemas_of(seal.claim.select(seal.found))
         extra |= {item.schema for item in seal.found if item.schema and item.parents}
         known = {"format": _FORMAT, "expected": [current, *seal.earlier], "span": sorted(extra)}
+        if calls.is_from_13(self._of_header) or calls.are_kept(seal.found, rendering.objects):
+            known[calls.FROM_13] = True
         if seal.exact is not None and not rendering.is_incomplete:
             known["objects"] = _digest_of(seal.claim.select(seal.exact))
             revisions = {"revision": session.value(fingerprints.query(session.schema, extra))}

@@ -97,3 +97,86 @@ def test_a_missing_role_holds_nothing(site):
     layout = Layout("CREATE TABLE t (a int); REVOKE ALL ON t FROM absent")
     site.run("CREATE TABLE t (a int)")
     assert diff_layout(site.url, layout, scratch=site.scratch) == []
+
+
+TABLE = "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, s text);"
+IF_ROLE = "IF EXISTS (SELECT FROM pg_roles WHERE rolname = '{web}') THEN"
+# What the statements say, and what undoes that.
+UNDONE = [
+    ("{t} REVOKE ALL ON SEQUENCE t_id_seq FROM {web}", "GRANT USAGE ON t_id_seq TO {web}"),
+    (
+        "{t} REVOKE SELECT (s) ON t FROM {web}; ALTER TABLE t RENAME s TO z",
+        "GRANT SELECT (z) ON t TO {web}",
+    ),
+    ("{t} REVOKE SELECT (s) ON t FROM {web}", "GRANT SELECT ON t TO {web}"),
+    ("{t} REVOKE DELETE ON t FROM CURRENT_USER", "GRANT DELETE ON t TO CURRENT_USER"),
+    ("{t} DO $$ BEGIN REVOKE ALL ON t FROM {web}; END $$", "GRANT SELECT ON t TO {web}"),
+    (
+        "{t} DO $$ BEGIN EXECUTE 'REVOKE ALL ON t FROM PUBLIC'; END $$",
+        "GRANT SELECT ON t TO PUBLIC",
+    ),
+    ("ALTER DEFAULT PRIVILEGES REVOKE ALL ON TABLES FROM {web}; {t}", "GRANT SELECT ON t TO {web}"),
+    (
+        "ALTER DEFAULT PRIVILEGES IN SCHEMA public REVOKE USAGE ON SEQUENCES FROM {web}; {t}",
+        "GRANT USAGE ON t_id_seq TO {web}",
+    ),
+    ("{t} ALTER TABLE t REPLICA IDENTITY DEFAULT", "ALTER TABLE t REPLICA IDENTITY NOTHING"),
+]
+
+
+@pytest.mark.parametrize(("said", "undoing"), UNDONE)
+def test_however_it_is_said_undoing_it_is_drift(site, web, said, undoing):
+    layout = Layout(said.format(t=TABLE, web=web))
+    ensure_layout(site.url, layout)
+    assert diff_layout(site.url, layout, scratch=site.scratch) == []
+    site.run(undoing.format(web=web))
+    assert check_layout(site.url, layout).reason == "drift"
+    assert repair_layout(site.url, layout).action == "repaired"
+    assert check_layout(site.url, layout).verdict == "compatible"
+
+
+@pytest.mark.parametrize("wrapped", ["{}", "DO $$ BEGIN {condition} {} END IF; END $$"])
+def test_a_role_that_comes_later_may_hold_what_the_statements_grant(site, server, wrapped):
+    web = server.new_name("web")
+    said = f"REVOKE ALL ON t FROM {web}; GRANT SELECT, UPDATE (s) ON t TO {web};"
+    layout = Layout(TABLE + wrapped.format(said, condition=IF_ROLE.format(web=web)))
+    ensure_layout(site.url, layout)
+    site.run(f"CREATE ROLE {web}", said)
+    assert check_layout(site.url, layout).verdict == "compatible"
+    site.run(f"GRANT DELETE ON t TO {web}")
+    assert check_layout(site.url, layout).reason == "drift"
+
+
+def test_a_default_does_not_reach_what_was_made_before_it(site, web):
+    layout = Layout(f"{TABLE} ALTER DEFAULT PRIVILEGES REVOKE ALL ON TABLES FROM {web}")
+    ensure_layout(site.url, layout)
+    site.run(f"GRANT SELECT ON t TO {web}")
+    assert check_layout(site.url, layout).verdict == "compatible"
+
+
+def test_a_repair_undoes_another_grantors_grant_and_no_more(site, server, web):
+    lead, other = server.new_name("lead"), server.new_name("other")
+    layout = Layout(f"{TABLE} REVOKE ALL ON t FROM {web}")
+    ensure_layout(site.url, layout)
+    site.run(f"CREATE ROLE {lead}; CREATE ROLE {other}")
+    site.run(f"GRANT SELECT ON t TO {lead} WITH GRANT OPTION")
+    site.run(f"SET ROLE {lead}", f"GRANT SELECT ON t TO {web}, {other}")
+    assert repair_layout(site.url, layout).action == "repaired"
+    asked = (web, "SELECT"), (other, "SELECT"), (lead, "SELECT WITH GRANT OPTION")
+    rights = ", ".join(f"has_table_privilege('{role}', 't', '{right}')" for role, right in asked)
+    assert site.run(f"SELECT {rights}") == [(False, True, True)]
+
+
+@pytest.mark.parametrize(
+    ("said", "named"),
+    [
+        ("REVOKE ALL ON FUNCTION pg_catalog.pg_sleep(float8) FROM PUBLIC", "pg_sleep"),
+        ("REVOKE ALL ON t, pg_largeobject FROM PUBLIC", "pg_largeobject"),
+        ("DO $$ BEGIN EXECUTE format('REVOKE ALL ON %I FROM PUBLIC', 't'); END $$", "block"),
+        ("DO $$ BEGIN IF false THEN REVOKE ALL ON t FROM PUBLIC; END IF; END $$", "block"),
+    ],
+)
+def test_what_cannot_be_followed_is_named(site, said, named):
+    ensure_layout(site.url, Layout(TABLE + said))
+    (unchecked,) = check_layout(site.url, Layout(TABLE + said)).unchecked
+    assert named in unchecked

@@ -5,6 +5,7 @@ import pytest
 from layout import (
     InvalidLayoutError,
     Layout,
+    adopt_layout,
     check_layout,
     diff_layout,
     ensure_layout,
@@ -22,7 +23,33 @@ REVOKE ALL ON FUNCTION uuidv7 FROM PUBLIC;
 """
 # No rule may cover this name: without its quotes, it is a function from version 16 on.
 UNKNOWN = """CREATE TABLE t ("system_user" text CHECK ("system_user" <> ''), n int)"""
+# Version 13 keeps each of these as a plain call.
+SYNTAX = """trim(s); trim(v); trim(leading from s); trim(trailing 'x' from s); trim(s || 'a' from s)
+extract(year from d); extract(epoch from ts) > 1900; extract(year from d)::int
+extract('year' from d) + 1; extract(year from d) = i; extract(YEAR from d) IN (1, 2)
+extract(year from d) > 1.5; extract(epoch from ts - ts) / 60 > -1; extract(day from d)::numeric
+substring(v from 1 for 2); substring(s from 2); substring(s for 2); substring(s from 'a')
+substring(s from 'a' for '#'); position('@' in v); position(s || 'a' in trim(s) || 'b')
+ts AT TIME ZONE 'utc'; (ts + '1 day') AT TIME ZONE (s || 'a'); (d AT TIME ZONE v)::date
+s IS NORMALIZED; s IS NOT NFD NORMALIZED; normalize(s); normalize(v, nfd); collation for (s)
+overlay(s placing 'a' from 1 for 2); (ts, ts) OVERLAPS (ts, ts + '1 day')
+extract(hour from ts AT TIME ZONE 'utc') BETWEEN 1 AND 2 AND v IN ('a', 'b')"""
+EXPRESSIONS = SYNTAX.replace("\n", ";").split(";")
+CALLS = f"""
+CREATE TABLE t (s text, v varchar, d date, ts timestamptz, i int, CHECK (trim(v) <> ''),
+    z timestamp DEFAULT (now() AT TIME ZONE 'utc'), CHECK (extract(year from d) > 1900),
+    g int GENERATED ALWAYS AS (extract(year from d)) STORED);
+CREATE INDEX ON t (trim(s));
+CREATE INDEX ON t (extract(year from d));
+CREATE INDEX ON t ((ts AT TIME ZONE 'utc')) WHERE s IS NORMALIZED;
+CREATE MATERIALIZED VIEW years AS SELECT extract(year from d) AS y FROM t;
+CREATE VIEW next_years AS SELECT y + 1 AS y FROM years;
+{"".join(f"CREATE VIEW v{n} AS SELECT {each} FROM t;" for n, each in enumerate(EXPRESSIONS))}
+"""
 LAYOUTS = {"known": KNOWN, "repaired": UNKNOWN, "upgraded": UNKNOWN, "drifted": UNKNOWN}
+LAYOUTS |= {"calls": CALLS, "headerless": CALLS}
+DEFINITIONS = """SELECT oid FROM pg_constraint UNION SELECT oid FROM pg_rewrite
+UNION SELECT oid FROM pg_attrdef UNION SELECT indexrelid FROM pg_index ORDER BY 1"""
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +90,39 @@ def test_any_other_is_settled_by_a_scratch_run_and_recorded(moved, name, renew):
     assert check_layout(reader, Layout(UNKNOWN)).verdict == "compatible"
     site.run("ALTER TABLE t ALTER n SET DEFAULT 1 + 1")
     assert check_layout(reader, Layout(UNKNOWN)).reason == "drift"
+
+
+def test_the_plain_calls_of_version_13_outlast_renewals_repairs_and_upgrades(moved):
+    site, steps = moved.site("calls"), {}
+    before = site.run(DEFINITIONS)
+    assert upgrade_layout(site.url, Layout(CALLS), scratch=site.scratch).restamped
+    for version, mode in (2, "-- transaction: none\n"), (3, ""):
+        steps[version] = f"{mode}ALTER TABLE t ADD n{version} int;"
+        layout = Layout("\n".join([CALLS, *steps.values()]), version=version, upgrades=steps)
+        assert upgrade_layout(site.url, layout, scratch=site.scratch).to_version == version
+    site.run("ALTER TABLE t ALTER i SET DEFAULT 1")
+    assert len(repair_layout(site.url, layout).statements) == 1
+    assert check_layout(moved.url("calls", "reader"), layout).verdict == "compatible"
+    assert site.run(DEFINITIONS) == before
+
+
+def test_such_a_store_is_adopted_and_can_still_drift(moved):
+    site = moved.site("headerless")
+    site.run("DROP TABLE _layout_header")
+    assert adopt_layout(site.url, Layout(CALLS)).adopted
+    for other in "date_part('month', d) > 1900", "date_part('year', d) > 1901":
+        site.run(
+            f"ALTER TABLE t DROP CONSTRAINT t_d_check, ADD CONSTRAINT t_d_check CHECK ({other})"
+        )
+        assert [each.name for each in check_layout(site.url, Layout(CALLS)).differences] == ["t"]
+
+
+def test_date_part_is_not_extract_in_a_store_of_a_later_server(site):
+    layout = Layout("CREATE VIEW v AS SELECT extract(epoch from now()) AS n")
+    ensure_layout(site.url, layout)
+    site.run("DROP VIEW v", "CREATE VIEW v AS SELECT date_part('epoch', now()) AS n")
+    assert check_layout(site.url, layout).reason == "drift"
+    assert repair_layout(site.url, layout).action == "repaired"
 
 
 def test_what_no_spelling_explains_is_still_drift(moved):

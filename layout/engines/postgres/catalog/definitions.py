@@ -18,7 +18,9 @@ DATABASE, PRIVILEGES, REFERENCES = "pg_database", "pg_privileges", "pg_reference
 OF_PRIVILEGES = {"owners": "owner", "grants": "privileges"}  # the kinds that `also_compare` adds
 # These kinds count only where the statements have them. A store may have more, or others.
 REVOKED, REPLICA_IDENTITY = "revoked", "replica identity"
-PRIVILEGE_KINDS = (*OF_PRIVILEGES.values(), REVOKED)
+USUAL_IDENTITY = "REPLICA IDENTITY DEFAULT"  # only a rendering has a fact for it
+OF_IDENTITY = "identity privileges"  # those on a column's sequence, which is no object of its own
+PRIVILEGE_KINDS = (*OF_PRIVILEGES.values(), REVOKED, OF_IDENTITY)
 
 # What the first revision of the comparison read, and so all that a partial rendering has.
 _FIRST_TYPES = (
@@ -203,7 +205,7 @@ def alterations(facts: Sequence[Fact]) -> Iterator[str]:
 
 def privileges_among(facts: Iterable[Fact]) -> list[Fact]:
     """In the order in which to run them. An object that has been given away takes no GRANT."""
-    found = (fact for fact in facts if fact.is_privilege)
+    found = (fact for fact in facts if fact.is_privilege and fact.kind != OF_IDENTITY)
     return sorted(found, key=lambda fact: fact.kind == "owner")
 
 

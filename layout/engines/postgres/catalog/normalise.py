@@ -3,44 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 
 from layout.engines.postgres.catalog import definitions, privileges, sequences
-from layout.engines.postgres.catalog.definitions import REPLICA_IDENTITY, Fact, objects_of
+from layout.engines.postgres.catalog.calls import MovedStore
+from layout.engines.postgres.catalog.definitions import (
+    REPLICA_IDENTITY,
+    USUAL_IDENTITY,
+    Fact,
+    objects_of,
+)
+from layout.engines.postgres.catalog.meaning import is_same_query, meaning, meaning_of_routine
 from layout.engines.postgres.catalog.spellings import Speller
 from layout.engines.postgres.session import PostgresSession
-from layout.engines.postgres.statement import content_of, spelling
 from layout.model.catalog import Catalog, Clause, Column, Object
 from layout.model.ownership import Claim
 from layout.sql.dialects import POSTGRES
-from layout.sql.tokens import STRING, UNCLOSED
 
 _CONSTANT_DEFAULT = re.compile(
     r"DEFAULT (?:true|false|[\d.]+|'(?:[^']|'')*'(?:::[\w \"\[\]]+)?|now\(\)|CURRENT_[A-Z]+)"
 )
-
-# A token's spelling, or a bracket with all that it holds: ["(", ..., ")"].
-Tree = str | list["Tree"]
-_LANGUAGES_OF_SQL_TOKENS = ("sql", "plpgsql")
-# Names that are printed in quotes from version 16 or 17 on, where they became keywords.
-_NEWLY_QUOTED = re.compile(
-    r'"(json(?:_(?:array|object)(?:agg)?|_exists|_query|_scalar|_serialize|_table|_value)?'
-    r'|merge_action)"'
-)
-_COLUMN_NAMES_OF_TYPES = {
-    '"varchar"': "character varying",
-    '"timestamp"': "timestamp without time zone",
-    '"time"': "time without time zone",
-    "timestamptz": "timestamp with time zone",
-    "timetz": "time with time zone",
-    "int2": "smallint",
-    "int4": "integer",
-    "int8": "bigint",
-    "float4": "real",
-    "float8": "double precision",
-    "bool": "boolean",
-}
 
 
 def detailed(session: PostgresSession, objects: Catalog) -> Catalog:
@@ -61,6 +43,7 @@ def comparable(
         {o.identity: o for o in (o if o.identity in alike else respelled(o) for o in side)}
         for side in sides
     )
+    got = {o.identity: o for o in MovedStore(session, wanted).as_declared(got)}
     renamed: dict[tuple[str, str], str] = {}
     if tolerates and session.layout and "constraint-name" in session.layout.tolerate:
         got, renamed = sequences.named_alike(wanted, got)
@@ -91,6 +74,9 @@ def _as_declared(speller: Speller, item: Object, like: Object) -> Object:
             facts.append(bare)
         elif fact.kind != REPLICA_IDENTITY or any(f.kind == fact.kind for f in declared):
             facts.append(fact)
+    if all(fact.kind != REPLICA_IDENTITY for fact in facts):
+        said = (fact for fact in declared if fact.kind == REPLICA_IDENTITY)
+        facts += (fact for fact in said if fact.text.endswith(USUAL_IDENTITY))
     return item if tuple(facts) == item.facts else objects_of(facts)[0]
 
 
@@ -197,131 +183,3 @@ def _constraint_name(fact: Fact) -> str:
     columns = re.escape("_".join(fact.columns))
     made_up = rf"{stem}_(?:pkey|check|{columns}_(?:key|fkey|check|excl))\d*"
     return "" if re.fullmatch(made_up, fact.label) else fact.label
-
-
-# The server's rendering is not a fixed point: given back to it, as a restore does, some expressions
-# come out in another form. Each rule below undoes one such change, and merges nothing else.
-
-
-@lru_cache(4096)
-def meaning(text: str) -> str:
-    return " ".join(_flattened(_settled(_tree(text))))
-
-
-def meaning_of_routine(definition: str, language: str) -> str:
-    """A body in SQL or PL/pgSQL counts by its tokens; any other, character by character."""
-    *_, body = POSTGRES.scan(definition)
-    if (body.kind, body.text[0]) != (STRING, "$"):
-        return meaning(definition)
-    code = content_of(body)
-    if language in _LANGUAGES_OF_SQL_TOKENS:
-        tokens = POSTGRES.tokens(code)
-        if all(token.kind != UNCLOSED for token in tokens):  # check_function_bodies may be off
-            code = " ".join(map(spelling, tokens)).removesuffix(" ;")
-    return f"{meaning(definition[: body.start])} {code}"
-
-
-def is_same_query(one: str, other: str, schemas: Collection[str]) -> bool:
-    """From version 16, a view of one table is printed without that table before each column."""
-    shorter, longer = sorted(
-        ([t.text for t in POSTGRES.scan(text)] for text in (one, other)), key=len
-    )
-    at, dropped = 0, set()
-    for index, word in enumerate(shorter):
-        qualifies = longer[at + 1 : at + 2] == ["."]
-        if qualifies and shorter[index : index + 2] != longer[at : at + 2]:
-            dropped.add(longer[at])
-            at += 2
-        if longer[at : at + 1] != [word]:
-            return False
-        at += 1
-    named = {name.strip('"') for name in dropped}
-    return at == len(longer) and len(dropped) <= 1 and named.isdisjoint(schemas)
-
-
-def _tree(text: str) -> list[Tree]:
-    stack: list[list[Tree]] = [[]]
-    for token in POSTGRES.scan(text):
-        if token.text in ("(", "["):
-            stack.append([])
-        keyword = _NEWLY_QUOTED.fullmatch(token.text)
-        stack[-1].append(keyword[1] if keyword else spelling(token))
-        if token.text in (")", "]") and len(stack) > 1:
-            closed = stack.pop()
-            stack[-1].append(closed)
-    return [node for level in stack for node in level]
-
-
-def _flattened(nodes: list[Tree]) -> Iterator[str]:
-    for node in nodes:
-        yield from [node] if isinstance(node, str) else _flattened(node)
-
-
-def _settled(nodes: list[Tree]) -> list[Tree]:
-    inner = [node if isinstance(node, str) else _settled(node) for node in nodes]
-    return _without_implied_names(_with_cast_elements(_ungrouped(inner)))
-
-
-def _ungrouped(nodes: list[Tree]) -> list[Tree]:
-    """BETWEEN leaves ((a AND b) AND c), which is read back as (a AND b AND c)."""
-    if (joint := _joint(nodes)) is None:
-        return nodes
-    merged = nodes[:1]
-    for before, node, after in zip(nodes, nodes[1:], [*nodes[2:], ""], strict=False):
-        is_operand = before in ("(", joint) and after in (")", joint)
-        if is_operand and isinstance(node, list) and _joint(node) == joint:
-            merged += node[1:-1]
-        else:
-            merged.append(node)
-    return merged
-
-
-def _joint(nodes: list[Tree]) -> str | None:
-    """AND or OR, if this is a parenthesis of operands that it joins."""
-    joints = {node for node in nodes if node in ("and", "or") and isinstance(node, str)}
-    is_bare = nodes[:1] == ["("] and not any(n in (",", "select", "case") for n in nodes)
-    return joints.pop() if is_bare and len(joints) == 1 else None
-
-
-def _with_cast_elements(nodes: list[Tree]) -> list[Tree]:
-    """IN on varchar leaves (ARRAY[a, b])::text[], which is read back as ARRAY[(a)::text, ...]."""
-    for at, node in enumerate(nodes):
-        match node, nodes[at + 1 : at + 2]:
-            case ["(", "array", ["[", *elements, "]"], ")"], ["::"] if elements:
-                end = next((i for i in range(at + 2, len(nodes)) if nodes[i] == ["[", "]"]), at)
-                cast = nodes[at + 1 : end]
-                if not cast or any(word in (",", "::", "as") for word in cast[1:]):
-                    continue
-                array: list[Tree] = ["["]
-                for element in _separated(elements):
-                    array += [["(", *element, ")"], *cast, ","]
-                rest = _with_cast_elements(nodes[end + 1 :])
-                return [*nodes[:at], "array", [*array[:-1], "]"], *rest]
-    return nodes
-
-
-def _separated(nodes: list[Tree]) -> list[list[Tree]]:
-    parts: list[list[Tree]] = [[]]
-    for node in nodes:
-        if node == ",":
-            parts.append([])
-        else:
-            parts[-1].append(node)
-    return parts
-
-
-def _without_implied_names(nodes: list[Tree]) -> list[Tree]:
-    """A nameless 'a' in a subquery leaves 'a'::text, which is read back as 'a'::text AS text."""
-    kept: list[Tree] = []
-    for node in nodes:
-        if kept[-1:] == ["as"] and isinstance(node, str) and _is_implied(node, kept[-7:-1]):
-            kept.pop()
-        else:
-            kept.append(node)
-    return kept
-
-
-def _is_implied(name: str, before: list[Tree]) -> bool:
-    words = " ".join(node for node in before if isinstance(node, str))
-    types = name, _COLUMN_NAMES_OF_TYPES.get(name, name.strip('"'))
-    return name == '"?column?"' or words.endswith(tuple(f":: {known}" for known in types))

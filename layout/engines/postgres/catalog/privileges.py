@@ -80,7 +80,7 @@ def _with_revocations(actual: Catalog, expected: Catalog) -> Catalog:
     holdings = holdings_in(facts_of(actual)) if wanted else {}
     holding: dict[tuple[str, str], list[Fact]] = {}
     for fact in wanted:
-        if fact.identity in holdings and holdings[fact.identity].keeps_to(fact):
+        if fact.identity in holdings and not holdings[fact.identity].offences(fact):
             holding.setdefault(fact.identity, []).append(fact)
     actual = _edited(actual, lambda fact: fact if fact.kind != REVOKED or fact in wanted else None)
     return [

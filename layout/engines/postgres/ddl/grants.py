@@ -17,7 +17,7 @@ from layout.engines.postgres.catalog.definitions import (
     privileges_among,
 )
 from layout.engines.postgres.catalog.inspect import privilege_rows
-from layout.engines.postgres.catalog.revocations import holdings_in
+from layout.engines.postgres.catalog.revocations import THE_OWNER, Held, holdings_in
 from layout.engines.postgres.ddl.lookups import bare
 from layout.engines.postgres.statement import is_about_privileges, is_about_roles, spelled
 from layout.engines.program import Program, added
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 KINDS = (*PRIVILEGE_KINDS, REPLICA_IDENTITY)
 
+_ROLES = "SELECT quote_ident(rolname) FROM pg_catalog.pg_roles"
 _GRANT = re.compile(r"(.*?)(GRANT|REVOKE) (.*) (?:TO|FROM) (.*?)(?: WITH GRANT OPTION)?", re.DOTALL)
 _MAY_SEED = re.compile(r"(?is)do\b.*\binsert\s+into\b")
 _SETTING = re.compile(
@@ -81,21 +82,33 @@ def uncompared(ddl: Ddl, earlier: Program | None, created: Catalog) -> Iterator[
     changes = list(_authors(ddl, earlier, created))
     yield from changes
     revokes = [ddl.mentions(each.sql) for each in changes if each.sql[:6].upper() == "REVOKE"]
-    for fact in _to_revoke(ddl, created):
+
+    def is_written(fact: Fact) -> bool:
         names = {fold(fact.name), fold(fact.label.strip('"'))}
         privilege = {"all", fold(fact.columns[0].split()[0])}
-        if not any(names <= words and privilege & words for words in revokes):
-            # CASCADE, since the role may have passed the privilege on.
-            yield Change(Stage.FINISH, f"{fact.text} CASCADE" if ddl.is_repair else fact.text)
-            yield from (Change(Stage.FINISH, grant) for grant in fact.columns[1:])
+        return any(names <= words and privilege & words for words in revokes)
+
+    revoked = (fact for item in ddl.new.values() for fact in item.facts if fact.kind == REVOKED)
+    wanted = [fact for fact in revoked if not is_written(fact)]
+    yield from (Change(Stage.FINISH, sql) for sql in _revoking(ddl, wanted, created))
 
 
-def _to_revoke(ddl: Ddl, created: Catalog) -> list[Fact]:
-    wanted = [fact for item in ddl.new.values() for fact in item.facts if fact.kind == REVOKED]
-    holdings = holdings_in(facts_from(privilege_rows(ddl.session))) if wanted else {}
+def _revoking(ddl: Ddl, wanted: list[Fact], created: Catalog) -> Iterator[str]:
+    if not wanted:
+        return
+    holdings = holdings_in(facts_from(privilege_rows(ddl.session)))
     for item in created:
         holdings.pop(item.identity, None)
-    return [f for f in wanted if not (f.identity in holdings and holdings[f.identity].keeps_to(f))]
+    roles = {"PUBLIC", THE_OWNER, *(role for (role,) in ddl.session.run(_ROLES))}
+    offences: dict[tuple[str, str], set[Held]] = {}
+    for fact in wanted:
+        found = holdings[fact.identity].offences(fact) if fact.identity in holdings else None
+        if found and ddl.is_repair:
+            offences.setdefault(fact.identity, set()).update(found)
+        elif found or (found is None and fact.label in roles):
+            yield from (fact.text, *fact.columns[1:])
+    for identity, held in offences.items():
+        yield from holdings[identity].mending(held)
 
 
 def _authors(ddl: Ddl, earlier: Program | None, created: Catalog) -> Iterator[Change]:

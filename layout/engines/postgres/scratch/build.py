@@ -10,7 +10,9 @@ from layout.engines.postgres.catalog import privileges
 from layout.engines.postgres.catalog.definitions import (
     PRIVILEGES,
     REPLICA_IDENTITY,
+    REVOKED,
     extra_schemas_of,
+    facts_of,
     is_constraint,
     objects_of,
 )
@@ -18,15 +20,18 @@ from layout.engines.postgres.catalog.inspect import query_in, read_facts, schema
 from layout.engines.postgres.scratch.declarations import IF_MISSING
 from layout.engines.postgres.scratch.execution import run_all
 from layout.engines.postgres.scratch.found import require_declared_columns
+from layout.engines.postgres.scratch.grant_syntax import grants_in
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import XID8, PostgresSession, quote
-from layout.engines.postgres.statement import is_about_privileges, spelled
+from layout.engines.postgres.statement import is_about_privileges, revokes_unseen, spelling
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog, Object
 from layout.model.errors import unavailable
 from layout.model.ownership import label
+from layout.sql.dialects import POSTGRES
 from layout.sql.statement import Statement
+from layout.sql.tokens import text_of
 
 # Each relation's file, which TRUNCATE replaces; its columns, and how many have been dropped; and
 # the rows that this session has updated or deleted.
@@ -85,13 +90,13 @@ def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Ca
         with suppress(_TakeBackError), session.transaction(keep=True):
             with session.settings.keeping():
                 needed = _less_needless(program, before) if session.is_store else program
-                revoked = run_all(session, needed)
+                traceless = run_all(session, needed)
             seen = {*session.extra_schemas, session.schema}
             written = set(session.run(query_in("written"))) - earlier
             unseen = {s for s, id in written if s not in seen and session.value(_IS_OURS, [id])}
             unseen |= schemas_of_children(session) - seen
             if not unseen:
-                return before, objects_of([*read_facts(session), *revoked])
+                return before, objects_of([*read_facts(session), *traceless])
             session.widen(unseen)
             raise _TakeBackError
 
@@ -188,19 +193,43 @@ def _unchecked(
         yield f"{label(item)}: the statements change it, but it is not theirs"
     if not made and any(map(is_about_privileges, program.statements)):
         yield "privileges, which are all that the statements set"
+    if "grants" not in program.also:
+        for statement in program.statements:
+            if statement.verb == "ALTER" and {"DEFAULT", "PRIVILEGES", "REVOKE"} <= statement.words:
+                yield "default privileges"
+                break
+        for statement in filter(revokes_unseen, program.statements):
+            if grants_in(statement) is None:
+                yield f"what the block at {statement.location} revokes"
     if "grants" in program.also or program.revokes:
-        verbs = ("REVOKE",) if program.revokes else ("GRANT", "REVOKE")
-        grants = [spelled(each) for each in program.statements if each.verb in verbs]
-        subjects = {
-            sql.partition(" on ")[2].rpartition(" to " if sql[0] == "g" else " from ")[0]
-            for sql in grants
-        }
-        own = {f"schema {name}" for name in program.own_schemas(session.home)}
-        own |= {f"foreign server {item.name}" for item in made if item.type == "server"}
-        own |= {label(item) for item in made if item.type == "foreign data wrapper"}
-        for subject in sorted(subjects - own):
-            if subject.startswith(_NOT_OURS_TO_GRANT):
-                yield f"privileges on {subject}"
+        yield from (f"privileges on {each}" for each in sorted(_not_ours(session, program, made)))
+
+
+def _not_ours(session: PostgresSession, program: PostgresProgram, made: Catalog) -> set[str]:
+    """The subjects of those GRANTs and REVOKEs that would be compared if they were the layout's."""
+    home = session.home
+    own = {f"schema {name}" for name in program.own_schemas(home)}
+    own |= {f"foreign server {item.name}" for item in made if item.type == "server"}
+    own |= {label(item) for item in made if item.type == "foreign data wrapper"}
+    # A name may have been changed since, and an identity column's sequence is no object.
+    places = {_place(item) for item in made} | {(d.schema, d.name) for d in program.declared}
+    sequences = {
+        POSTGRES.tokens(fact.text.rpartition(" FROM ")[0])[-1].key
+        for fact in facts_of(made)
+        if fact.kind == REVOKED and "SEQUENCE " in fact.columns[0]
+    }
+    names = {"", *sequences, *(name for _, name in places)}
+    schemas = {"", home, *(schema for schema, _ in places)}
+    subjects = set()
+    for grant in (g for each in program.statements for g in grants_in(each) or ()):
+        if grant.is_default or (program.revokes and not grant.is_revoke):
+            continue
+        subject = " ".join(map(spelling, grant.subject))
+        if subject.startswith(_NOT_OURS_TO_GRANT):
+            subjects.add(subject)
+        elif any(schema not in schemas or name not in names for schema, name in grant.objects):
+            subjects.add(text_of(grant.subject))
+    return subjects - own
 
 
 def _place(item: Object) -> tuple[str, str]:

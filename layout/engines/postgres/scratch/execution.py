@@ -10,6 +10,7 @@ from typing import TypeVar
 from layout.engines.postgres import errors
 from layout.engines.postgres import statement as statements
 from layout.engines.postgres.catalog.definitions import PRIVILEGES, Fact
+from layout.engines.postgres.scratch import replica_identities
 from layout.engines.postgres.scratch.revoking import Revoking
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.scratch.side_schema import SideSchema
@@ -36,13 +37,14 @@ _NO_ROLE = (errors.NO_OBJECT, errors.INVALID_PARAMETER)
 
 
 def run_all(session: PostgresSession, program: PostgresProgram) -> list[Fact]:
-    """Returns the facts of what they revoke."""
+    """Returns the facts of what they say that leaves no trace."""
     if isinstance(session, SideSchema):
         session.admit(program)
     session.configure({"search_path": search_path(*session.path)})
     settings = {statements.setting_of(each) for each in program.statements}
     defaults = {n: session.value("SELECT current_setting(%s)", [n]) for n in settings if n}
     seeded, revoking = None, Revoking(session, partial(_try_privileges, session))
+    reset: set[int] = set()
     for statement in program.statements:
         revoking.before(statement)
         if seeded and needs_settled_rows(statement):
@@ -58,6 +60,7 @@ def run_all(session: PostgresSession, program: PostgresProgram) -> list[Fact]:
                     _run(session, program, statement)
         except UnicodeEncodeError as error:
             raise statement.invalid(f"the connection's encoding is {error.encoding}") from None
+        reset |= replica_identities.tables_reset_by(session, statement)
         if program.revokes:
             revoking.after(statement)
         if statements.runs_code(statement):
@@ -65,7 +68,8 @@ def run_all(session: PostgresSession, program: PostgresProgram) -> list[Fact]:
     if seeded:
         with session.blaming(seeded):
             settle(session)
-    return list(revoking.facts()) if program.revokes else []
+    revoked = revoking.facts() if program.revokes else ()
+    return [*revoked, *replica_identities.facts(session, reset)]
 
 
 def _run(session: PostgresSession, program: PostgresProgram, statement: Statement) -> None:

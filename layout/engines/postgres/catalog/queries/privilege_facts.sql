@@ -116,4 +116,17 @@ FROM listed, LATERAL (
 LATERAL (SELECT CASE grantee WHEN 0 THEN 'PUBLIC' WHEN owner THEN 'CURRENT_USER'
                 ELSE grantee::regrole::text END) r (role)
 
+UNION ALL
+SELECT t.catalog, t.oid, t.schema, t.type, t.name, t.name, '', 0, '', 'identity privileges', role,
+       format('GRANT %%s ON SEQUENCE %%s TO %%s%%s', privilege_type, sequence, role,
+              CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END),
+       ARRAY[format(' (%%I)', attname), sequence], ''
+FROM counter c JOIN relation t ON t.oid = c.owner JOIN pg_class s ON s.oid = c.oid
+JOIN pg_attribute ON (attrelid, attnum) = (t.oid, owner_column),
+LATERAL (SELECT c.qualifier || quote_ident(c.name)) q (sequence),
+aclexplode(nullif(coalesce(s.relacl, acldefault('s', s.relowner)), '{}')),
+LATERAL (SELECT CASE grantee WHEN 0 THEN 'PUBLIC' WHEN s.relowner THEN 'CURRENT_USER'
+                ELSE grantee::regrole::text END) r (role)
+WHERE deptype = 'i'
+
 ) privilege
