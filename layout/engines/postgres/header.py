@@ -14,6 +14,7 @@ from layout.model.header import TABLE
 _GRANTEES = """
 SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
        bool_or(privilege_type <> 'SELECT'),
+       grantee <> nspowner AND bool_or(privilege_type = 'TRUNCATE'),
        grantee = nspowner OR grantee <> 0 AND grantee IN (
            SELECT grantee FROM aclexplode(nspacl) WHERE privilege_type = 'CREATE'),
        grantee <> 0 AND NOT EXISTS (
@@ -66,8 +67,10 @@ def is_exposed(session: PostgresSession) -> bool:
 def _protections(session: PostgresSession) -> Iterator[str]:
     """Row security would hide the rows too, but pg_dump refuses a table that has it."""
     table, has_api = session.header_table, False
-    for role, may_write, may_create, is_for_api in session.run(_GRANTEES, [table]):
-        if may_create or not (may_write or is_for_api):
+    for role, may_write, has_all, may_create, is_for_api in session.run(_GRANTEES, [table]):
+        # An API role may have been given ALL on the schema and on its tables without a thought.
+        is_trusted = may_create and not (is_for_api and has_all)
+        if is_trusted or not (may_write or is_for_api):
             continue
         yield f"REVOKE ALL ON {table} FROM {role} CASCADE"
         if is_for_api:

@@ -132,3 +132,13 @@ def test_an_added_partition_is_tolerated_and_outlasts_a_repair(site, scheme, add
     assert [each.tolerated for each in check_layout(site.url, layout).differences] == [True]
     site.run(f"ALTER TABLE t {removing}")
     assert check_layout(site.url, layout).reason == "drift"
+
+
+def test_members_that_the_server_masks_are_named_as_not_checked(site):
+    layout = Layout(
+        "CREATE TABLE t (e ENUM('it''s', '👍'), p SET('a') COMMENT '?') CHARSET utf8mb4"
+    )
+    ensure_layout(site.url, layout)
+    assert [each.partition(":")[0] for each in check_layout(site.url, layout).unchecked] == [
+        "column t.e"
+    ]

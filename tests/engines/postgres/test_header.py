@@ -19,8 +19,10 @@ TABLE = "CREATE TABLE t (a int, id serial)"
 LAYOUT = Layout(TABLE)
 
 
-def test_default_privileges_open_nothing(site, server, as_new_role):
+@pytest.mark.parametrize("on_schema", ["USAGE", "ALL"])
+def test_default_privileges_open_nothing(site, server, as_new_role, on_schema):
     site.run(f"CREATE ROLE {(anon := server.new_name('anon'))}")
+    site.run(f"GRANT {on_schema} ON SCHEMA public TO {anon}")
     app = as_new_role(site)
     ((name,),) = app.run("SELECT current_user")
     site.run(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {anon}, {name}")

@@ -50,14 +50,19 @@ def are_kept(found: Catalog, rendered: Catalog) -> bool:
     return bool(calling) and not calling.issubset(facts_of(rendered))
 
 
-class MovedStore:
+def as_declared(session: PostgresSession, found: Catalog, declared: Catalog) -> list[Object]:
+    """Each object, with the statements' own facts for those that version 13 made of them."""
+    store = _Store(session, {item.identity: item for item in declared})
+    return list(store.as_declared({item.identity: item for item in found}))
+
+
+class _Store:
     """It reads the header only once an object differs in nothing but these calls."""
 
     def __init__(self, session: PostgresSession, wanted: Objects) -> None:
         self._session, self._wanted = session, wanted
 
     def as_declared(self, got: Objects) -> Iterator[Object]:
-        """Each object, with the statements' own facts for those that version 13 made of them."""
         for item in got.values():
             renamed = item.type, _named_now(item.identity[1])
             like = self._wanted.get(item.identity) or (
@@ -76,8 +81,8 @@ class MovedStore:
         is_numeric = fact.type == "view" and self._has_extracting_view
         if fact in like.facts or not (is_numeric or _CALL.search(fact.text)):
             return fact
-        ours: Fact
-        for ours in like.facts:
+        declared: tuple[Fact, ...] = like.facts
+        for ours in declared:
             if _place(ours) == _place(fact) and self._is_same(ours, fact, is_numeric):
                 return ours
         return fact
@@ -102,7 +107,8 @@ class MovedStore:
             return False
         with session.transaction(keep=False):
             rows = session.select_header(["name", "details"]) or []
-        details = next((json.loads(text) for name, text in rows if name == session.layout.name), {})
+        texts = (text for name, text in rows if name == session.layout.name)
+        details = json.loads(next(texts, "{}"))
         return is_from_13(details) or "engine_version" not in details
 
 

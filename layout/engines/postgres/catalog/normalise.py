@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from layout.engines.postgres.catalog import definitions, privileges, sequences
-from layout.engines.postgres.catalog.calls import MovedStore
+from layout.engines.postgres.catalog import calls, definitions, privileges, sequences
 from layout.engines.postgres.catalog.definitions import (
     REPLICA_IDENTITY,
     USUAL_IDENTITY,
@@ -43,7 +42,7 @@ def comparable(
         {o.identity: o for o in (o if o.identity in alike else respelled(o) for o in side)}
         for side in sides
     )
-    got = {o.identity: o for o in MovedStore(session, wanted).as_declared(got)}
+    got = {o.identity: o for o in calls.as_declared(session, [*got.values()], [*wanted.values()])}
     renamed: dict[tuple[str, str], str] = {}
     if tolerates and session.layout and "constraint-name" in session.layout.tolerate:
         got, renamed = sequences.named_alike(wanted, got)
