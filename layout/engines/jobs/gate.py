@@ -184,7 +184,13 @@ class Header(Protocol[S_contra]):
     def protect(self, session: S_contra) -> None:
         """Leave it writable only by those who may change the store."""
 
-    def require_all_rows(self, session: S_contra, seen: int) -> None:
+    def is_exposed(self, session: S_contra) -> bool:
+        """Whether `protect` has anything to take back."""
+
+    def require_readable(self, session: S_contra, error: BaseException) -> None:
+        """Raise, with the way out, if reading it has failed for want of a privilege."""
+
+    def require_all_rows(self, session: S_contra) -> None:
         """Raise if some may be hidden from this role."""
 
     def require_writable(self, session: S_contra) -> None:

@@ -15,6 +15,7 @@ A row there is [type, name, table, [line, ...], sql_mode, facts].
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from layout.engines.mysql.scratch.script import MysqlProgram
     from layout.sql.statement import Statement
 
+_MASKED_MEMBER = r"(?m)^  `(.*?)` (?:enum|set)\((?:'[^'?]*',?)*'[^'?]*\?"
 _KEY = "renderings"
 _FROZEN_FORMAT = 1
 _MORE_TYPES = ("event", "package", "package body")
@@ -175,6 +177,10 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
                 yield f"{item.type} {item.name}: its definition was hidden from whoever made it"
         for item in select([new_object(self.session, "library", name) for name in view.libraries]):
             yield f"library {item.name}: libraries are not compared"
+        masking = (s for s in view.shown if s.type == "table" and "?" in s.sql)
+        for item in select([new_object(self.session, s.type, s.name, sql=s.sql) for s in masking]):
+            for column in re.findall(_MASKED_MEMBER, item.sql):
+                yield f"column {item.name}.{column}: a ? may stand for any 4-byte character"
         timed = [new_object(self.session, *row) for row in sealed if row[0] == "event"]
         for each in view.shown:
             if REPLICATED in dict(each.facts):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from layout.engines import ddl
 from layout.engines.ddl import Change, Hazard, Stage
-from layout.engines.postgres.catalog import definitions, normalise, privileges
+from layout.engines.postgres.catalog import calls, definitions, normalise, privileges
 from layout.engines.postgres.catalog.dependencies import Graph
 from layout.engines.postgres.ddl import (
     columns,
@@ -64,7 +64,7 @@ class Ddl(ddl.Ddl):
         *,
         is_repair: bool = False,
     ) -> None:
-        self._store = old
+        self._store = old = calls.as_declared(session, old, new)
         self.also_compare = program.also if program else ()
         super().__init__(session, old, new, is_online, program, is_repair=is_repair)
         self._renames = list(objects.renamed(self)) if program else []

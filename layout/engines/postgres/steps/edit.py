@@ -144,7 +144,7 @@ class Edits(edits.Edits):
         owned = [each for each in catalog if each.type == "sequence" and each.table == item.key]
         parts = [definitions.creation(each.facts) for each in (*owned, item) if each.sql]
         later = (sql for part in reversed(parts) for sql in part.alterations)
-        granted = (fact.text for fact in item.facts if fact.is_privilege)
+        granted = (fact.text for fact in definitions.privileges_among(item.facts))
         return [*(part.create for part in parts), *later, *granted]
 
     def statements(self, step: Script) -> Iterator[Statement]:
