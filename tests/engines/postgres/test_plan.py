@@ -119,6 +119,14 @@ def test_a_partitions_named_index_keeps_its_name_under_its_parents(app):
     ]
 
 
+def test_a_partitioned_index_that_was_left_invalid_is_completed(app):
+    begun = PARTS + "CREATE INDEX whole ON ONLY t (a); CREATE INDEX own ON t1 (a);"
+    app.change(begun, begun + "ALTER INDEX whole ATTACH PARTITION own;", ROW).draft()
+    app.upgrade()
+    valid = "SELECT indisvalid FROM pg_index WHERE indexrelid = 'whole'::regclass"
+    assert app.site.run(valid) == [(True,)]
+
+
 def test_a_column_out_of_place_is_declined_with_the_way_on(app):
     after = T.replace("a int", "n int, a int")
     result = app.change(T, after).run("plan")

@@ -127,6 +127,11 @@ def _can_wait(ddl: Ddl, item: Object) -> bool:
     )
 
 
+def is_of_partitioned(ddl: Ddl, index: Object) -> bool:
+    host = lookups.table(ddl.old, index.table)
+    return index.type == "index" and host is not None and is_partitioned(host)
+
+
 def can_alter(ddl: Ddl, change: Alteration) -> bool:
     is_in_place = change.old.table == change.new.table and "validity" not in said(change.old)
     return is_in_place and _can_wait(ddl, change.old) and _is_built_later(ddl, change.new)

@@ -144,6 +144,8 @@ class Ddl(ddl.Ddl):
 
     def can_alter(self, change: Alteration) -> bool:
         is_same = change.old.sql == change.new.sql  # but for its privileges
+        if "validity" in lookups.said(change.old).keys() ^ lookups.said(change.new).keys():
+            is_same = is_same and not indexes.is_of_partitioned(self, change.old)
         return is_same or bool(_WRITERS.get(change.new.type, objects).can_alter(self, change))
 
     def alter(self, change: Alteration) -> Iterator[Change]:
