@@ -7,10 +7,13 @@ They are patterns, and not the SQL reader, because a usual open must not import 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from layout.model.errors import InvalidLayoutError
 from layout.model.tuples import NamedTuple
+from layout.source.literals import Literal, Setting, UnclearError
+from layout.source.vocabulary import Vocabulary
 
 _LONGEST_NAME = {"postgres": 63, "mysql": 64}  # in bytes
 _WORD = r"[\w$]+"
@@ -25,20 +28,6 @@ _PIECES = {
     "mysql": rf"""(?P<comment>(?:--(?=\s)|\#)[^\n]*|/\*(?!M?!).*?\*/)|(?P<name>`[^`]*`)
         |(?P<string>{_ESCAPED}|"(?:[^"\\]|""|\\.)*+")""",
 }
-# A string is a value, unless the code of its statement says that it is a name, or code itself.
-_BEFORE_A_NAME = r"""(?ix)(?:
-    \b(?:nextval|currval|setval|to_reg\w+|pg_get_\w+|pg_\w+_size|pg_notify|pragma_\w+)\s*\(
-    |\bPRAGMA\s+[\w.]+\s*[(=] | \bTG_(?:TABLE_NAME|RELNAME|NAME)\s*(?:=|<>)
-    |\b(?:TABLE|INDEX|VIEW|TRIGGER|EXISTS|INTO|REFERENCES|regclass)
-    |\bUSING\s+fts\w+\s*\([^;]*\bcontent\s*=
-    |\b(?:FROM|JOIN|UPDATE)\s+(?:pg_|information_schema\b|sqlite_(?:master|schema|sequence))
-        .*(?:name\s*(?:=|<>|!=|LIKE|IN\s*\([\s',]*))
-    )\s*\Z"""
-_AFTER_A_NAME = r"(?i)\s*(?:::|AS\s)\s*(?:pg_catalog\.)?reg(?:class|type|proc|namespace|config)"
-_BEFORE_CODE = r"""(?ix)(?:
-    \b(?:AS|DO(?:\s+LANGUAGE\s+\w+)?|PREPARE\s+\w+\s+FROM)\s*
-    |\bEXECUTE\b(?!\s+(?:FUNCTION|PROCEDURE|ON)\b)(?:(?!\bUSING\b).)*
-    )\Z"""
 _MOST_CONTEXT = 2000
 
 
@@ -48,6 +37,11 @@ class Renaming(NamedTuple):
     old: str
     new: str
     engine: str | None = None  # whose quoting and limits hold
+    vocabulary: Vocabulary = Vocabulary()
+
+    def knowing(self, texts: Iterable[str]) -> Renaming:
+        """With what these texts of the author's show of whose each word is."""
+        return self._replace(vocabulary=self.vocabulary.including(texts, self.old))
 
     def names(self, text: str) -> str:
         """In a name, a pattern or a sentence. The prefix begins a name, or follows a _ in it."""
@@ -57,28 +51,17 @@ class Renaming(NamedTuple):
             text,
         )
 
-    def sql(self, text: str) -> str:
-        """Values stay as they are. Raises if a name becomes too long."""
+    def sql(self, text: str, source: str = "<statement>") -> str:
+        """Values and the engine's own names stay as they are. Raises if a name becomes too long,
+        or if a string may be either a name or a value."""
         if self.old not in text.lower():
             return text
-        pieces: list[str] = []
-        position, statement = 0, ""  # the code of the statement so far, with its strings empty
-        for found in re.finditer(_PIECES[self.engine or "postgres"], text, re.I | re.S | re.X):
-            code, piece, kind = text[position : found.start()], found[0], found.lastgroup
-            statement = (statement + code).rpartition(";")[2][-_MOST_CONTEXT:]
-            position = found.end()
-            if kind == "comment":
-                piece = self.names(piece)
-            elif kind == "name":
-                piece = piece[0] + self._name(piece[1:-1]) + piece[-1]
-                statement += found[0].strip('"`[]')
-            elif kind == "string":
-                piece = self._string(piece, statement, text[position : position + 80])
-                statement += "''"
-            else:
-                statement = ""
-            pieces += self._code(code), piece
-        return "".join([*pieces, self._code(text[position:])])
+        try:
+            return self.knowing([text])._sql(text)
+        except UnclearError as unclear:
+            raise InvalidLayoutError(
+                f'{source}:{unclear.line}: the prefix cannot be changed to "{self.new}": {unclear}'
+            ) from None
 
     def data(self, value: Any) -> Any:
         """In JSON whose texts are names and SQL. A list of texts may be the lines of one."""
@@ -100,22 +83,69 @@ class Renaming(NamedTuple):
         full = (name for name in re.findall(_WORD, rendered) if len(name.encode()) == longest)
         return next((n for n in full if self.old in n and n not in written.lower()), None)
 
-    def _string(self, string: str, before: str, after: str) -> str:
-        if self.old not in string.lower():
-            return string
-        before = before.replace("\n", " ")
-        if re.search(_BEFORE_A_NAME, before) or re.match(_AFTER_A_NAME, after):
-            return self._code(string)
-        if not re.search(_BEFORE_CODE, before):
-            return string
+    def _sql(self, text: str) -> str:
+        pieces: list[str] = []
+        strings: list[str] = []
+        position, statement = 0, ""  # the code of the statement so far, with its strings empty
+        for found in re.finditer(_PIECES[self.engine or "postgres"], text, re.I | re.S | re.X):
+            code, piece, kind = text[position : found.start()], found[0], found.lastgroup
+            statement = (statement + code.replace("\n", " ")).rpartition(";")[2][-_MOST_CONTEXT:]
+            position = found.end()
+            if self.old in piece.lower():
+                literal = Literal(piece, statement, strings, text[position : position + 80], text)
+                try:
+                    piece = self._piece(kind, literal)
+                except UnclearError as unclear:
+                    unclear.line += text.count("\n", 0, found.start())
+                    raise
+            if kind == "name":
+                statement += found[0].strip('"`[]')
+            elif kind == "string":
+                statement += "''"
+                strings.append(self._opened(found[0])[1])
+            elif kind == "rows":
+                statement = ""
+            pieces += self._code(code), piece
+        return "".join([*pieces, self._code(text[position:])])
+
+    def _piece(self, kind: str | None, literal: Literal) -> str:
+        text = literal.text
+        if kind == "comment":
+            return self.names(text)
+        if kind == "string":
+            return self._string(literal)
+        may_be_value = self.engine == "sqlite" and text.startswith('"')
+        if kind == "rows" or (may_be_value and not literal.is_quoted_name(self.vocabulary.columns)):
+            return text
+        return text[0] + self._name(text[1:-1]) + text[-1]
+
+    def _string(self, literal: Literal) -> str:
+        if literal.is_name():
+            return self._code(literal.text)
+        if (setting := literal.as_code()) is None:
+            return literal.text
+        opening, body, escaped = self._opened(literal.text)
+        body, mark = self._within(setting, body), literal.text[-1]
+        return opening + (body.replace(mark, escaped) + mark if escaped else body + opening)
+
+    def _opened(self, string: str) -> tuple[str, str, str]:
+        """Its opening quote, its text, and how it writes a quote in that."""
         mark = string[-1]
         if mark == "$":
             tag = string[: string.index("$", 1) + 1]
-            return tag + self.sql(string[len(tag) : -len(tag)]) + tag
-        opening, _, body = string[:-1].partition(mark)
-        has_escapes = (opening or self.engine == "mysql") and f"\\{mark}" in body
-        inner = f"\\{mark}" if has_escapes else mark * 2
-        return opening + mark + self.sql(body.replace(inner, mark)).replace(mark, inner) + mark
+            return tag, string[len(tag) : -len(tag)], ""
+        letter, _, body = string[:-1].partition(mark)
+        has_escapes = (letter or self.engine == "mysql") and f"\\{mark}" in body
+        escaped = f"\\{mark}" if has_escapes else mark * 2
+        return letter + mark, body.replace(escaped, mark), escaped
+
+    def _within(self, setting: Setting, part: str) -> str:
+        """A part of some SQL, read in its place. With no prefix in it, the rest keeps its size."""
+        before, after = (re.sub(f"(?i){self.old}", "_", each) for each in setting[:2])
+        before, quote = before.replace("\n", " "), setting.quote
+        after += " '"  # it ends a string that a later part would end
+        whole = self._sql(before + part.replace(quote, quote * 2) + after)
+        return whole[len(before) : -len(after)].replace(quote * 2, quote)
 
     def _code(self, code: str) -> str:
         if self.old not in code.lower():
@@ -123,6 +153,8 @@ class Renaming(NamedTuple):
         return re.sub(r"\w+(?:\$\w+)*", lambda word: self._name(word[0]), code)
 
     def _name(self, name: str) -> str:
+        if name.lower() in self.vocabulary.engines:
+            return name
         renamed, longest = self.names(name), _LONGEST_NAME.get(self.engine or "")
         if longest and len(renamed.encode()) > longest and renamed != name:
             raise InvalidLayoutError(

@@ -19,11 +19,61 @@ TABLE = "CREATE TABLE q_t (a);"
         ("postgres", "INSERT INTO @t VALUES ($$q_v$$, E'\\'q_v', 'SELECT * FROM q_t', '\\', @c)"),
         ("postgres", "COPY @t FROM stdin;\nq_v\t'\n\\.\nSELECT setval('@s', 1), '@t'::regclass"),
         ("postgres", "DO $x$ BEGIN EXECUTE 'UPDATE @t SET a = ''q_v''' USING 'q_v'; END $x$"),
+        ("sqlite", """CREATE TABLE "@t" ("@c" TEXT DEFAULT "q_v", "@d", CHECK ("@c" <> ''))"""),
+        ("sqlite", 'INSERT INTO "@t" ("@c", "@d") VALUES ("q_v", 1), (lower("q_t"), "q_v")'),
+        ("sqlite", 'UPDATE "@t" SET "@c" = "@t"."@d", "@d" = 1; SELECT 1 FROM "@t", "@u"'),
+        ("sqlite", "INSERT INTO sqlite_sequence (name, seq) VALUES ('@t', 1), ('@u', 2)"),
+        ("postgres", "EXECUTE format('INSERT INTO %I VALUES (%L, ''%s'')', '@t', 'q_v', 'q_v')"),
+        ("postgres", "EXECUTE format('SELECT %2$L, nextval(%L) FROM %1$s', '@t', 'q_v', '@s')"),
+        ("postgres", "EXECUTE format('SELECT %L::regclass, %L', '@t', format('%s', 'q_v'))"),
+        ("postgres", "EXECUTE 'SELECT ' || quote_literal('q_v') || ' FROM ' || quote_ident('@t')"),
+        ("postgres", "EXECUTE 'SELECT ''q_v' || 'q_v'' FROM @t, ' || quote_nullable(lower('q_v'))"),
+        ("postgres", "FOR r IN EXECUTE 'TABLE @t' LOOP INSERT INTO @t VALUES ('q_v'); END LOOP"),
+        ("postgres", "PREPARE p (text) AS INSERT INTO @t VALUES ($1); EXECUTE p('q_v')"),
+        ("postgres", "s := format('UPDATE %I SET a = %L', '@t', 'q_v'); EXECUTE s"),
+        ("postgres", "IF TG_RELID::regclass::text = '@t' OR TG_TABLE_NAME IN ('@t', '@u') THEN"),
+        ("postgres", "x := CASE TG_TABLE_NAME WHEN '@t' THEN 'q_v' WHEN '@u' THEN 'q_v' END"),
         ("mysql", "/*!50001 CREATE VIEW @v AS SELECT \"q_v\", 'a\\'q_v' FROM `@t` */ # it's\n@u"),
     ],
 )
 def test_names_get_the_prefix_and_values_do_not(engine, text):
     assert Renaming("q_", "zz_", engine).sql(text.replace("@", "q_")) == text.replace("@", "zz_")
+
+
+@pytest.mark.parametrize(
+    ("engine", "text"),
+    [
+        ("sqlite", 'SELECT 1;\nUPDATE q_t SET a = "q_v"'),
+        ("postgres", "DO $$ BEGIN\nEXECUTE format('SELECT %1$L FROM %1$I', 'q_t'); END $$"),
+        ("postgres", "DO $$ BEGIN\nEXECUTE replace(template, '?', 'q_t'); END $$"),
+        ("postgres", "DO $$ DECLARE\nt text := 'q_t'; BEGIN EXECUTE 'TABLE ' || t; END $$"),
+    ],
+)
+def test_a_string_that_may_be_a_name_or_a_value_is_refused(tmp_path, engine, text):
+    write_files(tmp_path, {"a.sql": text})
+    with pytest.raises(InvalidLayoutError, match=r"a\.sql:2: .* or a value\. Write"):
+        Layout.load(tmp_path, prefix="q_").with_prefix("z_").for_engine(engine)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "text"),
+    [
+        ("lock_", "CREATE FUNCTION @f() AS $$ SELECT pg_advisory_lock_shared(1), @f() $$"),
+        ("lock_", "SET lock_timeout = 1; DO 'EXCEPTION WHEN lock_not_available THEN NOTIFY @c'"),
+        ("session_", "CREATE TABLE @t (@id int, who text DEFAULT session_user, KEY @k (@id(3)))"),
+        ("json_", "CREATE INDEX ix_@a ON @t (json_extract(a, '$'), to_json_x(a))"),
+        ("row_", "CREATE TABLE @t (a int) ROW_FORMAT=DYNAMIC; SELECT row_number() OVER ()"),
+    ],
+)
+def test_an_engines_own_names_keep_the_prefix(prefix, text):
+    assert Renaming(prefix, "zz_").sql(text.replace("@", prefix)) == text.replace("@", "zz_")
+
+
+def test_a_step_calls_the_layouts_functions_under_the_prefix():
+    steps = {2: "SELECT json_new(), json_old(), json_agg(1)", 3: "DROP FUNCTION json_old()"}
+    layout = Layout("CREATE FUNCTION json_new()", prefix="json_", version=3, upgrades=steps)
+    step = find_steps(layout.with_prefix("z_").for_engine("postgres"))[2]
+    assert step.script.text == "SELECT z_new(), z_old(), json_agg(1)"
 
 
 @pytest.mark.parametrize(
