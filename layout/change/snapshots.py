@@ -80,6 +80,7 @@ class Archive:
             *self._broken_promises(),
             *(failing or self._undeclared_losses()),
             *self._stale_renderings(),
+            *(Problem("engines", words, "") for words in self._flavours_left_behind()),
         ]
 
     def conflicts(self) -> list[Problem]:
@@ -259,7 +260,29 @@ class Archive:
 
     def unrendered(self) -> list[str]:
         """Why a store would need a scratch area after all."""
-        return [words for words, is_stale in self._gaps if not is_stale]
+        gaps = [words for words, is_stale in self._gaps if not is_stale]
+        return [*gaps, *self._flavours_left_behind()]
+
+    def _flavours_left_behind(self) -> list[str]:
+        """A rendering serves only the flavour of server that made it."""
+        found: list[str] = []
+        served: dict[str, int] = {}  # the last version that has one for each
+        with self._renderings() as (db, wanted):
+            flavour_of = db.reader.evidence(self.layout).flavour_of
+            for file, layouts in wanted.items():
+                version, usual = layouts[0].version, layouts[0].engine
+                digest = db.expected.renderings.frozen_as(layouts[-1])
+                entries = [e for e in _entries(file) if (e.engine or usual) == self.engine]
+                flavours = {flavour_of(e.data) for e in entries if e.statements == digest} - {""}
+                found += (
+                    f"{flavour} is left behind: version {served[flavour]} has a rendering for it, "
+                    f"but {file} has none. Run `layout snapshot --scratch URL` with a {flavour} "
+                    "server. To stop serving it, delete the rendering files and run "
+                    "`layout snapshot`."
+                    for flavour in sorted(served.keys() - flavours)
+                )
+                served |= dict.fromkeys(flavours, version)
+        return found
 
     def _stale_renderings(self) -> list[Problem]:
         return [Problem("stale", words, "") for words, is_stale in self._gaps if is_stale]

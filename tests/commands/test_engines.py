@@ -82,6 +82,19 @@ def test_a_folder_that_is_frozen_on_two_servers_keeps_both_renderings(cli, sites
         assert require_layout(reader, Layout.load("statements")).verdict == "compatible"
 
 
+def test_a_flavour_that_an_earlier_version_served_is_not_left_behind(cli, servers):
+    mysql, mariadb = (("--scratch", servers(f).new_site().scratch) for f in ("mysql", "mariadb"))
+    write_files("statements", {"a.sql": TABLE})
+    for scratch in mysql, mariadb:
+        assert cli("snapshot", *scratch).exit_code == 0
+    write_files("statements", {"layout.toml": "version = 2"})
+    for flags, code in ((), 0), (("--check",), 1):
+        result = cli("snapshot", *flags, *mariadb)
+        assert (result.exit_code, "MySQL is left behind" in result.output) == (code, True)
+    assert "left behind" not in cli("snapshot", *mysql).output
+    assert cli("snapshot", "--check", *mariadb).exit_code == 0
+
+
 @pytest.mark.parametrize("engine", RICH)
 def test_a_frozen_rendering_serves_another_prefix(cli, servers, engine):
     site = servers(engine).new_site()
