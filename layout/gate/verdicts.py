@@ -16,7 +16,7 @@ from layout.model.errors import (
     WrongStoreError,
 )
 from layout.model.header import READY, UPGRADING, Header, names_in
-from layout.model.ownership import Claim
+from layout.model.ownership import ADDITIONS, Claim
 from layout.model.report import Difference, Report, Verdict, blocking
 from layout.model.text import plural
 from layout.model.tuples import NamedTuple
@@ -432,11 +432,27 @@ class Assessment:
         return Report(Verdict.FRESH, store=self.store.label, summary=summary, advice=way_out)
 
     def _owns_any(self, inventory: Catalog) -> bool:
-        if self.claim(self.layout).select(inventory):
+        claimed = self.claim(self.layout).select(inventory)
+        if claimed and not self._are_additions(claimed):
             return True
         # A name that the layout declares is taken, even if `ignore` covers it.
         declared = {item.identity for item in self.store.expected.claims.names(self.layout)}
         return any(item.identity in declared for item in inventory)
+
+    def _are_additions(self, claimed: Catalog) -> bool:
+        """Whether only a pattern reaches them, and no version of the layout has made them."""
+        layout = self.layout.for_engine(self.store.engine.name)
+        if not (layout.owns and ADDITIONS in layout.tolerate):
+            return False
+        from layout.source.steps import LEGACY, find_steps  # the usual open reads no step
+
+        with suppress(InvalidLayoutError, NoScratchError):  # then they may be an older version's
+            if LEGACY not in find_steps(layout):  # nothing declares what a legacy store has
+                older = (as_version(layout, each) for each in layout.frozen_versions().values())
+                names = self.store.expected.claims.names
+                keys = {item.key for each in (self.layout, *older) for item in names(each)}
+                return keys.isdisjoint(item.key for item in claimed)
+        return False
 
     def _unversioned(self, inventory: Catalog) -> Report:
         summary = f"it has objects, but no header for {self.layout}"

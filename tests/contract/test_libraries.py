@@ -69,6 +69,30 @@ def test_one_prefix_may_begin_with_the_other(url, prefixes):
         assert (report.verdict, report.differences) == ("compatible", ())
 
 
+def test_the_owners_table_may_begin_with_the_prefix(site, url):
+    site.run("CREATE TABLE acme_users (a INTEGER)", "INSERT INTO acme_users VALUES (7)")
+    failing = "CREATE TABLE q_a (a INTEGER PRIMARY KEY); INSERT INTO q_a VALUES (1), (1);"
+    with pytest.raises(InvalidLayoutError):
+        ensure_layout(
+            url, Layout(failing, prefix="q_", tolerate=["additions"]).with_prefix("acme_")
+        )
+    assert "acme_a" not in site.tables()
+    assert jobq.install(url, "acme_").action == "initialised"
+    assert check_layout(url, jobq.LAYOUT.with_prefix("acme_")).verdict == "compatible"
+    assert list(site.run("SELECT a FROM acme_users")) == [(7,)]
+
+
+def test_a_table_of_an_earlier_version_is_not_the_owners(site, app):
+    manifest = f'engine = "{site.engine}"\nprefix = "q_"\ntolerate = ["additions"]\n'
+    for version in 1, 2:
+        statements = f"CREATE TABLE q_t{version} (a INTEGER);"
+        write_files("statements", {"a.sql": statements})
+        write_files("statements", {"layout.toml": f"{manifest}version = {version}"})
+        assert app.run("snapshot").exit_code == 0
+    site.run("CREATE TABLE acme_t1 (a INTEGER)")
+    assert check_layout(site.url, app.layout.with_prefix("acme_")).reason == "unversioned"
+
+
 def test_a_store_without_a_header_is_compared_under_its_prefix(site, url):
     jobq.install(url, "acme_")
     site.run("DROP TABLE _layout_header")
