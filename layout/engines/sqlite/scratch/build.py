@@ -13,13 +13,15 @@ from layout.engines.sqlite.session import SqliteSession
 from layout.model.errors import InvalidLayoutError, UnfitStoreError
 from layout.model.text import fold
 from layout.sql import skim
+from layout.sql.head import WRITES
 from layout.sql.statement import Statement
-from layout.sql.tokens import literal
+from layout.sql.tokens import literal, unquote
 
 
 def build(db: SqliteSession, program: SqliteProgram) -> None:
     before = db.run(inspect.QUERY)
     theirs = names_among(before)
+    counters = _counters(db, theirs)
     _refuse_temp_namesakes(db, program.statements)
     enforcing = db.value("PRAGMA foreign_keys")  # in the caller's transaction it cannot go off
     if enforcing:
@@ -41,6 +43,8 @@ def build(db: SqliteSession, program: SqliteProgram) -> None:
     elif changed := set(before).difference(db.run(inspect.QUERY)):
         kind, name, *_ = min(changed)
         raise UnfitStoreError("foreign", f"the statements would change its {kind} {name}")
+    elif _counters(db, theirs) != counters:
+        raise UnfitStoreError("foreign", "the statements would change its AUTOINCREMENT counters")
 
 
 def _run(db: SqliteSession, statement: Statement, sql: str) -> None:
@@ -78,15 +82,40 @@ def sparing(theirs: Mapping[tuple[bool, str], str], statement: Statement) -> str
         return statement.sql
     if head.verb == "DROP" or inspect.is_hosts(head.key):
         return None
-    if head.key == "sqlite_sequence":
-        if head.verb == "INSERT":
+    if head.key == "sqlite_sequence" and head.verb in WRITES:
+        if head.verb in ("UPDATE", "DELETE"):
+            return _on_own_counters(theirs, statement)
+        strings = (each for each in skim.lexemes(statement.sql) if each.startswith("'"))
+        taken = next(filter(None, (theirs.get((False, fold(unquote(s)))) for s in strings)), None)
+        if taken is None:
             return statement.sql
-        if head.verb == "DELETE" and not skim.lexemes(statement.sql, head.name.end):
-            names = ", ".join(literal(name) for _, name in theirs)
-            return f"DELETE FROM main.sqlite_sequence WHERE lower(name) NOT IN ({names})"
     raise UnfitStoreError(
         "foreign", f"it already has {taken}, which {statement.location} would change"
     )
+
+
+def _on_own_counters(theirs: Mapping[tuple[bool, str], str], statement: Statement) -> str:
+    """An UPDATE or DELETE of sqlite_sequence, with a condition that leaves out others' rows."""
+    sql, depth, where, end = statement.sql, 0, None, 0
+    for token in statement.tokens:
+        depth += (token.text == "(") - (token.text == ")")
+        if not depth and (token.word in ("RETURNING", "ORDER", "LIMIT") or token.text == ";"):
+            break
+        if not depth and token.word == "WHERE":
+            where = token.end
+        end = token.end
+    names = ", ".join(literal(name) for is_trigger, name in theirs if not is_trigger)
+    own = f"lower(sqlite_sequence.name) NOT IN ({names})"
+    if where is None:
+        return f"{sql[:end]} WHERE {own}{sql[end:]}"
+    return f"{sql[:where]} {own} AND ({sql[where:end]}){sql[end:]}"
+
+
+def _counters(db: SqliteSession, theirs: Mapping[tuple[bool, str], str]) -> list[Row]:
+    if (False, "sqlite_sequence") not in theirs:
+        return []
+    rows = db.run("SELECT +name, +seq FROM main.sqlite_sequence")
+    return [row for row in rows if (False, fold(str(row[0]))) in theirs]
 
 
 def _refuse_temp_namesakes(db: SqliteSession, statements: list[Statement]) -> None:
