@@ -22,9 +22,10 @@ _BEFORE_AN_ENGINES = r"""(?x)(?:
     |;\ when\ |\b(?:pg_catalog|information_schema|session|global)\.
     )\Z"""
 _AFTER_AN_ENGINES = r" ?[(=]"
-_KEYWORD = r"""(?x)(?:pg|sqlite|pragma|tg|utf8mb[34]|latin1)_\w+|\w+_(?:pattern|path|trgm)_ops|search_path
-    |current_(?:catalog|date|role|time|timestamp|user)|(?:session|system)_user
-    |(?:information|performance|current)_schema|utc_(?:date|time|timestamp)|auto_increment|row_count"""
+_KEYWORD = r"""(?x)(?:pg|sqlite|pragma|tg|utf8mb[34]|latin1)_\w+|\w+_(?:pattern|path|trgm)_ops
+    |current_(?:catalog|date|role|time|timestamp|user)|(?:session|system)_user|search_path
+    |(?:information|performance|current)_schema|utc_(?:date|time|timestamp)
+    |auto_increment|row_count"""
 _BEFORE_A_COLUMN = r"""(?:[(,]|\b(?:add|column|as|to)) ?["`\[]?\Z"""
 _AFTER_A_COLUMN = r"""(?!")|" (?!(?:and|or|as|is|in|like|then|else|end|from|where)\b)\w"""
 _MOST_CONTEXT = 100
