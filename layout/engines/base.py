@@ -225,6 +225,10 @@ class Evidence(ABC, Generic[S, P]):
         """On a server: a rendering from this scratch area as JSON, to keep beside a snapshot."""
         raise NotImplementedError
 
+    def flavour_of(self, data: Mapping[str, Any]) -> str:
+        """The product that made a frozen rendering, if it serves no other of this engine."""
+        return ""
+
     def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
         """The rendering again, or why it cannot serve this store."""
         raise NotImplementedError

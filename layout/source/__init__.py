@@ -179,12 +179,15 @@ class Layout:
                 raise WrongStoreError(f"{self} is for {served}, but the store is {engine}")
             scripts = twins.chosen(scripts, engine)
         if self.renaming:
-            vars(self)["renaming"] = self.renaming._replace(engine=engine)
+            renaming = self.renaming._replace(engine=engine)
+            vars(self)["renaming"] = renaming.knowing(script.text for script in scripts)
         vars(self).update(scripts=tuple(map(self.renamed, scripts)), awaits_engine=False)
 
     def renamed(self, script: Script) -> Script:
         """SQL that the author wrote, under this layout's prefix."""
-        return Script(script.source, self.renaming.sql(script.text)) if self.renaming else script
+        if self.renaming is None:
+            return script
+        return Script(script.source, self.renaming.sql(script.text, script.source))
 
     def with_prefix(self, prefix: str) -> Layout:
         """The same layout, with its steps and snapshots, under another prefix than its manifest's.
@@ -201,7 +204,8 @@ class Layout:
         if prefix == authored.prefix:
             return authored
         renaming = Renaming(str(authored.prefix), prefix, self.engine)
-        names = renaming.names
+        names, texts = renaming.names, [script.text for script in authored.scripts]
+        query = authored.version_query
         return authored.replace(
             name=f"{authored.name}:{prefix}",
             engine=self.engine,
@@ -209,7 +213,7 @@ class Layout:
             schema=authored.schema and names(authored.schema),
             owns=list(map(names, authored.owns or ())),
             ignore=list(map(names, authored.ignore)),
-            version_query=authored.version_query and renaming.sql(authored.version_query),
+            version_query=query and renaming.knowing(texts).sql(query),
             retired={names(name): names(way_out) for name, way_out in authored.retired.items()},
             authored=authored,
             renaming=renaming,

@@ -46,7 +46,13 @@ def find_steps(layout: Layout) -> dict[int, StepSource]:
     the layout still has several."""
     layout = layout.for_engine(layout.engines[0]) if layout.engines else layout
     steps: dict[int, StepSource] = {}
-    for step in sorted([*_in_files(layout), *_given(layout)], key=lambda step: step.version):
+    found = sorted([*_in_files(layout), *_given(layout)], key=lambda step: step.version)
+    renaming = layout.renaming
+    if renaming and layout.authored and found:  # a step may call what only an older version has
+        older = layout.authored.frozen_versions().values()
+        scripts = [*(step.script for step in found), *(s for each in older for s in each.scripts)]
+        renaming = renaming.knowing(script.text for script in scripts)
+    for step in found:
         if twin := steps.get(step.version):
             which = f"version {step.version}" if step.version else "legacy stores"
             raise InvalidLayoutError(
@@ -58,10 +64,12 @@ def find_steps(layout: Layout) -> dict[int, StepSource]:
                 f"from 2 up to `version`, which is {layout.version}"
             )
         step = step._replace(from_version=_from_version(step))
-        if step.is_sql:
-            steps[step.version] = step._replace(script=layout.renamed(step.script))
-        else:
-            steps[step.version] = step._replace(renaming=layout.renaming)
+        if not step.is_sql:
+            step = step._replace(renaming=renaming)
+        elif renaming:
+            source, text = step.script
+            step = step._replace(script=Script(source, renaming.sql(text, source)))
+        steps[step.version] = step
     _require_chain([step for step in steps.values() if step.version != LEGACY], layout.version)
     return steps
 
