@@ -215,9 +215,9 @@ def _made_by(statement: Statement) -> Iterator[tuple[str, str]]:
             yield "", fold(effect.new_key)
         elif effect.action == "CREATE":
             yield fold(effect.table) if effect.kind == "index" else "", fold(effect.key)
-    for action in statement.actions if statement.verb == "ALTER" else ():
-        if isinstance(action, AddColumn):
-            yield fold(statement.head.key), fold(action.name)
+    if statement.verb == "ALTER":
+        added = (action for action in statement.actions if isinstance(action, AddColumn))
+        yield from ((fold(statement.head.key), fold(action.name)) for action in added)
 
 
 def _concerning(objects: Catalog, declared: Catalog) -> Catalog:
