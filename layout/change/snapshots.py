@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
@@ -201,34 +201,37 @@ class Archive:
         return frozen.render({**manifest, "engine": engine}, statements)
 
     def freeze(self) -> None:
-        """Write this version's snapshot, whole or not at all."""
+        """Write this version's snapshot, whole and with its rendering, or not at all."""
         require_authored(self.layout)
-        with (
-            replacing(self.path, self.text()) as draft,
-            scratch(self.layout, self.options) as db,
-        ):
-            if lost := self._changes(db, Layout.load(draft)):
+        with replacing(self.path, self.text()) as draft:
+            snapshot = Layout.load(draft)
+            with scratch(self.layout, self.options) as db:
+                lost = self._changes(db, snapshot)
+            if lost:
                 raise InvalidLayoutError(
                     f"{self.layout} cannot be frozen: a file would not read back the same. "
                     f"Is there a carriage return in a literal?\n\n{describe(lost)}"
                 )
+            self._render({**self.frozen, snapshot.version: snapshot})
         self.frozen[self.layout.version] = Layout.load(self.path)
-        self.render()
 
     def render(self) -> list[Path]:
         """Keep beside each snapshot what a server makes of it, so that production needs no scratch
         area. Returns the files that had to be written."""
         require_authored(self.layout)
+        return self._render(self.frozen)
+
+    def _render(self, snapshots: Mapping[int, Layout]) -> list[Path]:
         written = []
-        with self._renderings() as (db, wanted):
+        with self._renderings(snapshots) as (db, wanted):
             for file, layouts in wanted.items():
-                lacking = [
-                    each
+                lacking = {  # of two with one digest, today's has been run already
+                    db.expected.program(each).digest: each
                     for each in layouts
                     if isinstance(db.expected.renderings.thawed(each, file), str)
-                ]
+                }
                 try:
-                    made = list(map(db.expected.renderings.to_freeze, lacking))
+                    made = list(map(db.expected.renderings.to_freeze, lacking.values()))
                 except InvalidLayoutError:
                     continue  # an old version need not run on today's server. It gets a warning.
                 if made:
@@ -269,7 +272,7 @@ class Archive:
         """Each with whether a file is there that does not belong to its snapshot, or one is
         missing that the manifest counts on."""
         gaps = []
-        with self._renderings() as (db, wanted):
+        with self._renderings(self.frozen) as (db, wanted):
             renderings = db.expected.renderings
             for file, layouts in wanted.items():
                 digests = {entry.statements for entry in _entries(file)}
@@ -283,13 +286,13 @@ class Archive:
         return gaps
 
     @contextmanager
-    def _renderings(self) -> Iterator[tuple[Store, dict[files.Place, list[Layout]]]]:
+    def _renderings(self, snapshots: Mapping[int, Layout]) -> Iterator[tuple[Store, dict[files.Place, list[Layout]]]]:
         """The layouts that each file should serve. Today's statements may have been respelled."""
         layout = self.layout
         with scratch(layout, self.options) as db:
             wanted = {}
             if db.engine.is_server:
-                for each in self.frozen.values():
+                for each in snapshots.values():
                     file = rendering_files.file_for(self._folder, each)
                     wanted[file] = [each, layout] if each.version == layout.version else [each]
             yield db, wanted
@@ -298,6 +301,8 @@ class Archive:
         # Which privileges are compared is a rule of today's, as `tolerate` is.
         also = self.layout.also_compare
         snapshot = snapshot.replace(also_compare=also) if also else snapshot
+        if db.expected.program(snapshot).runs_like(db.expected.program(self.layout)):
+            return ()
         before, now = db.expected.catalog(snapshot), db.expected.catalog(self.layout)
         claim = Claim(None, ignore=snapshot.ignore, home=db.session.home)
         before, now = map(claim.including([*before, *now]).select, (before, now))

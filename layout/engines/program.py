@@ -72,6 +72,11 @@ class Program(ABC):
         """By this a header finds its rendering of the statements, where it keeps one."""
         return ""
 
+    def runs_like(self, other: Program) -> bool:
+        """Whether both send an engine the very same text."""
+        ours, theirs = ([(s.sql, s.rows) for s in each.statements] for each in (self, other))
+        return ours == theirs and self.text() == other.text()
+
     @property
     def depends_on_database(self) -> bool:
         """Whether the digest could be another for a store in a database of another name."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from layout.engines.base import Session, Setup
 from layout.engines.program import Program, Rendering
@@ -23,12 +23,16 @@ class Memo:
         self.setup = setup  # under another, the statements may become something else
         self.era = object()  # in the key of each comparison that holds only under this setup
         self.programs: dict[Hashable, Program] = earlier.programs if earlier else {}
-        self.renderings: dict[Hashable, Rendering] = {}
         self.extra_schemas: dict[Hashable, frozenset[str]] = {}  # that a comparison had to read
         self.comparisons: dict[Hashable, Comparison] = earlier.comparisons if earlier else {}
 
 
 _memos: WeakKeyDictionary[Layout, Memo] = WeakKeyDictionary()
+# A snapshot is loaded again and again, and a layout is copied with other rules. All that say the
+# same have one program, for as long as any of them is in use, and so share its scratch runs.
+programs_in_use: WeakValueDictionary[Hashable, Program] = WeakValueDictionary()
+_runs: WeakKeyDictionary[Program, tuple[Setup | None, dict[Hashable, Rendering]]]
+_runs = WeakKeyDictionary()
 
 
 def memo_of(session: Session[Any], layout: Layout) -> Memo:
@@ -36,6 +40,14 @@ def memo_of(session: Session[Any], layout: Layout) -> Memo:
     if memo is None or memo.setup != setup:
         memo = remember(_memos, layout, Memo(setup, memo), MOST_REMEMBERED)
     return memo
+
+
+def runs_of(session: Session[Any], program: Program) -> dict[Hashable, Rendering]:
+    """What it has made in each scratch area, under the session's setup."""
+    setup, known = session.options.setup, _runs.get(program)
+    if known is None or known[0] != setup:
+        known = _runs[program] = setup, {}
+    return known[1]
 
 
 def place_of(session: Session[Any]) -> Hashable:

@@ -19,7 +19,7 @@ from layout.source import Layout
 from layout.store import marker
 from layout.store.errors import diagnosed
 from layout.store.expected import rendering_files
-from layout.store.expected.memo import MOST_REMEMBERED, memo_of, place_of
+from layout.store.expected.memo import MOST_REMEMBERED, memo_of, place_of, runs_of
 
 if TYPE_CHECKING:
     from layout.engines import Engine
@@ -84,7 +84,7 @@ class Renderings:
             self._engine.scratch,
             self._statements.program(layout),
         )
-        made = memo_of(session, layout).renderings
+        made = runs_of(session, program)
         key = self._place, scratch.surroundings(session)
         if (rendering := made.get(key)) is None:
             with diagnosed(scratch.area(session.options, session)) as area:

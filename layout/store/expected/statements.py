@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +12,7 @@ from layout.model import header
 from layout.model.memo import remember
 from layout.source import Layout
 from layout.store.expected import rendering_files
-from layout.store.expected.memo import MOST_REMEMBERED, memo_of
+from layout.store.expected.memo import MOST_REMEMBERED, memo_of, programs_in_use
 
 if TYPE_CHECKING:
     from layout.engines import Engine
@@ -37,6 +37,7 @@ class Statements:
         self._session, self._reader = session, reader
         self._engine: Engine = session.engine
         self._from_file: dict[Layout, object] = {}  # each one's entry beside the snapshots
+        self._in_use: set[Program] = set()  # these outlast the copies of a snapshot
 
     def written(self, layout: Layout) -> Layout:
         return layout.written_for(self._engine.name, self._session.version)
@@ -46,8 +47,16 @@ class Statements:
         key = self._engine.name, self._session.version, database
         if (program := programs.get(key)) is None:
             self._require_room_for_names(layout)
-            program = self._engine.script.program(self.written(layout), database)
-            remember(programs, key, program, MOST_REMEMBERED)
+            program = remember(programs, key, self._shared(layout, key), MOST_REMEMBERED)
+        return program
+
+    def _shared(self, layout: Layout, reader: Hashable) -> Program:
+        written = self.written(layout)
+        key = reader, written.digest, written.source, *(each.source for each in written.scripts)
+        if (program := programs_in_use.get(key)) is None:
+            program = self._engine.script.program(written, self._session.database)
+            programs_in_use[key] = program
+        self._in_use.add(program)
         return program
 
     def _require_room_for_names(self, layout: Layout) -> None:
