@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
 
 from layout.change.consent import Consent
 from layout.change.fillings import Fillings
@@ -59,9 +61,12 @@ class Attempt:
         return self._next[1]
 
     def following(self, statement: Statement) -> list[Statement]:
-        """In a SQL step. Nothing is known of those in a Python step."""
-        statements = self.step.statements
-        return statements[statements.index(statement) + 1 :] if statement in statements else []
+        """The next one, in a SQL step. Nothing is known of it in a Python step."""
+        return [self._successors[statement]] if statement in self._successors else []
+
+    @cached_property
+    def _successors(self) -> dict[Statement, Statement]:
+        return dict(pairwise(self.step.statements))
 
     def is_repeat(self, statement: Statement) -> bool:
         """Whether it is a write that can reach nothing but what it reached a moment ago."""

@@ -10,20 +10,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from layout.change import history
 from layout.change.plan import trial
 from layout.change.seeded import tables_seeded_otherwise
 from layout.change.steps.directives import allowing
-from layout.change.upgrade.run import Upgrade
 from layout.engines.base import Options
 from layout.engines.ddl import Hazard, Risk
-from layout.gate.verdicts import as_version, judge
+from layout.gate.verdicts import as_version
 from layout.model.catalog import Catalog
 from layout.model.compare import compare
 from layout.model.errors import (
-    InconclusiveError,
     InvalidLayoutError,
-    LayoutError,
-    StoreUnavailableError,
 )
 from layout.model.ownership import Claim, matches
 from layout.model.report import OF_SNAPSHOT, Difference, blocking, describe
@@ -286,7 +283,9 @@ class Archive:
         return gaps
 
     @contextmanager
-    def _renderings(self, snapshots: Mapping[int, Layout]) -> Iterator[tuple[Store, dict[files.Place, list[Layout]]]]:
+    def _renderings(
+        self, snapshots: Mapping[int, Layout]
+    ) -> Iterator[tuple[Store, dict[files.Place, list[Layout]]]]:
         """The layouts that each file should serve. Today's statements may have been respelled."""
         layout = self.layout
         with scratch(layout, self.options) as db:
@@ -336,19 +335,9 @@ class Archive:
         except InvalidLayoutError as error:
             yield Problem("steps", str(error), "")
             return
-        for version, snapshot in self.frozen.items():
-            if version not in starts_of(steps):
-                continue
-            with trial.store_of(snapshot, layout, self.options) as db:
-                try:
-                    Upgrade(db, trial.exactly(db, layout), steps).run(judge(db, layout))
-                except InconclusiveError:
-                    continue  # the rest is tried from the snapshot of that step's own version
-                except StoreUnavailableError:
-                    raise
-                except LayoutError as error:
-                    fix = "Correct the steps so that they lead to the statements."
-                    yield Problem("steps", str(error).rpartition("\n\n")[0] or str(error), fix)
+        fix = "Correct the steps so that they lead to the statements."
+        for failure in history.failures(layout, self.frozen, steps, self.options):
+            yield Problem("steps", str(failure).rpartition("\n\n")[0] or str(failure), fix)
 
 
 def _how_to_declare(loss: Hazard, is_sql: bool) -> Iterator[str]:

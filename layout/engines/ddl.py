@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum, StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from layout.engines.base import Session
@@ -12,6 +13,7 @@ from layout.engines.probes import Meter, Rows
 from layout.engines.program import Program
 from layout.model.catalog import Catalog, Column, Object
 from layout.model.change.alteration import Alteration, traits
+from layout.model.change.grouping import grouped
 from layout.model.text import fold
 from layout.sql.dialects import Dialect
 from layout.sql.head import WRITES
@@ -75,10 +77,36 @@ class Hazard(NamedTuple):
     statement: Statement
 
 
+class Side(dict[tuple[str, str], Object]):
+    """A catalog by its objects' identities. It must not change once it has been searched."""
+
+    def attached_to(self, key: str) -> Sequence[Object]:
+        return self._by_table.get(key, ())
+
+    def children_of(self, key: str) -> Sequence[Object]:
+        return self._by_parent.get(key, ())
+
+    def of_type(self, type: str) -> Sequence[Object]:
+        return self._by_type.get(type, ())
+
+    @cached_property
+    def _by_table(self) -> dict[str, list[Object]]:
+        return grouped(self.values(), lambda item: [item.table])
+
+    @cached_property
+    def _by_parent(self) -> dict[str, list[Object]]:
+        return grouped(self.values(), lambda item: item.parents)
+
+    @cached_property
+    def _by_type(self) -> dict[str, list[Object]]:
+        return grouped(self.values(), lambda item: [item.type])
+
+
 class Ddl(ABC):
     """For one pair of detailed catalogs. A method may raise UnplannableError."""
 
     places_columns = True  # whether it can put a column anywhere but last
+    plans_in_part = False  # whether objects beyond a change's reach may come without their details
     usual_collation = ""  # the COLLATE clause that a column without one stands for
 
     def __init__(
@@ -98,7 +126,7 @@ class Ddl(ABC):
         self.is_online, self.is_repair = is_online, is_repair
         self.dialect: Dialect = session.engine.script.DIALECT
         self.old, self.new = (
-            {item.identity: item for item in self.units(side)} for side in (old, new)
+            Side((item.identity, item) for item in self.units(side)) for side in (old, new)
         )
         # The planner fills these in. An object that is made again is in both.
         self.going: set[tuple[str, str]] = set()
@@ -183,10 +211,12 @@ class Ddl(ABC):
 
     def parts_of(self, name: str) -> tuple[str, str]:
         """A table and its column, from a name as `allow_loss` has it. A table's may have a dot."""
-        objects = (*self.old.values(), *self.new.values())
         table, _, column = name.rpartition(".")
-        is_whole = not table or any(item.name == name and item.type != "index" for item in objects)
-        return (name, "") if is_whole else (table, column)
+        return (name, "") if not table or name in self._whole_names else (table, column)
+
+    @cached_property
+    def _whole_names(self) -> set[str]:
+        return {o.name for o in (*self.old.values(), *self.new.values()) if o.type != "index"}
 
     def holds_rows(self, item: Object) -> bool:
         return item.type == "table"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from layout.model.catalog import Catalog, Object
@@ -129,6 +130,7 @@ class Program(ABC):
                     table = fold(effect.table)
                     yield Origin(effect.kind, table, each.head.schema, each.source, each.line)
 
+    @cached_property
     def all_origins(self) -> dict[str, list[Origin]]:
         return {name: found for name in self._by_name if (found := list(self.origins(name)))}
 
@@ -148,10 +150,18 @@ class Program(ABC):
 
 def added(before: Sequence[Statement], after: Sequence[Statement]) -> list[Statement]:
     """The later statements that the earlier ones lack, whatever their spacing."""
-    known, found = Counter(map(_spelling, before)), []
+    # Most are the same text, and need not be tokenized.
+    text = attrgetter("sql", "rows")
+    return _beyond(_beyond(after, before, text), _beyond(before, after, text), _spelling)
+
+
+def _beyond(
+    before: Sequence[Statement], after: Sequence[Statement], key: Callable[[Statement], Hashable]
+) -> list[Statement]:
+    known, found = Counter(map(key, before)), []
     for statement in after:
-        known[spelling := _spelling(statement)] -= 1
-        if known[spelling] < 0:
+        known[said := key(statement)] -= 1
+        if known[said] < 0:
             found.append(statement)
     return found
 

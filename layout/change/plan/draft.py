@@ -1,17 +1,16 @@
-"""Drafting a step: plan it on a scratch copy of the old version, then prove it on another."""
+"""Drafting a step: plan it on a scratch copy of the old version, then prove it on one."""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import NamedTuple
 
 from layout.change.editor import Editor
-from layout.change.objects import objects_in
-from layout.change.plan import renames, text, trial
+from layout.change.plan import renames, scope, text, trial
 from layout.change.plan.compatibility import refused_by
 from layout.change.plan.hazards import hazards
 from layout.change.plan.order import bare_name
@@ -114,27 +113,27 @@ def draft_step(
 ) -> Draft:
     """Of the `remembered` renames, those that no longer fit are forgotten."""
     layout = layout.replace(engine=layout.engine or start.layout.engine)
-    with trial.store_of(start.layout, layout, options) as db:
-        goal = layout if start.is_store else trial.exactly(db, layout)
-        contents, ddl = _contents(db, start, goal, renamed, remembered)
-        accepted = text.written(contents, ddl, accept=True)
-        is_admissible = _is_admissible(db, start, layout)
     stem = f"{layout.version:04}_from_version_{start.version}" if start.version else "legacy"
-    name = stem + (".sql" if contents.is_sql else ".py")
-    step = StepSource(
-        layout.version, Script(name, accepted), contents.is_sql, from_version=contents.from_version
-    )
-    try:
-        tried = trial.try_out(start.layout, goal, step, options)
-    except StoreUnavailableError:
-        raise
-    except LayoutError as error:
-        raise UnplannableError(
-            f"no draft reaches {layout}, so write this step by hand.\n\n"
-            f"{_with_statement(error, name, accepted)}"
-        ) from error
-    labels = _with_costs(contents, tried.costs, ddl.dialect)
-    contents = contents._replace(doubts=_with_losses(contents.doubts, tried.losses), hazards=labels)
+    with ExitStack() as stack:
+        db = stack.enter_context(trial.store_of(start.layout, layout, options))
+        goal = layout if start.is_store else trial.exactly(db, layout)
+        contents, ddl, has_renamed = _contents(db, start, goal, renamed, remembered)
+        name = stem + (".sql" if contents.is_sql else ".py")
+        script = Script(name, text.written(contents, ddl, accept=True))
+        step = StepSource(
+            layout.version, script, contents.is_sql, from_version=contents.from_version
+        )
+        is_admissible = _is_admissible(db, start, layout)
+        with _blaming_draft(layout, script):
+            if has_renamed:  # so it is no longer a store of the old version
+                stack.close()
+                db = stack.enter_context(trial.store_of(start.layout, goal, options))
+            losses, costs = trial.try_out(db, start.layout, goal, step)
+            stack.close()
+            if costs is None:
+                costs = trial.try_with_commits(db.engine, start.layout, goal, step, options)
+    labels = _with_costs(contents, costs, ddl.dialect)
+    contents = contents._replace(doubts=_with_losses(contents.doubts, losses), hazards=labels)
     name = stem + (".sql" if contents.is_sql else ".py")
     final = text.written(contents, ddl, accept=accept)
     previous = contents.from_version or layout.version - 1
@@ -142,6 +141,19 @@ def draft_step(
     count = sum(map(len, contents.hazards.values()))
     may_admit = start.version if is_admissible else None
     return Draft(version, name, final, len(contents.doubts), count, may_admit)
+
+
+@contextmanager
+def _blaming_draft(layout: Layout, draft: Script) -> Iterator[None]:
+    try:
+        yield
+    except StoreUnavailableError:
+        raise
+    except LayoutError as error:
+        raise UnplannableError(
+            f"no draft reaches {layout}, so write this step by hand.\n\n"
+            f"{_with_statement(error, draft.source, draft.text)}"
+        ) from error
 
 
 def _is_admissible(db: Store, start: Start, layout: Layout) -> bool:
@@ -173,11 +185,18 @@ def _with_losses(doubts: Sequence[Doubt], losses: Sequence[Loss]) -> list[Doubt]
 
 def _contents(
     db: Store, start: Start, goal: Layout, renamed: Sequence[str], remembered: Sequence[str]
-) -> tuple[text.Contents, Ddl]:
-    old, new = objects_in(db, goal), db.expected.catalog(goal)
-    ddl, earlier = db.engine.plan.Ddl(db.session, old, new), db.expected.program(start.written)
+) -> tuple[text.Contents, Ddl, bool]:
+    """Also returns whether it has run renames on the store."""
+    with readable(db):
+        found = db.inventory(goal).objects
+    earlier = db.expected.program(start.written)
     is_known = start.written.version < goal.version or not start.is_store
     later = added(earlier.statements if is_known else (), db.expected.program(goal).statements)
+    flags = fold(" ".join([*renamed, *remembered]))
+    either = map(bare_name, (*found, *db.expected.rendering(goal).objects))
+    names = scope.names_in(later) | {name for name in either if name in flags}
+    old, new = scope.between(db, found, goal, names)
+    ddl = db.engine.plan.Ddl(db.session, old, new)
     used = [*renamed]
     for each in (each for each in remembered if each not in renamed):
         with suppress(InvalidLayoutError):
@@ -198,7 +217,8 @@ def _contents(
     whence = f"Version {start.version}" if start.version else "A store of no known version"
     title, left_out = f"{whence} to {goal.version}.", list(_left_out(ddl, later, step))
     from_version = start.version if start.skips else None
-    return text.Contents(title, used, changes, doubts, labels, left_out, from_version), ddl
+    contents = text.Contents(title, used, changes, doubts, labels, left_out, from_version)
+    return contents, ddl, bool(first)
 
 
 def _renaming(

@@ -14,6 +14,7 @@ from layout.change.rows.demands import Demand, between
 from layout.engines.ddl import Ddl, Hazard, Risk
 from layout.model.catalog import Column, Object
 from layout.model.change.alteration import Alteration, is_generated
+from layout.model.change.grouping import grouped
 from layout.model.errors import InvalidLayoutError
 from layout.model.text import fold, suggestion
 from layout.sql.alter import column_changes
@@ -70,6 +71,8 @@ class _Step:
     def __init__(self, ddl: Ddl, step: Sequence[Statement]) -> None:
         self._ddl, self._step = ddl, step
         self._names = [ddl.mentions(statement.sql) for statement in step]
+        self._places = grouped(range(len(step)), lambda place: self._names[place])  # by each name
+        self._blocks = [place for place, each in enumerate(step) if each.verb == "DO"]
         old, new = [*ddl.old.values()], [*ddl.new.values()]
         self._had, self._has = renames.tables_of(old), renames.tables_of(new)
         self._renames = renames.made_by(step, old, new)
@@ -167,20 +170,23 @@ class _Step:
         lost, unless an earlier statement has copied or renamed it."""
         if statement.kind != "table" or statement.verb not in ("DROP", "ALTER"):
             return
-        earlier = zip(self._step[:place], self._names, strict=False)
-        saved = [names for each, names in earlier if each.words & {"SELECT", "UPDATE", "RENAME"}]
         for effect in statement.effects:
             name, key = renames.table_named(statement, effect.key, self._had), fold(effect.key)
             table = self._had.get(name)
             if not (table and name in self._has and self._ddl.holds_rows(table)):
                 continue
-            if effect.action == "DROP" and not any(key in names for names in saved):
+            saved = [
+                self._names[earlier]
+                for earlier in self._places.get(key, ())
+                if earlier < place and self._step[earlier].words & {"SELECT", "UPDATE", "RENAME"}
+            ]
+            if effect.action == "DROP" and not saved:
                 yield Hazard(Risk.LOSES_DATA, table.name, "its rows are dropped", statement)
             elif effect.action == "DROP":
                 yield from self._of_copying(table, place)
             for column in (c for c in table.columns if not is_generated(c)):
                 is_dropped = fold(column.name) in column_changes(statement.actions)[1]
-                if is_dropped and not any({key, fold(column.name)} <= names for names in saved):
+                if is_dropped and not any(fold(column.name) in names for names in saved):
                     subject = f"{table.name}.{column.name}"
                     yield Hazard(Risk.LOSES_DATA, subject, "its values are dropped", statement)
 
@@ -188,7 +194,9 @@ class _Step:
         """A table that is copied and dropped keeps only the rows and values that go as they are."""
         kept = {*renames.columns_of(self._has[fold(table.name)])}
         kept &= {fold(column.name) for column in table.columns if not is_generated(column)}
-        for statement in self._step[:place]:
+        for statement in (
+            self._step[n] for n in self._naming([fold(table.local_name)]) if n < place
+        ):
             tokens = statement.tokens
             start, end = find(tokens, "SELECT"), find(tokens, "FROM")
             is_from_it = fold(table.local_name) in (fold(t.key) for t in tokens[end + 1 : end + 4])
@@ -208,8 +216,12 @@ class _Step:
 
     def _mentioning(self, tables: Sequence[Object], columns: Iterable[str]) -> list[Statement]:
         hosts = {fold(item.local_name) for item in tables}
-        wanted, each = {*map(fold, columns)}, zip(self._step, self._names, strict=True)
-        return [statement for statement, names in each if hosts & names and wanted <= names]
+        wanted = {*map(fold, columns)}
+        return [self._step[place] for place in self._naming(hosts) if wanted <= self._names[place]]
+
+    def _naming(self, names: Iterable[str]) -> list[int]:
+        """The places of the statements that have any of them."""
+        return sorted({place for name in names for place in self._places.get(name, ())})
 
     def _blamed(
         self, tables: Sequence[Object], columns: Iterable[str], words: str, label: str = ""
@@ -233,8 +245,7 @@ class _Step:
                 statement.kind == "table",
             )
 
-        named = zip(self._step, self._names, strict=True)
-        candidates = [each for each, names in named if hosts & names or each.verb == "DO"]
+        candidates = [self._step[place] for place in sorted({*self._naming(hosts), *self._blocks})]
         return max(candidates or self._step, key=likeness)
 
 

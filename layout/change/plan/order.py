@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache, cached_property
 
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Object
@@ -11,6 +13,7 @@ from layout.model.ordering import in_dependency_order
 from layout.model.text import fold
 
 _NEVER_NEEDED = ("index", "trigger", "rule", "policy", "event")
+_WORD = re.compile(r"\w+", re.ASCII)
 
 
 def bare_name(item: Object) -> str:
@@ -22,14 +25,27 @@ def bare_name(item: Object) -> str:
 class Needs:
     def __init__(self, ddl: Ddl, objects: Iterable[Object]) -> None:
         self._objects = list(objects)
-        self._users: defaultdict[str, list[Object]] = defaultdict(list)
-        for item in self._objects:
-            for name in ddl.mentions(item.sql):
-                self._users[name].append(item)
+        self._mentions = cache(ddl.mentions)
+
+    def names_in(self, item: Object) -> set[str]:
+        return self._mentions(item.sql)
 
     def users_of(self, item: Object) -> list[Object]:
-        users = () if item.type in _NEVER_NEEDED else self._users.get(bare_name(item), ())
-        return [user for user in users if user.identity != item.identity]
+        """Only a definition with a name's words can have the name, so no other is tokenized."""
+        if item.type in _NEVER_NEEDED:
+            return []
+        name = bare_name(item)
+        having = (self._by_word.get(word, []) for word in _WORD.findall(name.lower()))
+        candidates = min(having, key=len, default=self._objects)
+        return [o for o in candidates if o.identity != item.identity and name in self.names_in(o)]
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[Object]]:
+        found = defaultdict(list)
+        for item in self._objects:
+            for word in set(_WORD.findall(item.sql.lower())):
+                found[word].append(item)
+        return found
 
     def in_order(self) -> list[Object]:
         """Each after what it needs. The given order settles the rest, and any circle."""

@@ -7,13 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
-from layout.change.objects import objects_in
-from layout.change.plan import doubts
+from layout.change.plan import doubts, scope
 from layout.change.plan.order import Needs, bare_name
-from layout.change.plan.seeds import Past, Seeds
+from layout.change.plan.seeds import Past, Seeds, seeded_by
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
+from layout.gate.verbs import readable
 from layout.model.catalog import Catalog, Clause, Object
 from layout.model.change.alteration import Alteration, is_generated
+from layout.model.change.grouping import grouped
 from layout.model.compare import compare
 from layout.model.errors import UnplannableError
 from layout.model.report import Difference, blocking
@@ -40,9 +41,9 @@ def plan(
 ) -> Plan:
     """Make the store's differences from the layout go. With a `past` it is a step, which brings
     seed rows up to date too, and lets the application go on writing."""
-    old, wanted = objects_in(db, layout), db.expected.catalog(layout)
-    goal, program = _goal(old, wanted, differences), db.expected.program(layout)
-    is_repair = past is None
+    is_repair, program = past is None, db.expected.program(layout)
+    old, wanted = _sides(db, layout, differences, is_repair)
+    goal = _goal(old, wanted, differences)
     if not is_repair:
         ours, restates = {item.identity: item for item in wanted}, db.engine.plan.Ddl.restates
         pairs = [(item, ours.get(item.identity, item)) for item in goal]
@@ -51,6 +52,25 @@ def plan(
         db.session, old, goal, is_online=not is_repair, program=program, is_repair=is_repair
     )
     return _Planner(ddl, wanted, tolerate, blocking(differences), past).plan()
+
+
+def _sides(
+    db: Store, layout: Layout, differences: Sequence[Difference], is_repair: bool
+) -> tuple[Catalog, Catalog]:
+    with readable(db):
+        old = db.inventory(layout).objects
+    new = db.expected.rendering(layout).objects
+    named = {(d.type, d.name) for d in blocking(differences)}
+    missing = {item.identity for item in new} - {item.identity for item in old}
+    others = missing if is_repair else scope.unlike(old, new)
+    seeded = set() if is_repair else seeded_by(db.expected.program(layout))
+
+    def may_change(item: Object) -> bool:
+        return (
+            (item.type, item.name) in named or item.identity in others or bare_name(item) in seeded
+        )
+
+    return scope.sides(db, old, layout, may_change)
 
 
 def _goal(old: Catalog, wanted: Catalog, differences: Sequence[Difference]) -> Catalog:
@@ -112,7 +132,8 @@ class _Planner:
         drift: Sequence[Difference],
         past: Past | None,
     ) -> None:
-        self._extras = [each for each in drift if each.kind == "extra"]
+        extras = (each for each in drift if each.kind == "extra")
+        self._extras = grouped(extras, lambda each: {each.name, each.table})
         self._ddl, self._tolerate, self._past = ddl, tolerate, past
         self._wanted = {item.identity: item for item in ddl.units(wanted)}
         self._needs = Needs(ddl, ddl.old.values())
@@ -131,7 +152,7 @@ class _Planner:
 
     def _alteration(self, old: Object, new: Object) -> Alteration:
         """An engine may have a table's indexes among its clauses."""
-        own = [each for each in self._extras if old.name in (each.name, each.table)]
+        own = self._extras.get(old.name, [])
         unwanted = {each.column or each.actual or "" for each in own}
         indexes = {fold(each.name) for each in own if each.type == "index"}
         unwanted |= {c.text for c in old.clauses if c.kind == "index" and c.name in indexes}

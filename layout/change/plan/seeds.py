@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from layout.sql.tokens import at, find, inside, split
 
 _QUERIES = ("SELECT", "WITH", "VALUES", "TABLE", "(")
 _OVERWRITES = ("REPLACE", "UPDATE")
+_MAY_HAVE_QUERY = re.compile(r"(?i)\bAS\b|SELECT\b")  # it spares tokenizing the usual table
 
 
 class Past(NamedTuple):
@@ -190,11 +192,17 @@ class Seeds:
                 yield table
 
 
+def seeded_by(program: Program) -> set[str]:
+    """The folded names of the tables to which it gives rows."""
+    return set(map(_written, program.statements)) - {""}
+
+
 def _written(statement: Statement) -> str:
     """The folded name of the table to which a statement gives rows, if any."""
     if statement.verb == "WITH":
         return next((fold(effect.key) for effect in statement.effects), "")
-    is_filled = statement.verb == "CREATE" and statement.kind == "table"
+    is_made = statement.verb == "CREATE" and statement.kind == "table"
+    is_filled = is_made and bool(_MAY_HAVE_QUERY.search(statement.sql))
     writes = statement.verb in (*WRITES, "MERGE", "COPY")
     return fold(statement.head.key) if writes or (is_filled and _start_of_query(statement)) else ""
 

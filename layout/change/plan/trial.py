@@ -10,7 +10,7 @@ from typing import NamedTuple
 from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.observers.audit import Audit
-from layout.change.plan import hazards
+from layout.change.plan import hazards, scope
 from layout.change.plan.costs import Costs
 from layout.change.plan.risks import Risks
 from layout.change.proof import Privileges, Proof, Safeguards
@@ -49,31 +49,34 @@ def exactly(db: Store, layout: Layout) -> Layout:
 
 class Tried(NamedTuple):
     losses: list[Loss]  # the counters and protections that a step loses, and has not declared
-    costs: list[Hazard]
+    costs: list[Hazard] | None  # None if it must use what it has committed, which nothing is here
 
 
-def try_out(start: Layout, goal: Layout, step: StepSource, options: Options) -> Tried:
-    """Raise UpgradeError unless the step takes a store of one layout to the other."""
-    safeguards = Safeguards(only_notes=True)
-    with store_of(start, goal, options) as db:
-        loaded = load(step, Editor(db.session))
+def try_out(db: Store, start: Layout, goal: Layout, step: StepSource) -> Tried:
+    """Raise UpgradeError unless the step takes this store of one layout to the other."""
+    safeguards, loaded = Safeguards(only_notes=True), load(step, Editor(db.session))
 
-        def work() -> Tried:
-            before, audit, costs = judge(db, start), Audit(db, goal.name), Costs(db)
-            proof = Proof(db.engine.values.Values(db.session))
-            observers = [proof, safeguards, Privileges(goal.also_compare), audit, costs]
-            Executor(db, goal, observers).run([loaded])
-            verified(db, goal, audit, before)
-            return Tried(list(safeguards.noted_losses), costs.hazards)
+    def work() -> list[Hazard]:
+        before, audit, costs = judge(db, start), Audit(db, goal.name), Costs(db)
+        proof = Proof(db.engine.values.Values(db.session))
+        observers = [proof, safeguards, Privileges(goal.also_compare), audit, costs]
+        Executor(db, goal, observers).run([loaded])
+        verified(db, goal, audit, before)
+        return costs.hazards
 
-        with suppress(InconclusiveError):
-            return db.exclusively(work)
-        engine = db.engine
-    # Nothing commits in a scratch area, and this step must use what it has committed.
+    found = None
+    with suppress(InconclusiveError):
+        found = db.exclusively(work)
+    return Tried(list(safeguards.noted_losses), found)
+
+
+def try_with_commits(
+    engine: Engine, start: Layout, goal: Layout, step: StepSource, options: Options
+) -> list[Hazard]:
+    """The same, on a real store. Returns the step's costs."""
     with suppress(NoScratchError), _committing(engine, start, goal, step, options) as db:
         Upgrade(db, goal, {step.version: step}).run(judge(db, goal))
-        costs = _costs_with_commits(engine, start, goal, [step], options)
-        return Tried(list(safeguards.noted_losses), costs)
+        return _costs_with_commits(engine, start, goal, [step], options)
     raise UpgradeError("it must commit as it goes, and the scratch role may not create a database")
 
 
@@ -112,9 +115,10 @@ def unaccepted_hazards(
     """Of the steps between two versions, which are run to see what they do. A loss that a step
     declares is no hazard."""
     with scratch(goal, options) as db:
-        old, new = [db.expected.catalog(side) for side in (start, goal)]
+        old, _ = [
+            db.expected.rendering(side).objects for side in (start, goal)
+        ]  # while it is empty
         steps = [load(source, Editor(db.session)) for source in sources]
-        ddl = db.engine.plan.Ddl(db.session, old, new, all(s.directives.is_online for s in steps))
         with db.reading():
             db.cover(goal)
         ensure(db, start)
@@ -122,6 +126,8 @@ def unaccepted_hazards(
         if costs is None:
             with suppress(UpgradeError, NoScratchError):  # the check of the steps reports it
                 costs = _costs_with_commits(db.engine, start, goal, sources, options)
+        sides = scope.between(db, old, goal, scope.names_in(risks.statements))
+        ddl = db.engine.plan.Ddl(db.session, *sides, all(s.directives.is_online for s in steps))
         found = hazards.hazards(ddl, risks.statements, risks.hazards, costs or ())
         accepted = {
             step.name: hazards.accepted(step.name, step.directives.hazards) for step in steps

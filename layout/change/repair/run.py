@@ -49,6 +49,7 @@ from layout.source import Layout
 from layout.sql.statement import Statement
 from layout.store import Store
 from layout.store.errors import timed_diagnosis
+from layout.store.reading import Reading
 
 _NAME = "repair"
 _RENAMED = "The upgrade's renames have been undone, and nothing else was changed."
@@ -74,6 +75,7 @@ class Repair:
         self._has_turn = False
         self._copy: str | None = None
         self._plan: Plan | None = None
+        self._weighed: tuple[Reading, Sequence[Difference] | None] | None = None
 
     def run(self, backup: str | None, show: Callable[[str], object] | None) -> Receipt:
         db = self._db
@@ -193,6 +195,22 @@ class Repair:
     def _consider(self) -> Plan | None:
         """None if there is nothing to do. Raises the refusal, if there is one."""
         db, self._plan = self._db, None
+        with readable(db):
+            reading = db.reader.latest
+        # The same objects and headers have the same verdict, unless it rests on a query too.
+        if not self._weighed or self._weighed[0] != reading or self._layout.version_query:
+            self._weighed = reading, self._weigh()
+        if (found := self._weighed[1]) is None:
+            return None
+        try:  # a plan also rests on counters and rows
+            self._plan = plan(db, self._goal, found, self._goal.tolerate)
+        except UnplannableError as error:
+            self._refuse(f"It cannot be repaired: {error}")
+        return self._plan
+
+    def _weigh(self) -> Sequence[Difference] | None:
+        """The differences that are to go. None if there is nothing to do."""
+        db = self._db
         self._report = report = judge(db, self._layout)
         header = report.header
         is_ready = header is not None and header.state == READY
@@ -228,11 +246,7 @@ class Repair:
         if report.reason != "drift":
             self._report = report._replace(differences=tuple(found))
         self._spare_other_tools(found)
-        try:
-            self._plan = plan(db, goal, found, goal.tolerate)
-        except UnplannableError as error:
-            self._refuse(f"It cannot be repaired: {error}")
-        return self._plan
+        return found
 
     def _is_only_added_to(self) -> bool:
         """Whether it has something of a later version's, whose steps would then fail, and whether
@@ -382,7 +396,7 @@ class Repair:
         db = self._db
         if not (self._version and self._report.header and self._report.header.state == UPGRADING):
             return
-        self._report = judge(db, self._layout)
+        self._report, self._weighed = judge(db, self._layout), None
         header, progress, renames = self._report.header, self._backing_out(), self._renames_back()
         if header and progress and renames:
             db.writer.checkpoint(with_progress(header, progress))

@@ -106,8 +106,8 @@ def between(ddl: Ddl, old: Object, new: Object) -> Iterator[Demand]:
     """Those of a table's new definition. `old` is the same table, whatever its name."""
 
     def parent_of(key: Clause) -> Future | None:
-        tables = (item for item in ddl.old.values() if item.type == "table")
-        parent = next((item for item in tables if item.key == key.target), None)
+        tables = (item for item in ddl.old.of_type("table") if item.key == key.target)
+        parent = ddl.old.get(("table", key.target)) or next(tables, None)
         return Future(ddl, parent, ddl.source(parent)) if parent else None
 
     change = Alteration.of(old, new)
@@ -171,12 +171,12 @@ def _of_constraints(ddl: Ddl, change: Alteration, demands: Demands) -> Iterator[
             yield from demands.of_clause(clause._replace(columns=tuple(_primary_key(new))))
         elif clause in change.gained or is_tested_anew:
             yield from demands.of_clause(clause)
-    for item in ddl.new.values():
-        if item.type == "index" and item.table == new.key:
+    for item in ddl.new.attached_to(new.key):
+        if item.type == "index":
             twin = ddl.old.get(item.identity)
             is_new = twin is None or _meanings(twin) != _meanings(item)
-            is_unique = at(ddl.dialect.tokens(item.sql), 1).word == "UNIQUE"
-            if is_unique and (is_new or retyped & ddl.mentions(item.sql)):
+            is_concerned = is_new or (retyped and retyped & ddl.mentions(item.sql))
+            if is_concerned and at(ddl.dialect.tokens(item.sql), 1).word == "UNIQUE":
                 yield from demands.of_index(item.name, item.sql)
 
 

@@ -14,6 +14,7 @@ from layout.change.rows.demands import KEYS, Demand, Demands
 from layout.change.rows.future import Future
 from layout.change.rows.mending import Reach, is_named
 from layout.model.catalog import Catalog, Clause
+from layout.model.change.grouping import grouped
 from layout.sql import alter, items
 from layout.sql.head import DEFINES, WRITES, qualified_after
 from layout.sql.statement import Statement
@@ -41,6 +42,10 @@ class Forecast:
         self._ddl = db.engine.plan.Ddl(db.session, (), ())
         self._rows, self._reach = self._ddl.rows(), Reach(objects)
         self._stored = {item.key: item for item in objects if item.type == "table"}
+        indexes = [item for item in objects if item.type == "index"]
+        self._indexes = grouped(indexes, lambda index: [index.table])
+        self._index_names = {index.local_name for index in indexes}
+        self._parents = {key for table in self._stored.values() for key in table.parents}
         self._places = {key: key for key in self._stored}  # the store's key, by the present one
         self._futures: dict[str, Future] = {}  # by the store's key
         self._premises: list[Statement] = []
@@ -93,8 +98,7 @@ class Forecast:
             return []
         future = self._future(*qualified_after(statement.tokens, "ON"))
         name = statement.head.key
-        is_there = any(o.type == "index" and o.local_name == name for o in self._objects)
-        if future is None or (is_there and name not in self._dropped_indexes):
+        if future is None or (name in self._index_names and name not in self._dropped_indexes):
             return []
         demands = self._on(future).of_index(name or f"on {future.table.name}", statement.sql)
         return self._known(future, list(demands))
@@ -193,14 +197,14 @@ class Forecast:
 
     def _as_stored(self, key: str) -> Future:
         session, engine = self._db.session, self._db.engine
-        indexes = [item for item in self._objects if item.type == "index" and item.table == key]
+        indexes = self._indexes.get(key, [])
         with session.reading():
             detailed = engine.normalise.detailed(session, [self._stored[key], *indexes])
             units = list(engine.plan.Ddl(session, detailed, ()).old.values())
         table = next(item for item in units if item.type == "table")
         future = Future(self._ddl, table, self._ddl.source(table))
         is_partitioned = any(clause.kind == "PARTITION BY" for clause in table.clauses)
-        if not is_partitioned and any(key in other.parents for other in self._stored.values()):
+        if not is_partitioned and key in self._parents:
             future.own_rows = f"ONLY {future.source}"
         future.keys = [clause for clause in table.clauses if clause.kind in KEYS]
         for index in units:

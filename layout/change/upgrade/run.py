@@ -123,6 +123,7 @@ class Upgrade:
         db.writer.require_free_hand()
         db.require_room_for_header()
         db.expected.rendering(self._layout)  # without it, the result could not be verified
+        db.expected.statements.prepare_for_header(self._layout)
         online = next((step for step in steps if is_online(db, step)), None)
         if online and db.session.in_callers_transaction and not self._dry_run:
             raise InvalidLayoutError(

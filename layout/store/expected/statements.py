@@ -118,6 +118,11 @@ class Statements:
     def _file_key(self, layout: Layout) -> str:
         return f"{self._engine.name} {self.written(layout).digest}"
 
+    def prepare_for_header(self, layout: Layout) -> None:
+        """Read the statements now, and not when a step's locks are holding others up."""
+        if self._engine.is_server:
+            self._entry(layout)
+
     def to_keep_in_header(self, layout: Layout, admitted: range) -> dict[str, Any]:
         """The details for this layout, and for the earlier versions that it admits."""
         earlier = {
@@ -132,7 +137,7 @@ class Statements:
         numbers = {script.source: n for n, script in enumerate(self.written(layout).scripts)}
         origins = {
             _veiled(name): [[o.kind, o.table, o.schema, numbers[o.source], o.line] for o in found]
-            for name, found in self.program(layout).all_origins().items()
+            for name, found in self.program(layout).all_origins.items()
         }
         return {"version": layout.version, **self.summary(layout)._asdict(), "origins": origins}
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Stage
+from layout.engines.ddl import Change, Side, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import Fact, sql_name
 from layout.engines.postgres.ddl import columns, lookups, phases
-from layout.engines.postgres.ddl.lookups import KEYS, Objects, in_sql, is_in_use, is_partitioned
+from layout.engines.postgres.ddl.lookups import KEYS, in_sql, is_in_use, is_partitioned
 from layout.model.catalog import Clause, Object
 from layout.model.change.alteration import Alteration
 from layout.model.text import fold
@@ -99,7 +99,7 @@ class Constraints:
         is_free = fact.kind in KEYS or self._stands_alone(fact, ddl.going, ddl.old)
         return Change(Stage.BUILD if is_free else Stage.DETACH, sql)
 
-    def _stands_alone(self, fact: Fact, moving: set[tuple[str, str]], side: Objects) -> bool:
+    def _stands_alone(self, fact: Fact, moving: set[tuple[str, str]], side: Side) -> bool:
         """Whether it rests on nothing else that changes, and so can share its columns' ALTER."""
         ddl, table = self._ddl, self._table
         if table.parents or any(lookups.children(ddl.new, table)):

@@ -56,6 +56,7 @@ class Meter(probes.Meter):
 
     def after(self, statement: Statement) -> Iterator[Cost]:
         is_locking, named = _is_locking(statement), {token.key for token in statement.tokens}
+        subjects = _subjects(statement) if is_locking else set()
         for id, now in self._read().items():
             was = self._before.get(id)
             if was is None or id not in self._existed:
@@ -69,7 +70,7 @@ class Meter(probes.Meter):
             elif now.scans > was.scans and was.root in self._locked:
                 why = "every row is read under a lock that an earlier statement took"
                 yield Cost(Risk.BLOCKS_WRITES, key, why)
-            if is_locking and was.name in _subjects(statement):
+            if was.name in subjects:
                 self._locked.add(was.root)
 
 

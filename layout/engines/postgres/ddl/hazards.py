@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from layout.engines.ddl import Hazard, Risk
 from layout.engines.postgres.ddl import counters, lookups, types
 from layout.engines.postgres.statement import spelled
+from layout.model.catalog import Catalog
+from layout.model.change.grouping import grouped
 from layout.model.text import fold
 from layout.sql.statement import Statement
 
@@ -19,25 +21,23 @@ _STRICTER_DOMAIN = r"alter domain .* (set not null$|add (?!.* not valid$))"
 
 
 def among(ddl: Ddl, step: Sequence[Statement]) -> Iterator[Hazard]:
+    staying = (item for item in ddl.old.values() if item.identity in ddl.new)
+    by_name = grouped(staying, lambda item: [fold(lookups.bare(item))])
     for statement in step:
-        for name, why in _demands(ddl, statement):
+        named = [
+            item for name in sorted(ddl.mentions(statement.sql)) for item in by_name.get(name, ())
+        ]
+        for name, why in _demands(ddl, statement, named):
             yield Hazard(Risk.DEPENDS_ON_ROWS, name, why, statement)
 
 
-def _demands(ddl: Ddl, statement: Statement) -> Iterator[tuple[str, str]]:
-    words, names = spelled(statement), ddl.mentions(statement.sql)
+def _demands(ddl: Ddl, statement: Statement, named: Catalog) -> Iterator[tuple[str, str]]:
+    words = spelled(statement)
     if words.startswith("create unique index "):
-        for index in (o for o in ddl.new.values() if o.type == "index"):
-            host = (
-                lookups.table(ddl.new, index.table)
-                if lookups.bare(index) == statement.head.key
-                else None
-            )
-            if host and host.type == "view":
-                yield host.name, f"a row may break unique index {index.name}"
-    named = [
-        o for o in ddl.old.values() if o.identity in ddl.new and fold(lookups.bare(o)) in names
-    ]
+        for view in ddl.new.of_type("view"):
+            for index in ddl.new.attached_to(view.key):
+                if index.type == "index" and lookups.bare(index) == statement.head.key:
+                    yield view.name, f"a row may break unique index {index.name}"
     for old in named:
         new = ddl.new[old.identity]
         if old.type == "domain" and re.match(_STRICTER_DOMAIN, words):

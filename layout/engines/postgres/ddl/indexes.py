@@ -32,9 +32,7 @@ def create(ddl: Ddl, item: Object) -> Iterator[Change]:
     kind, rest = sql.partition(" INDEX ")[0], sql.partition(f" ON {in_sql(host)} ")[2]
     for leaf in leaves(ddl, host):
         share, is_online = _share(ddl, item, leaf), is_later and is_in_use(ddl, leaf)
-        had = (
-            o for o in ddl.old.values() if o.table == leaf.key and leaf.identity not in ddl.going
-        )
+        had = () if leaf.identity in ddl.going else ddl.old.attached_to(leaf.key)
         if share is None and is_online:
             yield _building(f"{kind} INDEX ON {in_sql(leaf)} {rest}", is_online)
         elif share and not any(_is_named(old, share) for old in had):
@@ -63,14 +61,14 @@ def _is_named(item: Object, statement: Statement) -> bool:
 
 def _as_written(ddl: Ddl, index: Object) -> Statement | None:
     """Its author's statement, unless another has had a hand in it."""
-    about = [each for each in ddl.program.statements if _is_named(index, each)]
-    return about[0] if len(about) == 1 and lookups.keeps_its_names(ddl) else None
+    about = ddl.written.about("index", bare(index))
+    return about[0] if len(about) == 1 and ddl.written.keeps_its_names else None
 
 
 def _share(ddl: Ddl, index: Object, partition: Object) -> Statement | None:
     """The statement of a partition's index that has become part of its parent's, and so is no
     object of its own."""
-    if not lookups.keeps_its_names(ddl):
+    if not ddl.written.keeps_its_names:
         return None
     shape = _shape(ddl.dialect.tokens(index.sql))
     for each in ddl.program.statements:
@@ -101,20 +99,15 @@ def concurrently(sql: str) -> str:
 
 def drop(ddl: Ddl, item: Object) -> Iterator[Change]:
     if host := lookups.table(ddl.new, item.table):
-        above = (o for o in ddl.new.values() if o.type == "index" and o.table in host.parents)
+        above = (o for key in host.parents for o in ddl.new.attached_to(key) if o.type == "index")
         shares = (_share(ddl, each, host) for each in above if each.identity in ddl.awaited)
         if any(share and _is_named(item, share) for share in shares):
             return  # its parent's new index takes it over
     sql = f"DROP INDEX {in_sql(item)}"
-    if _can_wait(ddl, item) and not _is_taken(ddl, item):
+    if _can_wait(ddl, item) and bare(item) not in ddl.taken:
         yield Change(Stage.CLEAR, concurrently(sql), is_online=True)
     else:
         yield Change(Stage.DROP, sql)
-
-
-def _is_taken(ddl: Ddl, item: Object) -> bool:
-    names = (name for o in ddl.new.values() for f in o.facts for name in (f.name, f.label))
-    return bare(item) in names
 
 
 def _can_wait(ddl: Ddl, item: Object) -> bool:
@@ -150,6 +143,7 @@ def ahead(ddl: Ddl) -> Iterator[tuple[str, str]]:
     """Those that are missing or invalid, and rest on nothing that the repair changes."""
     changed = {i for i, item in ddl.new.items() if ddl.old.get(i) != item or i in ddl.going}
     taken = {name for o in ddl.old.values() for f in o.facts for name in (f.name, f.label)}
+    premises = {each for each in changed if each[0] not in ("table", "view", "index")}
     for index in (ddl.new[identity] for identity in sorted(changed) if identity[0] == "index"):
         host, old = lookups.table(ddl.new, index.table), ddl.old.get(index.identity)
         if host is None or host.identity not in ddl.old or host.identity in ddl.going:
@@ -158,7 +152,7 @@ def ahead(ddl: Ddl) -> Iterator[tuple[str, str]]:
             continue
         new_columns = {fold(c.key) for c in {*host.columns} - {*ddl.old[host.identity].columns}}
         if new_columns & ddl.mentions(index.sql) or lookups.names_any(
-            ddl, index.sql, changed, ddl.new
+            ddl, index.sql, premises, ddl.new
         ):
             continue
         if old and "validity" in said(old) and said(old)["definition"] == said(index)["definition"]:

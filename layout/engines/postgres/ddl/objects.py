@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from layout.engines.ddl import Change, Doubt, Stage
-from layout.engines.postgres.catalog import definitions
+from layout.engines.postgres.catalog import definitions, normalise
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import grants
 from layout.engines.postgres.ddl.lookups import bare, in_sql, origin, said
@@ -142,9 +142,12 @@ def renamed(ddl: Ddl) -> Iterator[str]:
             for f in old.facts
         )
         del ddl.old[old.identity]
-        ddl.old[heir.identity] = (
-            heir if old.type == "index" else ddl.units(definitions.objects_of(facts))[0]
-        )
+        if old.type == "index":
+            ddl.old[heir.identity] = heir
+        else:
+            ddl.old[heir.identity] = normalise.detailed(ddl.session, definitions.objects_of(facts))[
+                0
+            ]
         yield f"ALTER {old.type.upper()} {in_sql(old)} RENAME TO {sql_name(bare(heir))}"
 
 

@@ -6,14 +6,13 @@ is in its one transaction, and only new indexes and the tests of new constraints
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Stage
+from layout.engines.ddl import Change, Side, Stage
 from layout.engines.postgres.ddl import lookups
-from layout.engines.postgres.ddl.lookups import KEYS, Objects, bare
+from layout.engines.postgres.ddl.lookups import KEYS, bare
 from layout.model.catalog import Object
 from layout.model.text import fold
 from layout.sql import alter
@@ -61,14 +60,12 @@ def keys_can_wait(ddl: Ddl, table: Object) -> bool:
     """Whether a table's new keys can be built after the transaction, and its old ones go then."""
     name, had, has = fold(bare(table)), _keys(ddl.old, table), _keys(ddl.new, table)
     lost = [key for key in had if key not in has or ("index", key[1]) in ddl.going]
-    statements = [each for each in ddl.program.statements if name in each.sql.lower()]
-    if any(re.search(r"(?i)\bon\s+conflict\b", each.sql) for each in statements):
+    if any(name in sql for sql in ddl.written.upserts):
         return False
     changes_primary = any(kind == "PRIMARY KEY" for kind, *_ in {*had} ^ {*has})
-    if changes_primary and any("GROUP" in each.words for each in statements):
+    if changes_primary and any(name in sql for sql in ddl.written.groupings):
         return False  # a view that groups by a primary key rests on it
-    targets = (clause.target for item in ddl.old.values() for clause in item.clauses)
-    if lost and table.key in targets:
+    if lost and table.key in ddl.referred_to:
         return False
     kinds = {label: kind for kind, label, _ in has}
     is_taken = any(kinds.get(label, kind) != kind for kind, label, _ in lost)
@@ -84,11 +81,11 @@ def _changes_keys(ddl: Ddl, table: Object) -> bool:
     return _keys(ddl.old, table) != _keys(ddl.new, table)
 
 
-def _keys(side: Objects, table: Object) -> list[tuple[str, str, str]]:
+def _keys(side: Side, table: Object) -> list[tuple[str, str, str]]:
     """The kind, name and text of each key and unique index."""
     found = [(f.kind, f.label, f.text) for f in side[table.identity].facts if f.kind in KEYS]
-    for item in side.values():
-        if item.table == table.key and item.sql.startswith("CREATE UNIQUE INDEX"):
+    for item in side.attached_to(table.key):
+        if item.sql.startswith("CREATE UNIQUE INDEX"):
             found.append(("index", item.key, item.sql))
     return found
 
@@ -110,7 +107,11 @@ def arranged(ddl: Ddl, changes: list[Change]) -> list[Change]:
         return change.stage is Stage.FINISH and is_about_index and bool(names & mentioned)
 
     first = [change for change in changes if change.stage is Stage.ADMIT]
-    rest = [c._replace(is_online=c.is_online or needs_later(c)) for c in changes if c not in first]
+    rest = [
+        c._replace(is_online=c.is_online or needs_later(c))
+        for c in changes
+        if c.stage is not Stage.ADMIT
+    ]
     together = [(c, statements[c.sql]) for c in rest if not c.is_online]
     return [*first, *_joined(together), *(change for change in rest if change.is_online)]
 

@@ -52,6 +52,7 @@ _IN_LIST = re.compile(
 class Ddl(ddl.Ddl):
     session: PostgresSession
     places_columns = False
+    plans_in_part = True
     usual_collation = 'COLLATE "default"'
 
     def __init__(
@@ -72,10 +73,30 @@ class Ddl(ddl.Ddl):
     def units(self, catalog: Catalog) -> Catalog:
         also = self.also_compare
         kept = privileges.kept(privileges.resolved(catalog, self._store) if also else catalog, also)
-        detailed = [o if o.clauses else normalise.detailed(self.session, [o])[0] for o in kept]
+        given = {
+            item.identity: item for item in catalog
+        }  # an object that is edited loses its details
+        detailed = [
+            o if given.get(o.identity) is o else normalise.detailed(self.session, [o])[0]
+            for o in kept
+        ]
         return sorted(
             detailed, key=lambda item: _LATE.index(item.type) if item.type in _LATE else -1
         )
+
+    @cached_property
+    def written(self) -> lookups.Written:
+        return lookups.Written(self.program.statements)
+
+    @cached_property
+    def taken(self) -> set[str]:
+        """The names of the new objects, and of their constraints."""
+        return {name for o in self.new.values() for f in o.facts for name in (f.name, f.label)}
+
+    @cached_property
+    def referred_to(self) -> set[str]:
+        """The keys of the old tables that a foreign key refers to."""
+        return {clause.target for item in self.old.values() for clause in item.clauses}
 
     def name(self, name: str) -> str:
         return definitions.sql_name(name)
@@ -162,7 +183,8 @@ class Ddl(ddl.Ddl):
     def finish(self, earlier: Program | None, created: Catalog) -> Iterator[Change]:
         yield from (Change(Stage.DETACH, sql) for sql in self._renames)
         routines = (o for o in self.new.values() if o.type in ("function", "procedure"))
-        if any(item in created or self.old.get(item.identity) != item for item in routines):
+        made = {item.identity for item in created}
+        if any(item.identity in made or self.old.get(item.identity) != item for item in routines):
             yield Change(Stage.DETACH, "SET check_function_bodies = off")  # they need no order
         yield from grants.uncompared(self, earlier, created)
         yield from indexes.of_changed_routines(self)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from layout.engines.ddl import Change, Doubt, Stage
+from layout.engines.ddl import Change, Doubt, Side, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import sql_name
 from layout.engines.postgres.ddl import counters, lookups
@@ -33,7 +33,7 @@ def create(ddl: Ddl, item: Object) -> Iterator[Change]:
     yield from counters.of_new(ddl, item)
 
 
-def owner(objects: lookups.Objects, sequence: Object) -> tuple[Object | None, Column | None]:
+def owner(objects: Side, sequence: Object) -> tuple[Object | None, Column | None]:
     table, text = lookups.table(objects, sequence.table), said(sequence).get("OWNED BY", "")
     named = (c for c in table.columns if text.endswith(f".{sql_name(c.name)}")) if table else ()
     return table, next(iter(named), None)
@@ -51,7 +51,7 @@ def drop(ddl: Ddl, item: Object) -> Iterator[Change]:
         yield Change(Stage.DROP, f"DROP {kind} {in_sql(item)}")
 
 
-def _users(side: lookups.Objects, ddl: Ddl, item: Object) -> Iterator[tuple[Object, Column]]:
+def _users(side: Side, ddl: Ddl, item: Object) -> Iterator[tuple[Object, Column]]:
     """The columns of this type, or of one that is built on it."""
     name = fold(bare(item))
     for other in side.values():
@@ -216,7 +216,7 @@ def _once(item: Object, rename: str) -> str:
     return f"DO $$ BEGIN {rename}; {handler}; END $$"
 
 
-def _named(side: lookups.Objects, name: str) -> Object | None:
+def _named(side: Side, name: str) -> Object | None:
     types = [item for item in side.values() if item.type in ("enum", "domain", "type")]
     exact = (item for item in types if item.name == name)
     return next(exact, None) or next((o for o in types if fold(o.name) == fold(name)), None)

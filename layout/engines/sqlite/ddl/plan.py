@@ -28,6 +28,7 @@ _STAGES = {"index": Stage.CONSTRAIN, "trigger": Stage.FILL}
 
 
 class Ddl(ddl.Ddl):
+    plans_in_part = True
     usual_collation = "COLLATE BINARY"
 
     def name(self, name: str) -> str:
@@ -132,7 +133,9 @@ class Ddl(ddl.Ddl):
         if (sql := _after(change.old, statements)) is None:
             return []
         result = change.new._replace(sql=sql)
-        left = Alteration.of(Scope([result], list(self.new.values())).parse(result), change.new)
+        parents = (self.new.get(("table", key)) for key in self.mentions(sql))
+        context = [*filter(None, parents), *self.new.of_type("view"), *self.new.of_type("trigger")]
+        left = Alteration.of(Scope([result], context).parse(result), change.new)
         differs = left.lost or left.gained or any(new in change.added for _, new in left.changed)
         return [] if differs else [Change(Stage.BUILD, each) for each in statements]
 
@@ -177,11 +180,14 @@ class Ddl(ddl.Ddl):
     def finish(self, earlier: Program | None, created: Catalog) -> Iterator[Change]:
         fresh = {item.key for item in created if item.type in ("table", "view")}
         views = [item for item in self.new.values() if item.type == "view"]
-        while more := {v.key for v in views if fresh & self.mentions(v.sql)} - fresh:
+        indexing = [
+            table for table in map(_virtual, self.new.values()) if table and _content(table)
+        ]
+        while indexing and (more := {v.key for v in views if fresh & self.mentions(v.sql)} - fresh):
             fresh |= more
-        for table in filter(None, map(_virtual, self.new.values())):
+        for table in indexing:
             is_stale = earlier is None and self._has_missed_writes(table, created)
-            if _content(table) and (is_stale or fresh & {fold(table.name), fold(_content(table))}):
+            if is_stale or fresh & {fold(table.name), fold(_content(table))}:
                 name = self.name(table.name)
                 yield Change(Stage.FINISH, f"INSERT INTO {name} ({name}) VALUES ('rebuild')")
         if earlier:

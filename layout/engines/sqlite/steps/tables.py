@@ -32,6 +32,7 @@ from layout.sql.writes import DELETE, INSERT, Write
 
 _TEMPORARY = "SELECT 1 FROM temp.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
 _VIRTUAL = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
+_TABLES = "SELECT +name FROM main.sqlite_master WHERE type = 'table'"
 _SCHEMA = ("sqlite_master", "sqlite_schema")
 
 
@@ -46,6 +47,7 @@ class Tables(tables.Tables):
         self._reach = Reach(self._db)
         self._last: tuple[Statement | None, Impact] = None, Impact()
         vars(self).pop("_virtual", None)
+        vars(self).pop("_keys", None)
 
     @cached_property
     def _virtual(self) -> dict[str, VirtualTable]:
@@ -77,8 +79,13 @@ class Tables(tables.Tables):
         return None
 
     def _columns(self, key: str) -> list[Row]:
-        is_table = inspect.table_named(self._db, key)
+        is_table = key in self._keys
         return self._db.run(f"PRAGMA main.table_xinfo({quote(key)})") if is_table else []
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        """sqlite_master has no index, so it is read once for all the tables."""
+        return {fold(name) for (name,) in self._db.run(_TABLES)}
 
     def _keeps(self, name: str, key: str) -> bool:
         return not self._virtual[name].is_known or key in self._virtual[name].shadows()

@@ -1,0 +1,117 @@
+"""Taking apart only the objects that a change concerns, for that costs more than all the rest."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+
+from layout.change.plan.order import Needs, bare_name
+from layout.engines.ddl import Ddl
+from layout.model.catalog import Catalog, Object
+from layout.model.text import fold
+from layout.source import Layout
+from layout.sql.statement import Statement
+from layout.store import Store
+
+# A statement names each of these that it rests on. It need not name an operator, or a cast.
+_NAMED = ("table", "view", "index", "trigger", "function", "procedure")
+
+
+def sides(
+    db: Store, old: Catalog, layout: Layout, may_change: Callable[[Object], bool]
+) -> tuple[Catalog, Catalog]:
+    """The old objects and the layout's. Those that may change are in detail, as is whatever a
+    change to them can reach or must look at. The others have no columns and no clauses."""
+    ddl, new = db.engine.plan.Ddl(db.session, (), ()), db.expected.rendering(layout).objects
+    program, detailed = db.expected.program(layout), db.engine.normalise.detailed
+    if not ddl.plans_in_part:
+        return detailed(db.session, old), db.expected.catalog(layout)
+    both = [*old, *new]
+    chosen = _Reach(ddl, both).of(filter(may_change, both))
+    chosen |= {item.identity for item in both if item.type not in _NAMED}
+    had, has = (
+        detailed(db.session, [item for item in side if item.identity in chosen])
+        for side in (old, new)
+    )
+    return _with(old, had), _with(new, map(program.located, has))
+
+
+def between(
+    db: Store, old: Catalog, layout: Layout, names: Collection[str]
+) -> tuple[Catalog, Catalog]:
+    """The sides for a step, which changes what differs, and may change what has these names."""
+    differing = unlike(old, db.expected.rendering(layout).objects)
+    return sides(db, old, layout, lambda o: o.identity in differing or bare_name(o) in names)
+
+
+def names_in(statements: Iterable[Statement]) -> set[str]:
+    return {fold(token.key) for each in statements for token in each.tokens}
+
+
+def unlike(old: Catalog, new: Catalog) -> set[tuple[str, str]]:
+    """The identities of the objects that only one side has, or that the two spell differently."""
+    had, has = ({(o.identity, o.sql, o.parts, o.parents) for o in side} for side in (old, new))
+    facts = {item.identity: item.facts for item in old}
+    others = {item.identity for item in new if facts.get(item.identity) != item.facts}
+    return others | {identity for identity, *_ in had ^ has}
+
+
+def _with(objects: Catalog, replacements: Iterable[Object]) -> Catalog:
+    found = {item.identity: item for item in replacements}
+    return [found.get(item.identity, item) for item in objects]
+
+
+class _Reach:
+    """Among the objects of both sides."""
+
+    def __init__(self, ddl: Ddl, objects: Catalog) -> None:
+        self._ddl, self._needs = ddl, Needs(ddl, objects)
+        self._named: defaultdict[str, list[Object]] = defaultdict(list)
+        self._hosts: defaultdict[str, list[Object]] = defaultdict(list)
+        self._hanging: defaultdict[str, list[Object]] = defaultdict(list)
+        for item in objects:
+            self._named[bare_name(item)].append(item)
+            if item.type in ("table", "view"):
+                self._hosts[item.key].append(item)
+            for key in (item.table, *item.parents):
+                self._hanging[key].append(item)
+
+    def of(self, changed: Iterable[Object]) -> set[tuple[str, str]]:
+        first = [each for item in changed for each in (item, *self._hosts[item.table])]
+        moved = _closure(first, self._moved_with)
+        seen = _closure(
+            (used for item in moved for used in self._used_by(item)), self._seen_through
+        )
+        seen += (user for item in moved for user in self._needs.users_of(item))
+        found = {item.identity for item in (*moved, *seen)}
+        keys = {item.key for item in seen if item.type == "table"}
+        return found | {item.identity for key in keys for item in self._hanging[key]}
+
+    def _moved_with(self, item: Object) -> Iterable[Object]:
+        """A table that refers to another keeps its rows, so there a change stops at the key."""
+        for user in self._needs.users_of(item):
+            if not (item.type == "table" and self._ddl.holds_rows(user)):
+                yield user
+        if item.type in ("table", "view"):
+            yield from self._hanging[item.key]
+        for key in item.parents:
+            yield from self._hosts[key]
+
+    def _used_by(self, item: Object) -> Iterable[Object]:
+        names = self._needs.names_in(item)
+        return (*self._hosts[item.table], *(used for name in names for used in self._named[name]))
+
+    def _seen_through(self, item: Object) -> Iterable[Object]:
+        return () if item.type == "table" else self._used_by(item)
+
+
+def _closure(first: Iterable[Object], more: Callable[[Object], Iterable[Object]]) -> list[Object]:
+    """An object that the two sides spell differently counts as two."""
+    found: dict[tuple[tuple[str, str], str], Object] = {}
+    pending = list(first)
+    while pending:
+        item = pending.pop()
+        if (item.identity, item.sql) not in found:
+            found[item.identity, item.sql] = item
+            pending += more(item)
+    return list(found.values())
