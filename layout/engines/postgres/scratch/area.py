@@ -12,7 +12,7 @@ from layout.engines.postgres import errors
 from layout.engines.postgres.scratch import build, databases
 from layout.engines.postgres.scratch.script import PostgresProgram
 from layout.engines.postgres.scratch.side_schema import SideSchema
-from layout.engines.postgres.session import Dialled, PostgresSession, quote, search_path
+from layout.engines.postgres.session import Dialled, PostgresSession, patience, quote, search_path
 from layout.engines.program import Rendering
 from layout.model.catalog import Catalog
 from layout.model.errors import (
@@ -39,6 +39,11 @@ SELECT NOT pg_is_in_recovery() AND coalesce(
       AND classid NOT IN ('pg_extension'::regclass, 'pg_default_acl'::regclass)
       AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend
                       WHERE (classid, objid, deptype) = (d.classid, d.objid, 'e')))
+"""
+_HAS_STALE_LOCKS = """
+SELECT count(*) > current_setting('max_locks_per_transaction')::int FROM pg_catalog.pg_locks
+WHERE pid = pg_backend_pid() AND locktype = 'relation'
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = relation)
 """
 _DATABASE = "SELECT current_database() || ' ' || extract(epoch FROM pg_postmaster_start_time())"
 _READ_CONSTANTS = ("TimeZone", "DateStyle", "IntervalStyle")
@@ -130,6 +135,18 @@ class _Again(PostgresSession):
     def opened(self) -> Iterator[PostgresSession]:
         with self._area.transaction(keep=False):
             yield self._area
+        self._release_sequences()
+
+    def _release_sequences(self) -> None:
+        """A sequence's lock outlasts the savepoint that made it. So each run would leave less of
+        the server's lock table for the next, until statements fail that can initialise a store."""
+        area = self._area
+        if isinstance(area, SideSchema) or area._depth > 1:  # the transaction has more to lose
+            return
+        if area.value(_HAS_STALE_LOCKS) and area.value(_IS_VACANT, [area.home]):
+            around = surroundings(area)
+            area.connection.run_all("ROLLBACK AND CHAIN", patience(area.options.timeout))
+            _furnish(area, around)
 
 
 class _OnServer(Dialled):

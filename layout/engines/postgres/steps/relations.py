@@ -83,6 +83,8 @@ def refreshed(
     strangers = {id for id in held if id in existed and id not in known.by_id}
     followed = {r.root for r in found.values() if r.id in known.by_id or r.root not in existed}
     kept = {id: r for id, r in known.by_id.items() if id not in held}
+    # One that is as it was stays the same object, so that nothing need look into it.
+    found = {id: known.by_id[id] if known.by_id.get(id) == r else r for id, r in found.items()}
     now = kept | {id: r for id, r in found.items() if r.root in followed}
     return Relations({id: r for id, r in now.items() if r.root in now}), strangers
 

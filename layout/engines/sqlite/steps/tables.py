@@ -32,7 +32,6 @@ from layout.sql.writes import DELETE, INSERT, Write
 
 _TEMPORARY = "SELECT 1 FROM temp.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
 _VIRTUAL = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
-_TABLES = "SELECT +name FROM main.sqlite_master WHERE type = 'table'"
 _SCHEMA = ("sqlite_master", "sqlite_schema")
 
 
@@ -44,10 +43,15 @@ class Tables(tables.Tables):
 
     def restore(self, state: object) -> None:
         self._known: dict[str, Table | None] = {}
+        vars(self).pop("_virtual", None)
+        self._forget(())
+
+    def _forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._known.pop(key, None)
+        self._listed: set[str] = set()  # sqlite_master has no index, so each search reads it all
         self._reach = Reach(self._db)
         self._last: tuple[Statement | None, Impact] = None, Impact()
-        vars(self).pop("_virtual", None)
-        vars(self).pop("_keys", None)
 
     @cached_property
     def _virtual(self) -> dict[str, VirtualTable]:
@@ -79,20 +83,16 @@ class Tables(tables.Tables):
         return None
 
     def _columns(self, key: str) -> list[Row]:
-        is_table = key in self._keys
+        is_table = key in self._listed or inspect.table_named(self._db, key)
         return self._db.run(f"PRAGMA main.table_xinfo({quote(key)})") if is_table else []
-
-    @cached_property
-    def _keys(self) -> set[str]:
-        """sqlite_master has no index, so it is read once for all the tables."""
-        return {fold(name) for (name,) in self._db.run(_TABLES)}
 
     def _keeps(self, name: str, key: str) -> bool:
         return not self._virtual[name].is_known or key in self._virtual[name].shadows()
 
     def counted(self) -> Iterable[Table]:
         self._db.stop_reading()
-        keys = (item.key for item in inspect.objects(self._db) if item.type == "table")
+        keys = [item.key for item in inspect.objects(self._db) if item.type == "table"]
+        self._listed = set(keys)
         return [table for table in map(self.table, keys) if table]
 
     def count(self, table: Table) -> int | None:
@@ -145,8 +145,14 @@ class Tables(tables.Tables):
         return bool(self._db.run(_TEMPORARY, (head.key,)))
 
     def reshaped(self, statement: Statement, rows: int) -> Reshape:
-        if statement.verb in DEFINES:
+        if statement.verb not in DEFINES:
+            return self._expected
+        # Only a virtual table's module changes tables that the statement does not name.
+        names = {fold(token.key) for token in statement.tokens}
+        if self._has_new_schema or "VIRTUAL" in statement.words or names & self._virtual.keys():
             self.restore(None)
+        else:
+            self._forget(names)
         return self._expected
 
     def safeguards(self, statement: Statement) -> Iterable[Safeguard]:
