@@ -210,7 +210,7 @@ class Archive:
                     f"Is there a carriage return in a literal?\n\n{describe(lost)}"
                 )
             self._render({**self.frozen, snapshot.version: snapshot})
-        self.frozen[self.layout.version] = Layout.load(self.path)
+        self.frozen[snapshot.version] = snapshot
 
     def render(self) -> list[Path]:
         """Keep beside each snapshot what a server makes of it, so that production needs no scratch

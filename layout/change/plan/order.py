@@ -31,13 +31,16 @@ class Needs:
         return self._mentions(item.sql)
 
     def users_of(self, item: Object) -> list[Object]:
-        """Only a definition with a name's words can have the name, so no other is tokenized."""
-        if item.type in _NEVER_NEEDED:
-            return []
+        return [] if item.type in _NEVER_NEEDED else self.naming(item)
+
+    def naming(self, item: Object, type: str | None = None) -> list[Object]:
+        """The other objects, or those of one type, that have its name. Only a definition with the
+        name's words can, so no other is tokenized."""
         name = bare_name(item)
         having = (self._by_word.get(word, []) for word in _WORD.findall(name.lower()))
         candidates = min(having, key=len, default=self._objects)
-        return [o for o in candidates if o.identity != item.identity and name in self.names_in(o)]
+        others = (o for o in candidates if o.identity != item.identity and type in (None, o.type))
+        return [other for other in others if name in self.names_in(other)]
 
     @cached_property
     def _by_word(self) -> dict[str, list[Object]]:

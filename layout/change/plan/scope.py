@@ -27,7 +27,7 @@ def sides(
     if not ddl.plans_in_part:
         return detailed(db.session, old), db.expected.catalog(layout)
     both = [*old, *new]
-    chosen = _Reach(ddl, both).of(filter(may_change, both))
+    chosen = _Reach(ddl, both).of(list(filter(may_change, both)))
     chosen |= {item.identity for item in both if item.type not in _NAMED}
     had, has = (
         detailed(db.session, [item for item in side if item.identity in chosen])
@@ -76,16 +76,17 @@ class _Reach:
             for key in (item.table, *item.parents):
                 self._hanging[key].append(item)
 
-    def of(self, changed: Iterable[Object]) -> set[tuple[str, str]]:
-        first = [each for item in changed for each in (item, *self._hosts[item.table])]
-        moved = _closure(first, self._moved_with)
-        seen = _closure(
-            (used for item in moved for used in self._used_by(item)), self._seen_through
-        )
-        seen += (user for item in moved for user in self._needs.users_of(item))
-        found = {item.identity for item in (*moved, *seen)}
+    def of(self, changed: Catalog) -> set[tuple[str, str]]:
+        """What may move with these, and what is looked at to move it. An index moves nothing."""
+        hosts = (host for o in changed if o.type != "index" for host in self._hosts[o.table])
+        moved = _closure([*changed, *hosts], self._moved_with)
+        seen = _closure((used for o in moved for used in self._used_by(o)), self._seen_through)
+        seen += (user for item in moved for user in self._needs.naming(item))
+        for key in {item.table for item in changed if item.type == "index"}:
+            seen += (o for host in self._hosts[key] for o in self._needs.naming(host, "table"))
         keys = {item.key for item in seen if item.type == "table"}
-        return found | {item.identity for key in keys for item in self._hanging[key]}
+        seen += (o for key in keys for o in self._hanging[key] if o.type != "trigger")
+        return {item.identity for item in (*moved, *seen)}
 
     def _moved_with(self, item: Object) -> Iterable[Object]:
         """A table that refers to another keeps its rows, so there a change stops at the key."""

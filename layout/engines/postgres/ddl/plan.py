@@ -43,6 +43,7 @@ _WRITERS = {
     "index": indexes,
     **dict.fromkeys(("enum", "domain", "type", "sequence"), types),
 }
+_RENDERED_BODY = re.compile(r"\nAS (\$(?:function|procedure)x*\$).*?\1", re.DOTALL)
 _IN_LIST = re.compile(
     r"""\(((?:(?:\w+|"[^"]*")\.)?(?:\w+|"[^"]*"))\)::text (= ANY|<> ALL) """
     r"\(\(ARRAY\[((?:'(?:[^']|'')*'::character varying(?:, )?)+)\]\)::text\[\]\)"
@@ -112,6 +113,8 @@ class Ddl(ddl.Ddl):
         """Not the names in a routine's quoted body, nor the table that owns a sequence."""
         if sql.startswith("CREATE SEQUENCE "):
             sql = sql.partition(";\n")[0]
+        elif sql.startswith(("CREATE OR REPLACE FUNCTION ", "CREATE OR REPLACE PROCEDURE ")):
+            sql = _RENDERED_BODY.sub("\nAS", sql)  # tokenizing it would take long, for nothing
         tokens, names = self.dialect.tokens(sql), set()
         for index, token in enumerate(tokens):
             if token.kind == STRING and at(tokens, index + 2).word.startswith("REG"):

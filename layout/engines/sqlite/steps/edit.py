@@ -123,18 +123,22 @@ class Edits(edits.Edits):
         self._require_plain_connection()
         db = self._db
         found = Counter(inspect.foreign_key_violations(db))
+        tried: set[str] = set()  # all of a table's triggers on one event are compiled together
         for item in inspect.objects(db):
             try:
                 if item.type == "view":
                     db.run(f"SELECT * FROM main.{quote(item.name)} LIMIT 0")
-                elif item.type == "trigger":
+                elif (
+                    item.type == "trigger"
+                    and (sql := _firing(db, item.table, item.sql)) not in tried
+                ):
+                    tried.add(sql)
                     # A driver's cached EXPLAIN would not notice that the objects have changed.
-                    db.run(f"EXPLAIN {_firing(db, item.table, item.sql)} -- {os.urandom(8).hex()}")
+                    db.run(f"EXPLAIN QUERY PLAN {sql} -- {os.urandom(8).hex()}")
             except db.Error as error:
                 if db.code_of(error) != errors.ERROR:
                     raise
                 if not lacking(error):
-                    # All of a table's triggers on one event are compiled together.
                     subject = (
                         f"view {item.name}" if item.type == "view" else f"a trigger on {item.table}"
                     )
