@@ -10,8 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from layout.change import history
-from layout.change.plan import trial
+from layout.change.plan import history, trial
 from layout.change.seeded import tables_seeded_otherwise
 from layout.change.steps.directives import allowing
 from layout.engines.base import Options

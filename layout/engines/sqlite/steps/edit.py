@@ -128,10 +128,9 @@ class Edits(edits.Edits):
             try:
                 if item.type == "view":
                     db.run(f"SELECT * FROM main.{quote(item.name)} LIMIT 0")
-                elif (
-                    item.type == "trigger"
-                    and (sql := _firing(db, item.table, item.sql)) not in tried
-                ):
+                elif item.type == "trigger":
+                    if (sql := _firing(db, item.table, item.sql)) in tried:
+                        continue
                     tried.add(sql)
                     # A driver's cached EXPLAIN would not notice that the objects have changed.
                     db.run(f"EXPLAIN QUERY PLAN {sql} -- {os.urandom(8).hex()}")
