@@ -106,11 +106,11 @@ def _authors(ddl: Ddl, earlier: Program | None, created: Catalog) -> Iterator[Ch
         names.add("all")  # as in ALL TABLES IN SCHEMA
     for statement in program.statements:
         words = spelled(statement)
-        subject = ddl.mentions(words.partition(" on ")[2] or words)
         is_compared = ("owners" if " owner to " in words else "grants") in ddl.also_compare
         is_grant = is_about_privileges(statement) and statement.verb not in ("SET", "RESET")
         is_unseen = _SETTING.match(words) or (is_grant and not is_compared)
-        if is_unseen and (statement in new or names & subject):
+        subject = words.partition(" on ")[2] or words
+        if is_unseen and (statement in new or names & ddl.mentions(subject)):
             yield Change(Stage.FINISH, statement.sql)
         elif statement in new and is_about_roles(statement):
             yield Change(Stage.DETACH, statement.sql)
