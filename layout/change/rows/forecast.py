@@ -51,10 +51,12 @@ class Forecast:
         self._premises: list[Statement] = []
         self._dropped_indexes: set[str] = set()
         self._is_blind = False
+        self._has_settings = False  # which a routine could read
 
     def demands(self, statement: Statement) -> list[Demand]:
         """Those of the next statement. One that has no query cannot be judged yet."""
         self._is_blind |= self._rows.may_excuse(statement)
+        self._has_settings |= statement.verb == "SET"
         if statement.actions:
             return self._of_alter(statement)
         if (statement.verb, statement.kind) == ("CREATE", "index"):
@@ -75,6 +77,8 @@ class Forecast:
         named = [each for each in self._premises if is_named(each.head.key, sql.lower())]
         if not (named or self._reach.calls_any(sql)):
             return []
+        if self._has_settings and all(each.kind == "function" for each in named):
+            return None
         if any(each.verb == "ALTER" and "RENAME" not in each.words for each in named):
             return None
         return [each for each in self._premises if each.verb == "CREATE" or "RENAME" in each.words]

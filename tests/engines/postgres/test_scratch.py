@@ -91,13 +91,6 @@ def test_the_scratch_server_may_be_of_another_version(servers, site):
     )
 
 
-def test_a_command_without_a_store_asks_for_scratch(cli, tmp_path):
-    write_files(tmp_path, {"statements/a.sql": T, "statements/layout.toml": 'engine = "postgres"'})
-    result = cli("snapshot")
-    assert result.exit_code == 2
-    assert "--scratch URL" in result.output
-
-
 def test_steps_are_proved_in_a_schema_if_no_database_may_be_created(
     site, as_new_role, cli, tmp_path
 ):

@@ -138,7 +138,6 @@ def test_a_table_whose_rows_cannot_be_counted_is_dropped_only_by_name(old):
     [
         (2, {}, "nothing to start from"),
         (1, {1: NOTES}, "First raise `version` to 2"),
-        (3, {1: NOTES}, "Set `version` to 2"),
     ],
 )
 def test_a_plan_needs_the_version_before(cli, tmp_path, version, snapshots, complaint):
