@@ -266,7 +266,7 @@ class Archive:
         """A rendering serves only the flavour of server that made it."""
         found: list[str] = []
         served: dict[str, int] = {}  # the last version that has one for each
-        with self._renderings() as (db, wanted):
+        with self._renderings(self.frozen) as (db, wanted):
             flavour_of = db.reader.evidence(self.layout).flavour_of
             for file, layouts in wanted.items():
                 version, usual = layouts[0].version, layouts[0].engine
