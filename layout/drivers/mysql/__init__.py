@@ -34,7 +34,8 @@ class MysqlConnection(ServerConnection):
 
     @property
     def autocommit(self) -> bool:
-        return bool(self.run("SELECT 1 FROM DUAL WHERE @@autocommit LIMIT 1"))
+        """As the server's last status says, so ask `in_transaction` first."""
+        return bool(self.raw.get_autocommit())
 
     @staticmethod
     def _basic(arguments: dict[str, Any], timeout: float) -> dict[str, Any]:

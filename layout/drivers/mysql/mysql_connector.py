@@ -67,6 +67,10 @@ class Adapter(MysqlConnection):
         return bool(self.raw.in_transaction)
 
     @property
+    def autocommit(self) -> bool:
+        return bool(self.run("SELECT 1 FROM DUAL WHERE @@autocommit LIMIT 1"))
+
+    @property
     def is_open(self) -> bool:
         return bool(self.raw.is_connected())
 

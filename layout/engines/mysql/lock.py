@@ -44,11 +44,10 @@ _CREATE = f"""CREATE TABLE IF NOT EXISTS {LEASE_TABLE} (
 _NO_SUCH_SAVEPOINT = 1305
 # The name of the lock, as `on_this_server` has it.
 _LOCK = f"CONCAT('layout:', LEFT({DATABASE_DIGEST}, 48))"
-_SESSION = "SELECT CONNECTION_ID(), NULLIF(@@autocommit, 0), {}"
 # A repair holds the lock, but records no progress in the header. The details can be megabytes long,
 # and an upgrade changes other columns too, so a checksum stands for them.
-_STAMP = f"""IF(IS_USED_LOCK({_LOCK}) IS NULL AND @@sql_select_limit, SHA2(JSON_ARRAY(
-    DATABASE(), {", ".join(Header._fields[:-1])}, CRC32(details)), 256), NULL)
+_STAMP = f"""SELECT IF(IS_USED_LOCK({_LOCK}) IS NULL AND @@sql_select_limit, SHA2(JSON_ARRAY(
+    CONNECTION_ID(), DATABASE(), {", ".join(Header._fields[:-1])}, CRC32(details)), 256), NULL) s
 FROM {TABLE} LIMIT {ALL_ROWS}"""
 _SLICE_SECONDS = 0.1
 _ATTEMPTS = 20
@@ -208,21 +207,19 @@ class Transaction(base.Transaction):
         if self._is_outermost:
             is_just_begun = connection.is_callers is False and not connection.framework
             connection.memory["in_block"] = "new" if is_just_begun or not was_open else "old"
+        # This begins the transaction. After a mere BEGIN, each write after a deadlock would commit
+        # by itself. Going back commits, which must not happen to the application's own transaction.
+        if not self.is_nested and connection.autocommit:
+            self._finally = ["SET autocommit = 1"]
+            session.run("SET autocommit = 0")
         if was_open or self.is_nested:
             session.run(self._savepoint)
             self._undo = [f"ROLLBACK TO {self._savepoint}", f"RELEASE {self._savepoint}"]
         else:
             self._undo = [ROLLBACK]
-            session.run("START TRANSACTION")
             session.run(self._savepoint)
-        rows = self._share_header() or session.run(_SESSION.format("NULL LIMIT 1"))
-        identity, autocommit, stamp = rows[0]
-        # Otherwise each write after a deadlock would commit by itself. Going back commits, which
-        # must not happen to the application's own transaction.
-        if autocommit and not self.is_nested:
-            self._finally = ["SET autocommit = 1"]
-            session.run("SET autocommit = 0")
-        return stamp and (identity, [row[2] for row in rows])
+        stamps = [stamp for (stamp,) in self._share_header()]
+        return stamps if stamps and stamps[0] else None
 
     def is_being_repaired(self, layout: str) -> bool:
         return repairs.is_under_way(self._session, layout)
@@ -230,7 +227,7 @@ class Transaction(base.Transaction):
     def _share_header(self) -> list[Row]:
         session = self._session
         try:
-            return session.run(f"{_SESSION.format(_STAMP)} {sharing(self.connection.greeting)}")
+            return session.run(f"{_STAMP} {sharing(self.connection.greeting)}")
         except session.Error as error:
             if session.is_outage(error):  # the check explains anything else
                 raise
