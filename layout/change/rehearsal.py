@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, cast
 
 from layout.change.executor import Executor
 from layout.change.observer import Observer
@@ -11,9 +12,10 @@ from layout.change.observers.audit import Audit
 from layout.change.observers.transcript import Transcript
 from layout.change.policies import OneTransaction
 from layout.change.steps.loading import Loaded
-from layout.engines.base import Rows
+from layout.engines.base import Rows, Session
 from layout.gate.verbs import readable
 from layout.gate.verdicts import judge
+from layout.model.catalog import Catalog
 from layout.model.errors import InconclusiveError, LayoutError, NoScratchError, UpgradeError
 from layout.model.log import tell
 from layout.model.report import blocking, describe
@@ -29,6 +31,19 @@ _WHERE = "This was found on an empty copy of the store's schema, before any step
 
 class _RetiredError(UpgradeError):
     """The steps leave what the layout has retired, and it has its own advice for that."""
+
+
+class _PartialCopies(Protocol):
+    """The rehearsals of an engine without transactional DDL, where every step has one."""
+
+    def copy_for(
+        self,
+        area: Session[Any],
+        store: Session[Any],
+        statements: Sequence[Statement],
+        names: Iterable[str],
+    ) -> Catalog:
+        """Copy what bears on these statements or has these names, and return the rest."""
 
 
 class Rehearsal:
@@ -54,8 +69,8 @@ class Rehearsal:
             self._additions.foretell(each for step in self._steps for each in step.statements)
         try:
             with Store(db.engine.scratch.area(session.options, session)) as copy:
-                db.engine.rehearsal.copy(copy.session, session)
-                copy.exclusively(lambda: self._try(copy))
+                untouched = self._fill(copy)
+                copy.exclusively(lambda: self._try(copy, untouched))
         except (NoScratchError, InconclusiveError) as error:
             self.doubt = str(error).partition("\n")[0]
             tell("%s: the steps could not be rehearsed: %s", db.label, self.doubt)
@@ -67,7 +82,17 @@ class Rehearsal:
                 report.require_compatible()
             raise UpgradeError.repeating(error, f"\n\n{_WHERE}") from error.__cause__
 
-    def _try(self, copy: Store) -> None:
+    def _fill(self, copy: Store) -> Catalog:
+        """Returns the objects that it leaves out. A Python step could reach any."""
+        db, steps = self._db, self._steps
+        if db.engine.transactional_ddl or not all(step.is_sql for step in steps):
+            db.engine.rehearsal.copy(copy.session, db.session)
+            return ()
+        statements = [statement for step in steps for statement in step.statements]
+        copies = cast(_PartialCopies, db.engine.rehearsal)
+        return copies.copy_for(copy.session, db.session, statements, self._layout.retired)
+
+    def _try(self, copy: Store, untouched: Catalog) -> None:
         db, layout = self._db, self._layout
         additions = self._additions.within(copy)
         audit = Audit(copy, layout.name, self._extra_columns, has_rows=False, additions=additions)
@@ -87,7 +112,7 @@ class Rehearsal:
                 raise InconclusiveError.repeating(error) from None
             raise
         try:
-            self._compare(copy)
+            self._compare(copy, untouched)
             audit.verify()
         except UpgradeError:
             if rows.has_looked:
@@ -98,11 +123,12 @@ class Rehearsal:
         if not rows.has_looked:
             self.whole = self.transcript.statements
 
-    def _compare(self, copy: Store) -> None:
+    def _compare(self, copy: Store, untouched: Catalog) -> None:
         db, layout = self._db, self._layout
         with readable(copy):
             inventory = copy.inventory()._replace(extra_schemas=db.session.extra_schemas)
             failure = _RetiredError if any(map(copy.holds, layout.retired)) else UpgradeError
+        inventory = inventory._replace(objects=[*inventory.objects, *untouched])
         claim = db.expected.claim(layout)
         if found := blocking(db.expected.differences(layout, inventory, claim, layout.tolerate)):
             raise failure(f"the steps do not lead to {layout}\n\n{describe(found)}")

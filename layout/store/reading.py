@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from layout.drivers.connection import Row
 from layout.engines.base import Evidence, Inventory, Session
 from layout.model.errors import UnfitStoreError, unavailable
-from layout.model.header import Header, from_row
+from layout.model.header import READY, Header, from_row
+from layout.model.ownership import Claim
 from layout.model.tuples import NamedTuple
 from layout.source import Layout
 from layout.store import headers
@@ -21,6 +22,15 @@ if TYPE_CHECKING:
 
 _ATTEMPTS = 20
 _RESTLESS = "it kept changing while it was read"
+
+if TYPE_CHECKING:
+
+    class Viewer(Protocol):
+        """A session without transactional DDL, whose fingerprint takes reading the objects."""
+
+        def aim(self, headers: Mapping[str, Header], claim: Claim, only_claim: bool) -> None:
+            """Before a fingerprint: the headers as they are, the claim that it must cover, and
+            whether the objects beyond that may be left unread."""
 
 
 class Reading(NamedTuple):
@@ -49,8 +59,11 @@ class Reader:
         self.latest = Reading({})
         self._inventory: Inventory | None = None
 
-    def read(self, extra_schemas: frozenset[str] = frozenset()) -> Reading:
-        """Inside the session's view. These schemas are covered from now on, as are the header's."""
+    def read(
+        self, extra_schemas: frozenset[str] = frozenset(), only_for: Layout | None = None
+    ) -> Reading:
+        """Inside the session's view. These schemas are covered from now on, as are the header's.
+        If it is `only_for` a verdict on one layout, the inventory may lack what that cannot own."""
         session, engine = self._session, self._engine
         # Without transactional DDL each row is read twice, and it may be megabytes long.
         parse = from_row if engine.transactional_ddl else cache(from_row)
@@ -59,6 +72,9 @@ class Reader:
             extra_schemas |= engine.stored.Evidence(session, header.details).extra_schemas
         session.widen(extra_schemas)
         for _ in range(_ATTEMPTS):
+            if not engine.transactional_ddl:
+                only_claim = only_for is not None and only_for == session.layout
+                cast("Viewer", session).aim(found, self._sealed_claim(found), only_claim)
             reading = Reading(found, unfit, *engine.stored.fingerprint(session))
             if engine.transactional_ddl:
                 break
@@ -73,6 +89,25 @@ class Reader:
             raise unavailable(session.label, _RESTLESS)
         self.latest = reading
         return reading
+
+    def is_sealed(self, layout: Layout, header: Header | None) -> bool:
+        """Whether the header was written for this layout, after a comparison as strict as ours."""
+        if header is None or header.details.get("layout") != self.digest(layout):
+            return False
+        revision = header.details.get("comparison", 1)
+        return isinstance(revision, int) and revision >= self._engine.stored.Evidence.revision
+
+    def digest(self, layout: Layout) -> str:
+        return layout.written_for(self._engine.name, self._session.version).digest
+
+    def _sealed_claim(self, found: Mapping[str, Header]) -> Claim:
+        """All that the session's layout can own, as far as a header tells."""
+        layout = self._session.layout
+        if layout and layout.owns and (header := found.get(layout.name)):
+            is_current = (header.layout_version, header.state) == (layout.version, READY)
+            if is_current and header.owns == layout.owns and self.is_sealed(layout, header):
+                return Claim.of_header(header)
+        return Claim(None)
 
     def _headers(
         self, parse: Callable[[Row], Header]

@@ -17,6 +17,7 @@ def execute(
     session: MysqlSession, statement: Statement, parameters: Parameters = ()
 ) -> Result | None:
     """None if it was all in a comment for another server."""
+    session.outdate_view()
     declared, held = statement, session.held_events if statement.kind == "event" else None
     if held is not None:
         statement = statement.rewritten(events.disabled(statement))

@@ -169,7 +169,8 @@ def _changed_under(
             rf"(CHARSET[ =]|CHARACTER SET )\w+(?= COLLATE[ =]{probe})", rf"\1{_CHARSET}", text
         )
         made = _from_text(text.replace(probe, _COLLATION))
-        return [each for each in made if each not in usual]
+        before = {(each.type, each.name): each for each in usual}
+        return [each for each in made if each != before.get((each.type, each.name))]
     return None
 
 

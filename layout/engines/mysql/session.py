@@ -16,7 +16,8 @@ from layout.engines.base import Options, Session
 from layout.engines.mysql import ENGINE, address, errors
 from layout.model.catalog import Object
 from layout.model.errors import InvalidLayoutError, WrongStoreError, unavailable
-from layout.model.header import TABLE
+from layout.model.header import TABLE, Header
+from layout.model.ownership import Claim
 from layout.model.urls import redacted, without_secrets
 from layout.sql.tokens import enclose
 
@@ -165,6 +166,10 @@ class MysqlSession(SessionWithVariables):
 
     journal: Journal
     view: View  # what `inspect` last read
+    is_view_current = False
+    claim = Claim(None)  # what the fingerprint covers
+    reads_only_claim = False
+    _headers: Mapping[str, Header] | None = None  # as they were before the view was read
     commits: Any = None  # while the lock is held: see `lock`
     # Only in a scratch area, where events are made disabled: what their statements said.
     held_events: dict[str, Any] | None = None
@@ -227,16 +232,31 @@ class MysqlSession(SessionWithVariables):
         return "MariaDB" in self.version
 
     def keep_view(self, view: View) -> None:
+        """It stays current under the lock, and in a store while the headers stay as they are.
+        Whatever is decided without the lock is decided again with it, on a new view."""
         self.view = view
+        self.is_view_current = self.commits is not None or self.layout is not None
+
+    def outdate_view(self) -> None:
+        """Before anything that may change an object."""
+        self.is_view_current = False
+
+    def aim(self, headers: Mapping[str, Header], claim: Claim, only_claim: bool) -> None:
+        """See `Viewer`. Under the lock, nobody else changes a header."""
+        if self.commits is None and headers != self._headers:
+            self.outdate_view()
+        self._headers, self.claim, self.reads_only_claim = headers, claim, only_claim
 
     @contextmanager
     def committing_through(self, commits: Commits) -> Iterator[None]:
         """For as long as the lock is held."""
         self.commits = commits
+        self.outdate_view()
         try:
             yield
         finally:
             self.commits = None
+            self.outdate_view()
 
     def has_uncommitted_rows(self) -> bool:
         """Of an upgrade's or of the header."""

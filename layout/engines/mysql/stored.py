@@ -1,7 +1,8 @@
 """What statements became on a server, kept so that a check need not run them.
 
 details["renderings"] is a list of `entries`, this version's first.
-details["schema"] is a digest of all that was shown, if there was no difference at all.
+details["schema"] is a digest of what was shown within the claim, if there was no difference at all.
+Earlier releases took it of all that was shown.
 details["collations"] lists those that may have been the database's default. It may be missing.
 details["defaults"] lists the default settings under which triggers, routines and events were made.
 
@@ -22,6 +23,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from layout.engines import base
 from layout.engines.mysql.catalog import events, facts, inspect
+from layout.engines.mysql.catalog.claimed import EVERYTHING
 from layout.engines.mysql.catalog.facts import REPLICATED, SETTINGS, SPARE, SQL_MODE
 from layout.engines.mysql.catalog.inspect import HIDDEN, modes_of, new_object
 from layout.engines.mysql.secrecy import entries
@@ -42,11 +44,17 @@ _MORE_TYPES = ("event", "package", "package body")
 
 
 def fingerprint(session: MysqlSession) -> base.Fingerprint:
-    """The server counts no changes to a schema, so this takes reading all of it. The defaults come
+    """The server counts no changes to a schema, so this takes reading it. The defaults come
     second: they decide what statements become, but nothing about objects that a header records."""
-    view = inspect.look(session)
-    seen = ascii((view.shown, view.hidden_types, view.libraries))
-    return base.Fingerprint(digest([session.database.encode(), seen.encode()]), str(view.defaults))
+    claim = session.claim
+    view = inspect.look(session, claim if session.reads_only_claim else EVERYTHING)
+    return base.Fingerprint(_digest(session, claim), f"{view.defaults} {claim.digest}")
+
+
+def _digest(session: MysqlSession, claim: Claim) -> str:
+    view = session.view
+    seen = ascii((inspect.shown_of(session, claim), view.hidden_types, view.libraries))
+    return digest([session.database.encode(), seen.encode()])
 
 
 class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
@@ -165,7 +173,8 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
         is_certain = bool(self.entries) and self.entries[0].get("is_certain")
         sealed = entries.rows_of(self._own) if not is_certain and self._own else []
         unknown = {(kind, name) for kind, name, _, sql, _ in sealed if sql == HIDDEN}
-        doubtful = [s for s in view.shown if s.sql == HIDDEN or (s.type, s.name) in unknown]
+        shown = inspect.shown_of(self.session, self.session.claim)
+        doubtful = [s for s in shown if s.sql == HIDDEN or (s.type, s.name) in unknown]
         objects = [new_object(self.session, s.type, s.name, s.table, s.sql) for s in doubtful]
         select = Claim(None, ignore=ignore).select
         for item in select(objects):
@@ -176,7 +185,7 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
         for item in select([new_object(self.session, "library", name) for name in view.libraries]):
             yield f"library {item.name}: libraries are not compared"
         timed = [new_object(self.session, *row) for row in sealed if row[0] == "event"]
-        for each in view.shown:
+        for each in shown:
             if REPLICATED in dict(each.facts):
                 item = new_object(self.session, each.type, each.name, sql=each.sql)
                 timed.append(item._replace(facts=each.facts))
@@ -219,7 +228,7 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
             earlier, present = self.recorded_defaults(), settings.defaults(session)
             details["defaults"] = [present, *(each for each in earlier if each != present)]
         if seal.exact is not None:
-            details["schema"] = seal.fingerprint
+            details["schema"] = _digest(session, Claim(seal.claim.patterns, seal.claim.declared))
         return details
 
 

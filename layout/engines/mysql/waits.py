@@ -86,6 +86,7 @@ def patiently(
 
 def alter_leniently(session: MysqlSession, sql: str) -> None:
     """For an ALTER TABLE of our own. Under a strict mode, a table's zero dates would be refused."""
+    session.outdate_view()
     lax = {"@@sql_mode": "IF(LOCATE('BACKSLASH', @@sql_mode), 'NO_BACKSLASH_ESCAPES', '')"}
     may_retry = not session.commits.has_set(METADATA)
     patiently(

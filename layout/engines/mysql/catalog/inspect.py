@@ -13,12 +13,14 @@ from typing import NamedTuple
 
 from layout.drivers.connection import Row
 from layout.engines.mysql import confinement, errors
-from layout.engines.mysql.catalog import events, facts, grants, showing, tables
+from layout.engines.mysql.catalog import claimed, events, facts, grants, showing, tables
+from layout.engines.mysql.catalog.claimed import EVERYTHING
 from layout.engines.mysql.catalog.facts import COLLATION, NO_DEFAULT, SQL_MODE, TIME_ZONE, Facts
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.model.catalog import Catalog, Clause, Object
 from layout.model.errors import InvalidLayoutError
 from layout.model.header import TABLE
+from layout.model.ownership import Claim
 from layout.model.text import plural
 from layout.sql.dialects import mysql_under
 from layout.sql.tokens import find
@@ -44,8 +46,8 @@ _COLUMNS = """
 SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s"""
 _TRIGGERS = """
 SELECT TRIGGER_NAME, EVENT_OBJECT_TABLE, ACTION_TIMING, EVENT_MANIPULATION
-FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %s
-ORDER BY EVENT_OBJECT_TABLE, ACTION_ORDER, TRIGGER_NAME"""
+FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %s"""
+_AS_THEY_FIRE = "ORDER BY EVENT_OBJECT_TABLE, ACTION_ORDER, TRIGGER_NAME"
 _COUNTER = re.compile(r"(\n\)[^\n']*?) AUTO_INCREMENT=([0-9]+)")
 _DEFINER = re.compile(r" DEFINER=(?:`(?:[^`]|``)*`|\"[^\"]*\"|[^ @]*)(?:@(?:`(?:[^`]|``)*`|\S*))?")
 # A body is kept as it was typed. These modes change what it says, if it has these characters.
@@ -64,32 +66,41 @@ class Shown(NamedTuple):
 
 
 class View(NamedTuple):
-    """All that this user can list."""
+    """All that this user can list, as far as a claim reaches."""
 
     shown: list[Shown]
     hidden_types: dict[str, str]  # each with the privilege that would show it
     libraries: list[str]  # MySQL's, of JavaScript, which no layout may create
     defaults: str  # the settings that decide what statements would become here now
+    claim: Claim
 
 
 def release_of(session: MysqlSession) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", session.version)[:2]))
 
 
-def look(session: MysqlSession) -> View:
+def look(session: MysqlSession, claim: Claim = EVERYTHING) -> View:
+    """The last view serves again while the session knows of nothing that could outdate it."""
+    if session.is_view_current and session.view.claim in (claim, EVERYTHING):
+        return session.view
     has_libraries = not session.is_mariadb and release_of(session) >= (9, 2)
     queries = [_LIBRARIES] if has_libraries else []
     try:
-        shown, defaults, (granted, *more) = _everything(session, grants.LIST, *queries)
+        shown, defaults, (granted, *more) = _everything(session, claim, grants.LIST, *queries)
     except session.Error as error:
         if session.code_of(error) != errors.PREVENTED_BY_OPTION:
             raise
         granted = grants.WITHOUT_GRANT_TABLES
-        shown, defaults, more = _everything(session, *queries)
+        shown, defaults, more = _everything(session, claim, *queries)
     libraries = sorted(name for rows in more for (name,) in rows)
-    view = View(shown, grants.hidden_types(session, granted), libraries, defaults)
+    view = View(shown, grants.hidden_types(session, granted), libraries, defaults, claim)
     session.keep_view(view)
     return view
+
+
+def shown_of(session: MysqlSession, claim: Claim) -> list[Shown]:
+    """What the claim reaches of the last view."""
+    return [s for s in session.view.shown if claimed.has(session, claim, s.type, s.name, s.table)]
 
 
 def objects(session: MysqlSession) -> Catalog:
@@ -99,7 +110,7 @@ def objects(session: MysqlSession) -> Catalog:
 def read(session: MysqlSession) -> list[Object]:
     """Everything that this user can list now."""
     with session.reading():
-        return [_portable(session, each) for each in _everything(session)[0]]
+        return [_portable(session, each) for each in _everything(session, EVERYTHING)[0]]
 
 
 def visible(session: MysqlSession, expected: Catalog) -> list[Object]:
@@ -163,30 +174,36 @@ def counter_of(sql: str) -> int:
     return int(found[2]) if (found := _COUNTER.search(sql)) else 1
 
 
-def _everything(session: MysqlSession, *queries: str) -> tuple[list[Shown], str, list[list[Row]]]:
+def _everything(
+    session: MysqlSession, claim: Claim, *queries: str
+) -> tuple[list[Shown], str, list[list[Row]]]:
     """And the defaults, and the rows of these other queries, which share a round trip with the
     lists of objects."""
     database = session.connection.literal(session.database)
     queries = _TABLES, _TRIGGERS, _ROUTINES, events.LIST, *queries
-    relations, triggers, routines, timed, *others = session.run_each(
-        [query.replace("%s", database) for query in queries]
-    )
-    found = [*_relations(session, relations), *_triggers(session, triggers)]
-    named = sorted((kind, name) for kind, name, _ in routines if kind)
-    found += (_defined(session, kind.lower(), name) for kind, name in named)
+    lists = [query.replace("%s", database) for query in queries]
+    lists[0] += f" AND {claimed.relations(claim, 'TABLE_NAME')}"
+    lists[1] += f" AND {claimed.hosts_of_triggers(claim, 'EVENT_OBJECT_TABLE')} {_AS_THEY_FIRE}"
+    relations, triggers, routines, timed, *others = session.run_each(lists)
+    found = [*_relations(session, claim, relations), *_triggers(session, claim, triggers)]
+    for kind, name in sorted((kind.lower(), name) for kind, name, _ in routines if kind):
+        if claimed.has(session, claim, kind, name):
+            found.append(_defined(session, kind, name))
     for name, known in events.listed(session, timed):
-        event = _defined(session, "event", name)
-        found.append(event and event._replace(facts=facts.frozen(dict(event.facts) | known)))
+        if claimed.has(session, claim, "event", name):
+            event = _defined(session, "event", name)
+            found.append(event and event._replace(facts=facts.frozen(dict(event.facts) | known)))
     defaults = "".join(text for kind, _, text in routines if not kind)
     return [each for each in found if each is not None], defaults, others
 
 
-def _relations(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | None]:
+def _relations(session: MysqlSession, claim: Claim, listed: list[Row]) -> Iterator[Shown | None]:
     kinds = {
         name: _RELATIONS.get(kind, "table")
         for kind, name in sorted(listed, key=lambda row: row[1])
         if name not in (TABLE, LEASE_TABLE) and kind != "TEMPORARY"
     }
+    kinds = {name: kind for name, kind in kinds.items() if claimed.has(session, claim, kind, name)}
     tables = showing.show_tables(session, [name for name, kind in kinds.items() if kind == "table"])
     found = [
         _shown(session, kind, name, tables[name], {})
@@ -202,14 +219,15 @@ def _relations(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | Non
         yield each
 
 
-def _triggers(session: MysqlSession, listed: list[Row]) -> Iterator[Shown | None]:
+def _triggers(session: MysqlSession, claim: Claim, listed: list[Row]) -> Iterator[Shown | None]:
     """Triggers for one event fire in a defined order, so each names the one that it follows."""
     latest: dict[tuple[str, str, str], str] = {}
     for name, table, timing, event in listed:
         follows = latest.get((table, timing, event), "")
         firing = f"{timing} {event.replace(',', ' OR ')} ON {quote(table)} FOR EACH ROW{follows}"
-        trigger = _defined(session, "trigger", name)
-        yield trigger and trigger._replace(table=table, firing=firing)
+        if claimed.has(session, claim, "trigger", name, table):
+            trigger = _defined(session, "trigger", name)
+            yield trigger and trigger._replace(table=table, firing=firing)
         latest[table, timing, event] = f" FOLLOWS {quote(name)}"
 
 
@@ -294,11 +312,18 @@ def _tables(objects: Catalog) -> list[Object]:
     return [item for item in objects if item.type == "table" and item.sql]
 
 
+def _names_any(table: Object, keys: Collection[str]) -> bool:
+    text = table.sql.lower()
+    return table.key in keys or any(quote(key).lower() in text for key in keys)
+
+
 def _orphans(
     session: MysqlSession, objects: Catalog, among: Collection[str] | None = None
 ) -> Iterator[tuple[str, int]]:
     """Rows that were written, or whose parents were removed, while foreign_key_checks was off."""
     for table in _tables(objects):
+        if " FOREIGN KEY " not in table.sql or not (among is None or _names_any(table, among)):
+            continue
         for key in (c for c in tables.parse(table, session.key)[0].clauses if c.target):
             if among is not None and table.key not in among and key.target not in among:
                 continue

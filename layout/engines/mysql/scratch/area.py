@@ -231,6 +231,7 @@ class _Again(_Area):
 
 def drop(session: MysqlSession, objects: Catalog, collation: str) -> None:
     """Drop these objects, and give the database this default again."""
+    session.outdate_view()
     with session.scope({"@@foreign_key_checks": "0"}):
         for item in reversed(objects):
             # Before MariaDB 11.4, only this mode knows of packages.

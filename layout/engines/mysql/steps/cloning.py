@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -79,9 +79,17 @@ def impossible(store: MysqlSession, reason: str) -> NoScratchError:
     )
 
 
-def clone(area: MysqlSession, store: MysqlSession, *, is_same_server: bool) -> None:
-    objects = _objects(area, store)
-    names = {TABLE, LEASE_TABLE, *(item.name.lower() for item in objects)}
+def clone(
+    area: MysqlSession,
+    store: MysqlSession,
+    choose: Callable[[Catalog], Catalog] = list,
+    *,
+    is_same_server: bool,
+) -> Catalog:
+    """Returns the objects that were not chosen."""
+    everything = _objects(area, store)
+    objects = choose(everything)
+    names = {TABLE, LEASE_TABLE, *(item.name.lower() for item in everything)}
     area.original = original = Original(store.label, store.database, names)
     for item in objects:
         if item.sql == HIDDEN:
@@ -105,8 +113,10 @@ def clone(area: MysqlSession, store: MysqlSession, *, is_same_server: bool) -> N
         area.run(f"ALTER DATABASE COLLATE {quote(usual)}")
     made = {item.identity: item for item in inspect.read(area)}
     for item in (item for item in objects if item.type == "table"):
-        if _parts(area, made[item.identity]) != _parts(area, item):
+        copy = made[item.identity]
+        if copy.sql != item.sql and _parts(area, copy) != _parts(area, item):
             raise impossible(store, f"table {item.name} comes out differently there")
+    return [item for item in everything if item.identity not in made]
 
 
 def _objects(area: MysqlSession, store: MysqlSession) -> Catalog:
@@ -173,10 +183,9 @@ def _table(area: MysqlSession, table: Object, implicit: Collection[tuple[str, st
     """Its statements, which leave the implicit indexes to the server. That names one after its
     foreign key unless the key has no name, so numbered keys are left to be numbered again."""
     changes = [f"ALTER {quote(name)} DROP DEFAULT" for name in tables.without_defaults(table)]
-    parsed, sql = tables.parse(table, area.key), table.sql
-    if own := [
-        (i, key) for i, key in tables.key_indexes(parsed) if (table.key, i.name) in implicit
-    ]:
+    sql = table.sql
+    keyed = tables.key_indexes(tables.parse(table, area.key)) if " FOREIGN KEY " in sql else []
+    if own := [(index, key) for index, key in keyed if (table.key, index.name) in implicit]:
         head, _, rest = sql.partition("\n")
         body, _, options = rest.partition("\n)")
         dropped = tuple(f"  KEY {quote(index.name)} " for index, _ in own)

@@ -89,6 +89,8 @@ class Edits(edits.Edits):
             with suppress(session.Error):  # the connection may be lost
                 session.commits.reset_settings()
             raise
+        finally:
+            session.outdate_view()  # a Python step may have a connection of its own
         session.commits.reset_settings()
 
     def statements(self, script: Script) -> Iterator[Statement]:
@@ -250,7 +252,8 @@ class Edits(edits.Edits):
     def faults(self, written: Collection[str] | None) -> Faults:
         """Only the foreign keys from and to the `written` tables are scanned. None means all."""
         with self.session.reading():
-            objects = inspect.read(self.session)
+            inspect.look(self.session)
+            objects = inspect.objects(self.session)
             found = inspect.faults(self.session, objects, written)
             found.update((fault, None) for fault in triggers.faults(self.session, objects))
         return found

@@ -1,0 +1,113 @@
+"""Which of a store's objects bear on a step's statements, or are borne on by them.
+
+It goes by words alone. A word that only looks like an object's name costs a needless copy.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from layout.engines.mysql.catalog.inspect import HIDDEN
+from layout.engines.mysql.statement import targets
+from layout.model.catalog import Catalog, Object
+from layout.sql import alter
+from layout.sql.statement import Statement
+
+_NAME = r"`((?:[^`]|``)*)`"
+_USED = re.compile(rf"(?: REFERENCES |(?:next|last|set)val\()(?:`(?:[^`]|``)*`\.)?{_NAME}")
+_CONSTRAINT = re.compile(rf"\n  CONSTRAINT {_NAME}")
+_NUMBER = re.compile(r"_(ibfk|chk)_[0-9]+\Z")
+# Through these a statement can come upon an object that it does not name.
+_CATALOGS = {"information_schema", "performance_schema", "mysql", "sys"}
+
+
+def on(statements: Sequence[Statement], names: Iterable[str], objects: Catalog) -> Catalog:
+    """Among these objects alone, the statements do what they would among all. Those that have
+    these `names` are included."""
+    words = _words(" ".join([*names, *(statement.sql for statement in statements)]))
+    if words & _CATALOGS:
+        return objects
+    graph = _Graph(objects)
+    changed = {_word(name) for statement in statements for _, name in targets(statement)}
+    users = graph.code_that_uses(changed | (words & graph.named.keys()))
+    active = graph.with_all_they_name(words | users)
+    # A table at the other end of a foreign key is only looked at, so its own keys lead no further.
+    altered = _words(" ".join(s.sql for s in statements if not _only_adds_columns(s)))
+    tables = {parent for word in active for parent in graph.parents[word]}
+    tables.update(child for word in altered for child in graph.children[word])
+    tables.update(table for word in words for table in graph.constrained[word])
+    sequences = {used for word in tables for used in graph.parents[word]} & graph.sequences
+    found = {
+        item.identity
+        for word in tables | sequences
+        for item in graph.named[word]
+        if item.type in ("table", "sequence")
+    }
+    return [o for o in objects if o.identity in found or _word(o.name) in active or o.sql == HIDDEN]
+
+
+class _Graph:
+    """How objects name each other. Each is known by one word of its name."""
+
+    def __init__(self, objects: Catalog) -> None:
+        self.named: dict[str, list[Object]] = defaultdict(list)
+        self.parents: dict[str, set[str]] = defaultdict(set)  # of tables, and their sequences
+        self.children: dict[str, set[str]] = defaultdict(set)
+        self.constrained: dict[str, set[str]] = defaultdict(set)  # no two tables share such a name
+        self.sequences = {_word(item.name) for item in objects if item.type == "sequence"}
+        self._needs: dict[str, set[str]] = defaultdict(set)
+        self._users: dict[str, set[str]] = defaultdict(set)
+        for item in objects:
+            self.named[word := _word(item.name)].append(item)
+            if item.type == "table":
+                self._add_table(word, item.sql)
+            else:
+                self._add_code(word, item)
+
+    def _add_table(self, word: str, sql: str) -> None:
+        for parent in map(_word, _USED.findall(sql)):
+            self.parents[word].add(parent)
+            self.children[parent].add(word)
+        for name in _CONSTRAINT.findall(sql):
+            self.constrained[_word(name)].add(word)
+            self.constrained[_word(_NUMBER.sub("", name))].add(word)
+
+    def _add_code(self, word: str, item: Object) -> None:
+        used = _words(item.sql)
+        self._needs[word] |= used
+        for each in used:
+            self._users[each].add(word)
+        if item.table:
+            self._needs[_word(item.table)].add(word)
+
+    def code_that_uses(self, words: set[str]) -> set[str]:
+        return _closure(words, self._users)
+
+    def with_all_they_name(self, words: set[str]) -> set[str]:
+        """And with the triggers of each table."""
+        return _closure(words, self._needs)
+
+
+def _closure(start: set[str], edges: dict[str, set[str]]) -> set[str]:
+    found, pending = set(start), list(start)
+    while pending:
+        new = edges[pending.pop()] - found
+        found |= new
+        pending += new
+    return found
+
+
+def _only_adds_columns(statement: Statement) -> bool:
+    additions = (isinstance(action, alter.AddColumn) for action in statement.actions)
+    return bool(statement.actions) and all(additions)
+
+
+def _words(text: str) -> set[str]:
+    """A name that has no word at all may be in any text."""
+    return {"", *re.findall(r"\w+", text.lower())}
+
+
+def _word(name: str) -> str:
+    return max(re.findall(r"\w+", name.lower()), key=len, default="")
