@@ -73,7 +73,7 @@ class Reader:
         session.widen(extra_schemas)
         for _ in range(_ATTEMPTS):
             if not engine.transactional_ddl:
-                only_claim = only_for is not None and only_for == session.layout
+                only_claim = bool(only_for and self.is_sealed(only_for, found))
                 cast("Viewer", session).aim(found, self._sealed_claim(found), only_claim)
             reading = Reading(found, unfit, *engine.stored.fingerprint(session))
             if engine.transactional_ddl:
@@ -90,8 +90,9 @@ class Reader:
         self.latest = reading
         return reading
 
-    def is_sealed(self, layout: Layout, header: Header | None) -> bool:
+    def is_sealed(self, layout: Layout, found: Mapping[str, Header]) -> bool:
         """Whether the header was written for this layout, after a comparison as strict as ours."""
+        header = found.get(layout.name)
         if header is None or header.details.get("layout") != self.digest(layout):
             return False
         revision = header.details.get("comparison", 1)
@@ -103,9 +104,10 @@ class Reader:
     def _sealed_claim(self, found: Mapping[str, Header]) -> Claim:
         """All that the session's layout can own, as far as a header tells."""
         layout = self._session.layout
-        if layout and layout.owns and (header := found.get(layout.name)):
+        if layout and layout.owns and self.is_sealed(layout, found):
+            header = found[layout.name]
             is_current = (header.layout_version, header.state) == (layout.version, READY)
-            if is_current and header.owns == layout.owns and self.is_sealed(layout, header):
+            if is_current and header.owns == layout.owns:
                 return Claim.of_header(header)
         return Claim(None)
 

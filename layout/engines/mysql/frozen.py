@@ -78,6 +78,8 @@ def freeze(session: MysqlSession, program: MysqlProgram, rendering: Rendering) -
         if changed is not None:
             variant = variants.setdefault(_as_text(changed), Variant([], changed))
             variant.character_sets.append(probe.partition("_")[0])
+        if changed == [] and len(variants) == 1:  # nothing inherits, so this serves every default
+            break
     depends_on = {name: present[name] for name in _relied_on(program, rendering, present)}
     return Frozen(rendering.server, depends_on, definitions, list(variants.values()))
 

@@ -70,6 +70,8 @@ class Written:
                 found[key] = _created(statement, found)
             for action in statement.actions:
                 found.setdefault(key, _Table()).follow(action)
+            if statement.verb == "CREATE":  # and its effects take parsing
+                continue
             for effect in statement.effects:
                 if effect.action in ("RENAME", "DROP") and effect.key in found:
                     found[effect.new_key] = found.pop(effect.key)

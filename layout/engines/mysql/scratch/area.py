@@ -56,6 +56,10 @@ def area(options: Options, beside: MysqlSession | None) -> MysqlSession:
     return (_Area if beside.connection.has_another else _Shared)(beside, options, beside)
 
 
+def is_area(session: MysqlSession) -> bool:
+    return isinstance(session, _Area)
+
+
 def for_other_connections(options: Options) -> MysqlSession:
     made = area(options, None)
     assert isinstance(made, _Area)

@@ -12,7 +12,7 @@ from typing import Any
 from layout.engines.mysql import announcements, errors
 from layout.engines.mysql.catalog import events, inspect
 from layout.engines.mysql.catalog.settings import collation_of
-from layout.engines.mysql.scratch.area import as_declared, drop
+from layout.engines.mysql.scratch.area import as_declared, drop, is_area
 from layout.engines.mysql.scratch.script import MysqlProgram
 from layout.engines.mysql.session import MysqlSession, quote
 from layout.engines.mysql.statement import MAY_WRITE, RELATIONS, commits, has_body, targets
@@ -73,6 +73,9 @@ class _Build:
     def _run_once(self, statement: Statement) -> None:
         """Run a statement that cannot be rolled back, unless an interrupted attempt did."""
         session, journal = self._session, self._journal
+        if is_area(session):  # nothing resumes there
+            self._send(statement, statement)
+            return
         if evidence := journal.progress.get("pending"):
             self._evidence = evidence
             if announcements.has_run(session, evidence, statement) is not False:
@@ -82,8 +85,12 @@ class _Build:
             announcements.tidy(session, self._evidence)
         self._evidence = announcements.announce(session, statement, [statement.head.key])
         journal.save(pending=self._evidence)
+        self._send(statement, announcements.sent(session, statement, self._evidence))
+
+    def _send(self, statement: Statement, sent: Statement) -> None:
+        session = self._session
         try:
-            session.commits.run(announcements.sent(session, statement, self._evidence))
+            session.commits.run(sent)
         except session.Error as error:
             if session.code_of(error) == errors.NEEDS_TRUST:
                 raise statement.invalid(session.driver.words_of(error)) from None

@@ -63,7 +63,10 @@ class MysqlProgram(Program):
         found = []
         for statement in self.statements:
             spelled, before = [], ""
-            for token in statement.dialect.scan(statement.sql):
+            # Those of a versioned comment count too, and `tokens` leaves them out.
+            has_marks = "/*" in statement.sql or "*/" in statement.sql
+            tokens = statement.dialect.scan(statement.sql) if has_marks else statement.tokens
+            for token in tokens:
                 is_keyword = token.word in RESERVED and before != "."
                 spelled.append(before := token.word if is_keyword else token.text)
             found.append(ascii(spelled))

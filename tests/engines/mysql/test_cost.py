@@ -1,0 +1,162 @@
+"""What the server is asked to do follows the change, and not what else the database holds."""
+
+from collections import Counter
+from contextlib import closing
+
+import pymysql
+import pytest
+
+from layout import (
+    Layout,
+    UpgradeError,
+    check_layout,
+    ensure_layout,
+    repair_layout,
+    upgrade_layout,
+    write_transaction,
+)
+
+OWN = "CREATE TABLE lib_a (id INT PRIMARY KEY, n INT{});"
+ADD = "ALTER TABLE lib_a ADD x INT"
+OTHERS = 12
+
+
+def chain(count):
+    """Each table refers to the one before it, and the first to the library's."""
+    parents = ["lib_a", *(f"t{number}" for number in range(count))]
+    table = "CREATE TABLE t{} (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES {} (id))"
+    return [table.format(number, parents[number]) for number in range(count)]
+
+
+def library(more="", step=None, **keys):
+    steps = {"version": 2, "upgrades": {2: step}} if step else {}
+    return Layout(OWN.format(more), name="lib", owns=["lib_*"], **steps, **keys)
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """Each statement that goes to a server."""
+    statements, query = [], pymysql.Connection.query
+
+    def noting(connection, sql, *more):
+        statements.extend(sql.split(";"))
+        return query(connection, sql, *more)
+
+    monkeypatch.setattr(pymysql.Connection, "query", noting)
+    return statements
+
+
+def naming(statements, table):
+    return Counter(" ".join(sql.split()[:2]) for sql in statements if f"`{table}`" in sql)
+
+
+@pytest.mark.parametrize("keys", [{}, {"engines": ["sqlite", "mysql"]}])
+@pytest.mark.parametrize("privileges", ["ALL", "SELECT"])
+def test_a_library_s_check_asks_no_more_beside_a_host(site, url_with, sent, privileges, keys):
+    ensure_layout(site.url, library(**keys))
+    url, counts = url_with(privileges, site), []
+    for more in [], [*chain(OTHERS), "CREATE VIEW v AS SELECT id FROM t1"]:
+        site.run("DO 0", *more)
+        sent.clear()
+        check_layout(url, library(**keys)).require_compatible()
+        counts.append(len(sent))
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [
+        "CREATE TABLE LIB_b (a INT)",
+        "CREATE VIEW lib_v AS SELECT 1 AS a",
+        "CREATE PROCEDURE lib_p() DO 0",
+        "CREATE TRIGGER theirs BEFORE INSERT ON lib_a FOR EACH ROW DO 0",
+        "ALTER TABLE `ódd one` ADD b INT",
+    ],
+)
+def test_a_library_still_sees_all_that_it_claims(site, drift):
+    layout = Layout(OWN.format("") + "CREATE TABLE `ódd one` (a INT)", name="lib", owns=["lib_*"])
+    ensure_layout(site.url, layout)
+    site.run(*chain(2))
+    check_layout(site.url, layout).require_compatible()
+    site.run(drift)
+    assert check_layout(site.url, layout).reason == "drift"
+
+
+def test_a_change_copies_no_unrelated_table_and_reads_it_three_times(site, sent):
+    ensure_layout(site.url, library())
+    site.run(*chain(OTHERS))
+    sent.clear()
+    upgrade_layout(site.url, library(", x INT", ADD))
+    assert naming(sent, "t0") == naming(sent, "t5") == {"SHOW CREATE": 3}
+    site.run("CREATE INDEX extra ON lib_a (n)")
+    sent.clear()
+    repair_layout(site.url, library(", x INT", ADD))
+    assert naming(sent, "t5") == {"SHOW CREATE": 3}
+
+
+@pytest.mark.parametrize(
+    ("theirs", "step", "words"),
+    [
+        (chain(2), "ALTER TABLE lib_a MODIFY id BIGINT", "(?i)foreign key"),
+        (chain(2), "TRUNCATE lib_a", "foreign key"),
+        (
+            ["CREATE VIEW v AS SELECT n FROM lib_a", "CREATE VIEW w AS SELECT n FROM v"],
+            "ALTER TABLE lib_a CHANGE n m INT",
+            "view w does not compile",
+        ),
+        (
+            [
+                "CREATE TABLE `a b` (id INT)",
+                "CREATE TRIGGER g AFTER INSERT ON `a b` FOR EACH ROW "
+                "INSERT INTO lib_a VALUES (1, 2)",
+            ],
+            ADD,
+            "trigger g does not compile",
+        ),
+        (
+            [
+                "CREATE TABLE h (id INT PRIMARY KEY, p INT, "
+                "CONSTRAINT taken FOREIGN KEY (p) REFERENCES h (id))"
+            ],
+            "ALTER TABLE lib_a ADD CONSTRAINT taken FOREIGN KEY (n) REFERENCES lib_a (id)",
+            "(?i)duplicate",
+        ),
+    ],
+)
+def test_a_rehearsal_has_what_bears_on_a_step_that_does_not_name_it(site, theirs, step, words):
+    ensure_layout(site.url, library())
+    site.run(*theirs)
+    goal = "CREATE TABLE lib_a (id INT PRIMARY KEY, m INT)" if "CHANGE" in step else None
+    layout = Layout(
+        goal or OWN.format(", x INT"), name="lib", owns=["lib_*"], version=2, upgrades={2: step}
+    )
+    with pytest.raises(UpgradeError, match=words) as caught:
+        upgrade_layout(site.url, layout)
+    assert "on an empty copy" in str(caught.value)
+
+
+def test_what_changes_before_the_lock_is_seen_under_it(site, monkeypatch):
+    ensure_layout(site.url, library())
+    site.run("CREATE INDEX one ON lib_a (n)")
+    query = pymysql.Connection.query
+
+    def meddling(connection, sql, *more):
+        if "GET_LOCK" in sql and connection.db:
+            monkeypatch.undo()
+            site.run("CREATE INDEX two ON lib_a (n, id)")
+        return query(connection, sql, *more)
+
+    monkeypatch.setattr(pymysql.Connection, "query", meddling)
+    assert "two" in "".join(repair_layout(site.url, library()).statements)
+
+
+@pytest.mark.parametrize(("autocommit", "count"), [(False, 5), (True, 7)])
+def test_a_trusted_write_transaction_sends_few_statements(site, sent, autocommit, count):
+    ensure_layout(site.url, layout := library())
+    with closing(site.connect()) as connection:
+        connection.autocommit(autocommit)
+        for _ in range(2):
+            sent.clear()
+            with write_transaction(connection, layout, recheck=60):
+                pass
+    assert len(sent) == count
