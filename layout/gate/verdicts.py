@@ -127,7 +127,7 @@ class Survey(NamedTuple):
 
 
 def take_survey(store: Store, layout: Layout) -> Survey:
-    with store.reading():
+    with store.reading(only_for=layout):
         neighbours = store.headers()
         header = neighbours.pop(layout.name, None)
         inventory, known = _to_compare(store, layout, header)

@@ -183,10 +183,10 @@ class Store:
     # Reading. The verbs call these inside `reading`.
 
     @contextmanager
-    def reading(self) -> Iterator[Reading]:
+    def reading(self, only_for: Layout | None = None) -> Iterator[Reading]:
         """One consistent view. This and the reads inside it may raise UnfitStoreError."""
         with self.session.reading():
-            yield self.read()
+            yield self.reader.read(only_for=only_for)
 
     def read(self, extra_schemas: frozenset[str] = frozenset()) -> Reading:
         """Look again. From now on, readings also cover these schemas."""
@@ -235,15 +235,10 @@ class Store:
         return Claim.of_header(header, ignore, self.session.home)
 
     def is_sealed(self, layout: Layout) -> bool:
-        """Whether the header was written for this layout, after a comparison as strict as ours."""
-        header = self.reader.latest.headers.get(layout.name)
-        if header is None or header.details.get("layout") != self.digest(layout):
-            return False
-        revision = header.details.get("comparison", 1)
-        return isinstance(revision, int) and revision >= self.engine.stored.Evidence.revision
+        return self.reader.is_sealed(layout, self.reader.latest.headers)
 
     def digest(self, layout: Layout) -> str:
-        return layout.written_for(self.engine.name, self.session.version).digest
+        return self.reader.digest(layout)
 
     def holds(self, name: str) -> bool:
         from layout.store import marker  # few layouts have retired a name

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -47,11 +48,15 @@ class Statements:
         key = self._engine.name, self._session.version, database
         if (program := programs.get(key)) is None:
             self._require_room_for_names(layout)
-            program = remember(programs, key, self._shared(layout, key), MOST_REMEMBERED)
+            program = remember(programs, key, self._shared(layout), MOST_REMEMBERED)
         return program
 
-    def _shared(self, layout: Layout, reader: Hashable) -> Program:
-        written = self.written(layout)
+    def _shared(self, layout: Layout) -> Program:
+        """Statements that never name a database read the same in each, such as in every area."""
+        written, session = self.written(layout), self._session
+        words = re.findall(r"\w+", session.database.lower())
+        is_named = any(all(word in s.text.lower() for word in words) for s in written.scripts)
+        reader = self._engine.name, session.version, session.database if is_named else None
         key = reader, written.digest, written.source, *(each.source for each in written.scripts)
         if (program := programs_in_use.get(key)) is None:
             program = self._engine.script.program(written, self._session.database)

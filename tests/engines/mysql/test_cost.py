@@ -50,6 +50,19 @@ def naming(statements, table):
     return Counter(" ".join(sql.split()[:2]) for sql in statements if f"`{table}`" in sql)
 
 
+@pytest.mark.parametrize("keys", [{}, {"engines": ["sqlite", "mysql"]}])
+@pytest.mark.parametrize("privileges", ["ALL", "SELECT"])
+def test_a_library_s_check_asks_no_more_beside_a_host(site, url_with, sent, privileges, keys):
+    ensure_layout(site.url, library(**keys))
+    url, counts = url_with(privileges, site), []
+    for more in [], [*chain(OTHERS), "CREATE VIEW v AS SELECT id FROM t1"]:
+        site.run("DO 0", *more)
+        sent.clear()
+        check_layout(url, library(**keys)).require_compatible()
+        counts.append(len(sent))
+    assert counts[0] == counts[1]
+
+
 @pytest.mark.parametrize(
     "drift",
     [
