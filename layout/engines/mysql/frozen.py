@@ -78,6 +78,8 @@ def freeze(session: MysqlSession, program: MysqlProgram, rendering: Rendering) -
         if changed is not None:
             variant = variants.setdefault(_as_text(changed), Variant([], changed))
             variant.character_sets.append(probe.partition("_")[0])
+        if changed == [] and len(variants) == 1:  # nothing inherits, so this serves every default
+            break
     depends_on = {name: present[name] for name in _relied_on(program, rendering, present)}
     return Frozen(rendering.server, depends_on, definitions, list(variants.values()))
 
@@ -169,7 +171,8 @@ def _changed_under(
             rf"(CHARSET[ =]|CHARACTER SET )\w+(?= COLLATE[ =]{probe})", rf"\1{_CHARSET}", text
         )
         made = _from_text(text.replace(probe, _COLLATION))
-        return [each for each in made if each not in usual]
+        before = {(each.type, each.name): each for each in usual}
+        return [each for each in made if each != before.get((each.type, each.name))]
     return None
 
 

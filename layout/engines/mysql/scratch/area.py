@@ -56,6 +56,10 @@ def area(options: Options, beside: MysqlSession | None) -> MysqlSession:
     return (_Area if beside.connection.has_another else _Shared)(beside, options, beside)
 
 
+def is_area(session: MysqlSession) -> bool:
+    return isinstance(session, _Area)
+
+
 def for_other_connections(options: Options) -> MysqlSession:
     made = area(options, None)
     assert isinstance(made, _Area)
@@ -231,6 +235,7 @@ class _Again(_Area):
 
 def drop(session: MysqlSession, objects: Catalog, collation: str) -> None:
     """Drop these objects, and give the database this default again."""
+    session.outdate_view()
     with session.scope({"@@foreign_key_checks": "0"}):
         for item in reversed(objects):
             # Before MariaDB 11.4, only this mode knows of packages.
