@@ -7,7 +7,7 @@ not known yet and a usual open cannot afford sqlglot, so each engine's quotes ar
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from layout.model.errors import InvalidLayoutError
@@ -29,6 +29,7 @@ _MARKERS = {
     r"(?P<down>down|downgrade|undo|rollback|revert)(?:\W+(?:migrations?|script|section|sql))?"
     r"(?:\W*|(?<!undo)(?<!revert)(?<!rollback)(?:\s*[:(]| -| \w+:\w).*)",
 }
+_COMMENT_LINE = r"^[ \t]*+(?:--|#(?![>-]))[^\n]*"
 _MOST_DOUBTS = 5  # from either end of a file, as each costs a reading of all of it
 _STANDARD = r"""'[^']*+'|"[^"]*+"|"""
 _NESTED = r"/\*(?:[^*/]++|\*(?!/)|/(?!\*)|" * 8 + "(?!)" + r")*+\*/" * 8  # to that depth
@@ -53,10 +54,17 @@ class _Marker(NamedTuple):
     in_prose: bool  # it may be part of a sentence or a list
 
 
+_Wordings = Mapping[str, tuple[str, re.Match[str]]]  # by a comment line: its tool and its parts
+
+
 def forward(script: Script, engine: str | None) -> Script:
     """The lines of a down section are left empty, so that every other line keeps its number."""
-    likely = _readings(script.text, engine)
-    text, *others = {_without_down_sections(script, code) for code in likely}
+    if not (wordings := _worded_as_markers(script.text)):
+        return script
+    text, *others = {
+        _without_down_sections(script, code, list(_markers(script.text, code, wordings)))
+        for code in dict.fromkeys(_readings(script.text, engine))
+    }
     if others:
         raise InvalidLayoutError(
             f"{script.source}: whether its down marker is in quotes depends on the engine. "
@@ -68,6 +76,16 @@ def forward(script: Script, engine: str | None) -> Script:
 def whole(text: str) -> Half:
     """What a file does, where it may be one half of a migration."""
     return half(text, _readings(text, None)[0])
+
+
+def _worded_as_markers(text: str) -> _Wordings:
+    """The lines that are markers, unless they stand in quotes or in a statement."""
+    lines = set(map(str.strip, re.findall(_COMMENT_LINE, text, re.MULTILINE)))
+    found: dict[str, tuple[str, re.Match[str]]] = {}
+    for tool, pattern in _MARKERS.items():
+        for marker in filter(None, map(re.compile(pattern, re.IGNORECASE).fullmatch, lines)):
+            found.setdefault(marker.string, (tool, marker))
+    return found
 
 
 def _readings(text: str, engine: str | None) -> list[str]:
@@ -83,7 +101,7 @@ def _masked(text: str, engine: str) -> tuple[str, bool]:
     # Outside quotes, $$ is PostgreSQL's quote unless a line makes it MySQL's delimiter.
     has_delimiter = re.search(r"(?im)^[ \t]*delimiter[ \t]+\$", text)
     pattern = (
-        r"(?ms)(?P<line>^[ \t]*+(?:--|#(?![>-]))[^\n]*)|(?P<rest>--[^\n]*)|"
+        rf"(?ms)(?P<line>{_COMMENT_LINE})|(?P<rest>--[^\n]*)|"
         + ("" if has_delimiter else _DOLLARS)
         + _QUOTES[engine]
         + r"""|(?P<unclosed>(?:['"`]|/\*).*)"""
@@ -103,8 +121,8 @@ def _masked(text: str, engine: str) -> tuple[str, bool]:
     return code, is_sound and not re.search(r"\*/|\\'|'\w", code)
 
 
-def _without_down_sections(script: Script, code: str) -> str:
-    text, found = script.text, list(_markers(script.text, code))
+def _without_down_sections(script: Script, code: str, found: list[_Marker]) -> str:
+    text = script.text
     tools = {m.tool for m in found if m.tool != "near" and not (m.is_down and m.in_prose)}
     tool = next((tool for tool in _MARKERS if tool in tools), "plain")
     markers = [marker for marker in found if marker.tool == tool]
@@ -181,11 +199,13 @@ def _unclear(script: Script, marker: _Marker, problem: str) -> InvalidLayoutErro
     return InvalidLayoutError.at(f"{script.source}:{line}", problem)
 
 
-def _markers(text: str, code: str) -> Iterator[_Marker]:
+def _markers(text: str, code: str, wordings: _Wordings) -> Iterator[_Marker]:
     block_edge, read_to = None, 0
     has_bodies = bool(re.search(r"(?i)\b(?:TRIGGER|PROCEDURE|FUNCTION|EVENT|PACKAGE)\b", code))
     for run in re.finditer(r"\0[\0\s]*", code):  # comment lines with no code between them
         before, read_to = code[read_to : run.start()].rstrip()[-1:], run.end()
+        if wordings.keys().isdisjoint(map(str.strip, text[run.start() : run.end()].split("\n"))):
+            continue
         verb = re.split(r"\W", code[run.end() : run.end() + 9])[0].upper()
         if block_edge is None or block_edge.end() <= run.start():
             block_edge = next(_BLOCK_EDGE.finditer(code, run.end()))
@@ -199,11 +219,11 @@ def _markers(text: str, code: str) -> Iterator[_Marker]:
             line, goes_on = written.strip(), start == goes_on_at
             if re.search(r"\w", line) and not line.endswith((".", ";")):
                 goes_on_at = start + len(written) + 1
-            for tool, pattern in _MARKERS.items():
-                if marker := re.fullmatch(pattern, line, re.IGNORECASE):
-                    if tool not in ("plain", "near"):
-                        has_more = bool(re.search(r"\w", marker.groupdict().get("more", "")))
-                        yield _Marker(start, line, tool, bool(marker["down"]), has_more)
-                    elif is_between and not (goes_on and line.endswith((".", ","))):
-                        yield _Marker(start, line, tool, bool(marker["down"]), goes_on)
-                    break
+            if line not in wordings:
+                continue
+            tool, marker = wordings[line]
+            if tool not in ("plain", "near"):
+                has_more = bool(re.search(r"\w", marker.groupdict().get("more", "")))
+                yield _Marker(start, line, tool, bool(marker["down"]), has_more)
+            elif is_between and not (goes_on and line.endswith((".", ","))):
+                yield _Marker(start, line, tool, bool(marker["down"]), goes_on)
