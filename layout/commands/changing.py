@@ -13,7 +13,7 @@ import click
 from layout import Layout, adopt_layout, ensure_layout, upgrade_layout
 from layout.change.steps.directives import removable_after
 from layout.commands import options as shared
-from layout.commands.output import Progress, say
+from layout.commands.output import progress, say
 from layout.commands.results import Outcome, fields_of, for_each
 from layout.commands.targets import Target, expand, targets
 from layout.engines.base import Options
@@ -41,7 +41,7 @@ def init(store: str, path: str | None, prefix: str | None, style: str, options: 
         done = "\n".join([done, *not_checked(report.unchecked)])
         return outcome._replace(text=lambda: done, change="created") if report.created else outcome
 
-    sys.exit(for_each(targets([store], options), visit, style, Progress()))
+    sys.exit(for_each(targets([store], options), visit, style))
 
 
 @click.command()
@@ -72,7 +72,7 @@ def adopt(
         outcome = Outcome(report.store, 0, word, lambda: text, lambda: fields_of(report))
         return outcome._replace(change=word) if report.adopted else outcome
 
-    sys.exit(for_each(targets(expand(stores, patterns), options), visit, style, Progress()))
+    sys.exit(for_each(targets(expand(stores, patterns), options), visit, style))
 
 
 @click.command()
@@ -110,7 +110,8 @@ def upgrade(
         return
     if not stores:
         raise click.UsageError("Name a STORE, or use --list.")
-    layout, progress = project.load(path, prefix), Progress(log=True)
+    layout = project.load(path, prefix)
+    progress.also_in_logs()
     found = targets(expand(stores, patterns), options)
     shared.require_room(backup, len(found))
     visit = partial(
@@ -122,7 +123,7 @@ def upgrade(
         dry_run=dry_run,
         progress=progress.show,
     )
-    sys.exit(for_each(found, visit, style, progress, jobs))
+    sys.exit(for_each(found, visit, style, jobs))
 
 
 def _upgrade(layout: Layout, target: Target, **keywords: Any) -> Outcome:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
 from layout import Layout, Verdict, check_layout
 from layout.commands import options as shared
-from layout.commands.output import Progress
 from layout.commands.results import Outcome, for_each
 from layout.commands.targets import Target, expand, targets
 from layout.engines.base import Options
-from layout.gate.against import Standard
 from layout.gate.verbs import judge_objects
 from layout.model.ownership import is_pattern
 from layout.model.report import OF_STORE, OF_TWO_STORES, blocking, describe, not_checked
@@ -22,6 +21,9 @@ from layout.model.text import plural, printable
 from layout.model.urls import is_url
 from layout.source import project
 from layout.store import connect
+
+if TYPE_CHECKING:
+    from layout.gate.against import Standard
 
 
 @click.command()
@@ -49,7 +51,7 @@ def check(
     """
     visit = partial(_check, project.load(path, prefix), allow_fresh, integrity)
     found = targets(expand(stores, patterns), options)
-    sys.exit(for_each(found, visit, style, Progress(), jobs, writes=False))
+    sys.exit(for_each(found, visit, style, jobs, writes=False))
 
 
 def _check(layout: Layout, allow_fresh: bool, integrity: bool, target: Target) -> Outcome:
@@ -87,13 +89,15 @@ def diff(
         given = "--prefix" if path is None else "--layout"
         raise click.UsageError(f"--against and {given} cannot be used together")
     else:
+        from layout.gate.against import Standard  # the usual check compares nothing
+
         # With a pattern, the tenants are held against the schema that the other URL leads to.
         other = Target(
             against, options._replace(schema=None) if is_pattern(options.schema) else options
         )
         visit = partial(_diff, Standard(against, other.options), other.label)
     found = targets(expand(stores, patterns), options)
-    sys.exit(for_each(found, visit, style, Progress(), jobs, writes=False))
+    sys.exit(for_each(found, visit, style, jobs, writes=False))
 
 
 def _diff(standard: Layout | Standard, name: str, target: Target) -> Outcome:

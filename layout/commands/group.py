@@ -1,17 +1,39 @@
 """All the commands, under one name."""
 
-from typing import Any
+import gc
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any, ClassVar
 
 import click
 
 from layout import __version__
-from layout.commands.changing import adopt, init, upgrade
-from layout.commands.checking import check, diff
-from layout.commands.describing import dump, export, show
-from layout.commands.freezing import snapshot
-from layout.commands.output import reporting
-from layout.commands.planning import plan, repair
+from layout.commands.output import progress, reporting
 from layout.model.urls import redacted
+
+_HOMES = {
+    "checking": ("check", "diff"),
+    "changing": ("init", "adopt", "upgrade"),
+    "describing": ("show", "dump", "export"),
+    "freezing": ("snapshot",),
+    "planning": ("plan", "repair"),
+}
+
+
+class _ByName(Mapping[str, click.Command]):
+    """Imports a command when it is asked for, so that `check` does not pay for the planner."""
+
+    _homes: ClassVar = {name: home for home, names in _HOMES.items() for name in names}
+
+    def __getitem__(self, name: str) -> click.Command:
+        command: click.Command = getattr(import_module(f"{__package__}.{self._homes[name]}"), name)
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._homes)
+
+    def __len__(self) -> int:
+        return len(self._homes)
 
 
 class _Commands(click.Group):
@@ -20,7 +42,7 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with reporting():
+        with reporting(), progress.running():
             try:
                 return super().invoke(ctx)
             except click.UsageError as error:  # it quotes a word that is out of place
@@ -36,7 +58,7 @@ class _Commands(click.Group):
 @click.group(
     "layout",
     cls=_Commands,
-    commands=[check, diff, init, adopt, upgrade, repair, show, dump, export, snapshot, plan],
+    commands=_ByName(),
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit codes: 0 compatible, 1 corrupt or different, 2 bad layout or usage, "
     "3 incompatible, 4 fresh, 5 unavailable.",
@@ -47,7 +69,9 @@ def group() -> None:
 
     A STORE is the path of a SQLite file, or a sqlite:///, postgresql://, mysql:// or d1:// URL.
     """
+    progress.title = f"layout {click.get_current_context().invoked_subcommand}"
 
 
 def main() -> None:
+    gc.freeze()  # the modules stay, and searching them for garbage takes a tenth of a check
     group(prog_name="layout")

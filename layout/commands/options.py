@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -193,6 +192,8 @@ class _Setup:
 
 
 def _imported(reference: str) -> Setup:
+    from pkgutil import resolve_name  # few commands have --setup
+
     sys.path.append(os.getcwd())
     try:
         function: Setup = resolve_name(reference)

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from threading import Event, Lock, Thread
+from threading import Event, RLock, Thread
 from typing import TextIO
 
 from layout.model.errors import LayoutError, StoreUnavailableError
@@ -38,7 +38,7 @@ _HIGHLIGHT = (
     r"|(?<=^    )(?:expected|found)(?=  )"
 )
 
-_TERMINAL_SECONDS, _LOG_SECONDS = 0.25, 10.0
+_TERMINAL_SECONDS, _SILENT_SECONDS, _LOG_SECONDS = 0.25, 1.5, 10.0
 
 
 def exit_code(error: LayoutError) -> int:
@@ -115,12 +115,13 @@ def _tell(text: str | bytes) -> None:
 
 def _write(stream: TextIO, text: str | bytes) -> None:
     try:
-        if isinstance(text, bytes):
+        with progress.hidden():
+            if isinstance(text, bytes):
+                stream.flush()
+                stream.buffer.write(text)
+            else:
+                stream.write(text)
             stream.flush()
-            stream.buffer.write(text)
-        else:
-            stream.write(text)
-        stream.flush()
     except OSError:
         _discard(stream)
         raise
@@ -155,54 +156,85 @@ class Printer:
 def emit(text: str) -> None:
     """Print a file's worth of text: exact UTF-8 into a pipe, and harmless on a terminal."""
     if sys.stdout.isatty():
-        sys.stdout.write(printable(text, keep="\n\t"))
+        _write(sys.stdout, printable(text, keep="\n\t"))
     else:
-        sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
-    sys.stdout.flush()
+        _write(sys.stdout, text.encode("utf-8", "surrogateescape"))
 
 
-class Progress:
+class _Progress:
     """A line on standard error that shows that long work is going on. On a terminal it is redrawn
-    in place. With `log`, other streams get a line now and then."""
+    in place, and makes way for all other output."""
 
-    def __init__(self, *, log: bool = False) -> None:
-        self._on_terminal = sys.stderr.isatty()
-        self._text, self._drawn, self._started = "", 0, time.monotonic()
-        self._done, self._lock = Event(), Lock()
-        self._thread = Thread(target=self._run, daemon=True) if log or self._on_terminal else None
+    title = "layout"  # stands for work that takes long, and has said nothing of itself
 
-    def __enter__(self) -> Progress:
-        if self._thread:
-            self._thread.start()
-        return self
+    def __init__(self) -> None:
+        self._text, self._drawn, self._started = "", 0, 0.0
+        self._is_on_terminal = False
+        self._done, self._lock = Event(), RLock()
+        self._thread: Thread | None = None
 
-    def __exit__(self, *_: object) -> None:
-        self._done.set()
-        if self._thread:
-            self._thread.join()
-        self.clear()
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around a command. Outside one, as in a process of --jobs, nothing is shown."""
+        self._text, self._started = "", time.monotonic()
+        self._done.clear()
+        self._is_on_terminal = sys.stderr.isatty()
+        if self._is_on_terminal:
+            self._start()
+        try:
+            yield
+        finally:
+            self._done.set()
+            if self._thread:
+                self._thread.join()
+            with self.hidden():
+                self._thread, self._is_on_terminal = None, False
+
+    def also_in_logs(self) -> None:
+        """From now on, a stream that is no terminal gets a line now and then."""
+        if not self._thread:
+            self._start()
 
     def show(self, text: str) -> None:
         first, self._text = not self._text, text
-        if first and self._on_terminal:
+        if first and self._is_on_terminal:
             self._draw()
 
-    def clear(self) -> None:
-        """Make way for other output."""
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """For as long as something else has the terminal, such as a pager that we write to."""
         with self._lock:
-            if self._drawn:
-                _tell(f"\r{' ' * self._drawn}\r")
-            self._drawn = 0
+            drawn, self._drawn = self._drawn, 0
+            if drawn:
+                _tell(f"\r{' ' * drawn}\r")
+            yield
+
+    def _start(self) -> None:
+        self._thread = Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def _run(self) -> None:
-        while not self._done.wait(_TERMINAL_SECONDS if self._on_terminal else _LOG_SECONDS):
-            if self._text:
+        while not self._done.wait(_TERMINAL_SECONDS if self._is_on_terminal else _LOG_SECONDS):
+            if self._text or (self._is_on_terminal and self._seconds >= _SILENT_SECONDS):
                 self._draw()
 
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self._started
+
     def _draw(self) -> None:
-        line = printable(f"{self._text} ({time.monotonic() - self._started:.0f} s)")
         with self._lock:
-            if self._on_terminal:
-                line = line[-78:].ljust(self._drawn)
-                self._drawn = len(line)
-            _tell(f"\r{line}" if self._on_terminal else f"{line}\n")
+            line = printable(f"{self._text or self.title} ({self._seconds:.0f} s)")
+            if not self._is_on_terminal:
+                _tell(f"{line}\n")
+                return
+            line = line[-78:].ljust(self._drawn)
+            self._drawn = 0  # it is overwritten, and so need not make way
+            _tell(f"\r{line}")
+            self._drawn = len(line)
+
+    def __reduce__(self) -> str:
+        return "progress"  # another process has its own
+
+
+progress = _Progress()

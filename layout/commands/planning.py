@@ -19,7 +19,7 @@ from layout.change.plan.draft import Draft, draft_step, from_snapshot, from_stor
 from layout.change.snapshots import Archive, require_authored
 from layout.commands import options as shared
 from layout.commands.freezing import folder_of_snapshots
-from layout.commands.output import EXIT_CODES, Progress, emit, say
+from layout.commands.output import EXIT_CODES, emit, progress, say
 from layout.commands.results import Outcome, for_each
 from layout.commands.targets import Target, expand, targets
 from layout.engines.base import Options
@@ -235,7 +235,8 @@ def repair(
 
     It loses no value that --allow-loss does not name.
     """
-    layout, progress = project.load(path, prefix), Progress(log=True)
+    layout = project.load(path, prefix)
+    progress.also_in_logs()
     found = targets(expand(stores, patterns), options)
     shared.require_room(backup, len(found))
     visit = partial(
@@ -248,7 +249,7 @@ def repair(
         dry_run=dry_run,
         progress=progress.show,
     )
-    sys.exit(for_each(found, visit, style, progress, jobs))
+    sys.exit(for_each(found, visit, style, jobs))
 
 
 def _repair(layout: Layout, target: Target, **keywords: Any) -> Outcome:

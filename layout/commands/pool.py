@@ -23,7 +23,7 @@ from multiprocessing.connection import wait
 from typing import Any, NamedTuple, TypeVar
 
 from layout.commands.options import first_folder
-from layout.commands.output import Printer, Progress, say
+from layout.commands.output import Printer, progress, say
 from layout.commands.targets import Target
 from layout.commands.worker import Reply, pickled, serve
 from layout.model.errors import InvalidLayoutError, LayoutError, unavailable
@@ -49,7 +49,6 @@ def in_parallel(
     stores: Sequence[Target],
     visit: Callable[[Target], T],
     lost: Callable[[Target, LayoutError], T],
-    progress: Progress,
     printer: Printer,
     *,
     jobs: int,
@@ -65,7 +64,7 @@ def in_parallel(
             stack.enter_context(pool.running())
         except OSError as error:
             raise _cannot_start(jobs, error) from None
-        yield pool.results(progress)
+        yield pool.results()
     if pool.error or pool.is_interrupted:
         raise pool.error or KeyboardInterrupt
 
@@ -140,23 +139,21 @@ class _Pool:
                 while self._workers:
                     self._printer.relay(*self._reap(self._workers[0]))
 
-    def results(self, progress: Progress) -> Iterator[Any]:
-        for number in self._in_order(progress):
+    def results(self) -> Iterator[Any]:
+        for number in self._in_order():
             visit = self._done.pop(number)
             if visit.stdout or visit.stderr:
-                progress.clear()
                 self._printer.relay(visit.stdout, visit.stderr)
             if visit.error is None:
                 yield visit.result
             elif self._writes and isinstance(visit.error, KeyboardInterrupt):
-                progress.clear()
                 label = self._stores[number].label
                 say(f"{label}: interrupted while it was under way, {_UNKNOWN}", err=True)
             self.error = self.error or visit.error
             if (self.error or self._printer.failure) and not (self._writes or self.is_interrupted):
                 return
 
-    def _in_order(self, progress: Progress) -> Iterator[int]:
+    def _in_order(self) -> Iterator[int]:
         given, count = 0, len(self._stores)
         while self._start_workers():
             progress.show(f"store {given + len(self._done) + 1:,} of {count:,}")

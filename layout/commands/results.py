@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from layout.commands.drift import summed_up
-from layout.commands.output import EXIT_CODES, Printer, Progress, exit_code, gravest, say
+from layout.commands.output import EXIT_CODES, Printer, exit_code, gravest, progress, say
 from layout.commands.targets import Target
 from layout.model.errors import (
     InvalidLayoutError,
@@ -136,7 +136,6 @@ def for_each(
     stores: Sequence[Target],
     visit: Callable[[Target], Outcome],
     style: str,
-    progress: Progress,
     jobs: int = 1,
     *,
     writes: bool = True,
@@ -150,30 +149,28 @@ def for_each(
         from layout.commands.pool import in_parallel  # one job is spared multiprocessing
 
         lost = partial(_failed, style, many)
-        run = in_parallel(stores, attempt, lost, progress, printer, jobs=jobs, writes=writes)
+        run = in_parallel(stores, attempt, lost, printer, jobs=jobs, writes=writes)
     else:
-        run = nullcontext(_in_turn(stores, attempt, progress, printer))
+        run = nullcontext(_in_turn(stores, attempt, printer))
     tally: Counter[tuple[str, int]] = Counter()
     groups: dict[_Remark, list[str]] = {}
     drifted: list[Report] = []
     changes: list[str] = []  # that are not known to have been reported
     with run as entries:
         try:
-            with progress:
-                for entry in entries:
-                    tally[entry.word, entry.code] += 1
-                    if writes and entry.change:
-                        changes.append(f"{entry.store}: {entry.change}")
-                    if style != "text" or not many:
-                        progress.clear()
-                        for line in entry.lines:
-                            printer.say(line)
-                        if not printer.failure:
-                            changes.clear()
-                    elif entry.drift:
-                        drifted.append(entry.drift)
-                    elif entry.remark:
-                        groups.setdefault(entry.remark, []).append(entry.store)
+            for entry in entries:
+                tally[entry.word, entry.code] += 1
+                if writes and entry.change:
+                    changes.append(f"{entry.store}: {entry.change}")
+                if style != "text" or not many:
+                    for line in entry.lines:
+                        printer.say(line)
+                    if not printer.failure:
+                        changes.clear()
+                elif entry.drift:
+                    drifted.append(entry.drift)
+                elif entry.remark:
+                    groups.setdefault(entry.remark, []).append(entry.store)
         finally:  # even an interrupted run says what it has done
             for remark, members in groups.items():
                 printer.say(_grouped(remark, members) + "\n")
@@ -193,7 +190,6 @@ def for_each(
 def _in_turn(
     stores: Sequence[Target],
     attempt: Callable[[Target], _Entry],
-    progress: Progress,
     printer: Printer,
 ) -> Iterator[_Entry]:
     for number, store in enumerate(stores, 1):

@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from functools import cached_property
 from glob import iglob
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import click
 
 from layout import engines
+from layout.commands.output import progress
 from layout.engines.base import Options
 from layout.model.errors import InvalidLayoutError, LayoutError, StoreUnavailableError
 from layout.model.ownership import is_pattern, matches
@@ -162,6 +163,7 @@ def _stores_among(paths: Iterable[str]) -> list[str]:
 
 
 def _from_input() -> Iterator[str]:
-    data = sys.stdin.buffer.read().removeprefix(b"\xef\xbb\xbf")
+    with progress.hidden() if sys.stdin.isatty() else nullcontext():
+        data = sys.stdin.buffer.read().removeprefix(b"\xef\xbb\xbf")
     lines = data.split(b"\0") if b"\0" in data else data.splitlines()
     return (os.fsdecode(line) for line in lines if line.strip())

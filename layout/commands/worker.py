@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from layout.commands.output import Progress, printing_warnings
+from layout.commands.output import printing_warnings
 from layout.commands.targets import Target
 from layout.model.errors import InvalidLayoutError, LayoutError
 from layout.source import Layout, project
@@ -45,7 +45,6 @@ def pickled(work: Work) -> bytes:
             _load_again,
             (layout.reference or None, layout.prefix, _facts(layout)),
         ),
-        Progress: lambda _: (Progress, ()),  # which shows nothing, without a terminal
     }
     pickler.dump(work)
     return data.getvalue()

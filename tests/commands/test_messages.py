@@ -147,6 +147,14 @@ def test_progress_is_for_terminals(project, cli_process):
     assert cli_process("check", "a.db", "b.db").stderr == b""
 
 
+@pytest.mark.parametrize("command", [["show"], ["init", "app.db"]])
+def test_any_command_that_takes_long_shows_progress_and_then_makes_way(project, command):
+    slow = "import time, layout; time.sleep(2); LAYOUT = layout.Layout.load('statements')"
+    write_files(project, {"slow.py": slow})
+    shown = on_a_terminal(project, *command, "-l", "slow:LAYOUT")
+    assert re.match(rb"(\rlayout %b \(\d+ s\))+\r +\r\S" % command[0].encode(), shown)
+
+
 def test_several_jobs_have_one_progress_line(project):
     shown = on_a_terminal(project, "upgrade", "a.db", "b.db", "--create", "--jobs", "2")
     assert re.match(rb"(\rstore [12] of 2 \(\d+ s\))+\r +\r2 stores: initialised", shown)

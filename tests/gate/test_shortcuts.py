@@ -65,6 +65,21 @@ def test_an_untouched_store_needs_nothing_that_compares(store, tmp_path):
     assert "layout.store.expected" not in modules_loaded_by("ensure_layout", store, statements)
 
 
+def test_the_check_command_loads_nothing_that_compares_or_changes(store, tmp_path):
+    initialised(store, statements := write_files(tmp_path / "statements", {"a.sql": SQL}))
+    arguments = ["-X", "importtime", "-m", "layout", "check", store, "-l", statements]
+    run = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
+    loaded = {line.split()[-1] for line in run.stderr.splitlines()}
+    assert "layout.gate.verbs" in loaded
+    assert not loaded & {"sqlglot", "layout.change", "layout.model.compare"}
+
+
+def test_a_comment_that_is_no_marker_has_no_file_read_for_its_quotes(tmp_path, monkeypatch):
+    monkeypatch.delattr("layout.source.sections._masked")
+    statements = write_files(tmp_path / "statements", {"a.sql": f"-- down the graph\n{SQL}"})
+    assert Layout.load(statements).scripts[0].text.endswith(SQL)
+
+
 def test_the_usual_open_compiles_no_annotation(store, tmp_path):
     initialised(store, write_files(tmp_path / "statements", {"a.sql": SQL}))
     program = (
