@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAME...]: print a Markdown table, and exit 1 if a target is missed."""
+"""python -m benchmarks [NAME...]: print a Markdown table, and exit 1 if a row passes its bound."""
 
 import platform
 import sqlite3
@@ -7,7 +7,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import commands, live, opening, proving, scaling, servers, writing
+from benchmarks import changing, commands, live, opening, proving, scaling, servers, writing
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -17,6 +17,7 @@ BENCHMARKS = {
         opening.everything_parsed,
         opening.other_histories,
         opening.large_store,
+        commands.check_process,
         commands.against_atlas,
         commands.many_stores,
         writing.initialising,
@@ -33,6 +34,10 @@ BENCHMARKS = {
         servers.required_layout,
         servers.server_growth,
         live.live_upgrades,
+        changing.one_change,
+        changing.beside_a_host,
+        changing.many_changes,
+        changing.many_versions,
     )
 }
 

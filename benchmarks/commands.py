@@ -14,6 +14,7 @@ from benchmarks.measure import (
     interleaved,
     peak_megabytes,
     process,
+    scaled,
     skipped,
     untargeted,
 )
@@ -21,7 +22,18 @@ from benchmarks.subjects import FLOOR, subject
 from tests.servers import INSTALLED
 
 LAYOUT = "from layout.commands.group import main; main()"
-STORES = 10_000
+STORES = scaled(10_000)
+
+
+def check_process(folder: Path) -> Rows:
+    statements, store = subject(folder, 60)
+    python = bare_python(folder)
+    times = interleaved(
+        process(python, "-c", LAYOUT, "check", store, "-l", statements),
+        process(python, "-c", "import click, sqlite3"),
+        seconds=4,
+    )
+    yield at_most("layout check, 60 objects / importing click and sqlite3", *times, limit=1.6)
 
 
 def against_atlas(folder: Path) -> Rows:

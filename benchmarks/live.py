@@ -10,13 +10,13 @@ from statistics import median
 
 import pytest
 
-from benchmarks.measure import Row, Rows, at_most, duration, skipped
+from benchmarks.measure import Row, Rows, at_most, scaled, skipped, within
 from layout import Layout, ensure_layout, upgrade_layout, write_transaction
 from tests.servers.postgres import running
 
 TABLES = "CREATE TABLE small (id serial PRIMARY KEY); CREATE TABLE large (a int, b int);"
 INDEX = "CREATE INDEX CONCURRENTLY by_b ON large (b)"
-LARGE = 5_000_000
+LARGE = scaled(5_000_000)
 
 
 def live_upgrades(_: Path) -> Rows:
@@ -47,8 +47,7 @@ def _indexing(site) -> Rows:
         upgrade_layout(site.url, layout)
     slowest, usual = (max(wait for wait, _ in side) for side in (ours, theirs))
     work = f"slowest write during a concurrent index on {LARGE:,} rows / the same by hand"
-    figures = duration(slowest), duration(usual), f"{slowest / usual:.1f}x"
-    yield Row(work, *figures, "<= 2x + 100 ms", slowest <= 2 * usual + 0.1)
+    yield within(work, slowest, usual, 0.1, factor=2)
     failed = sum(failures for _, failures in ours)
     yield Row("the same, writes that failed", str(failed), "", "", "0", failed == 0)
 

@@ -13,6 +13,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks.bounds import bound_for
+
 ROOT = Path(__file__).parents[1]
 SIZES = (60, 600, 6000)
 Work = Callable[[], object]
@@ -30,6 +32,17 @@ class Row(NamedTuple):
 Rows = Iterator[Row]
 
 
+def scaled(count: int) -> int:
+    """For a quick look, BENCH_SCALE=0.1 makes the inputs that take longest a tenth as large."""
+    return max(round(count * float(os.environ.get("BENCH_SCALE", 1))), 2)
+
+
+def timed(work: Work) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def interleaved(*works: Work, seconds: float = 1.5, least: int = 5) -> list[float]:
     """The median time of each. They take turns, so that a busy moment costs them all alike."""
     for work in works if least > 1 else ():  # what is run only once is too slow to warm up
@@ -38,9 +51,7 @@ def interleaved(*works: Work, seconds: float = 1.5, least: int = 5) -> list[floa
     deadline = time.monotonic() + seconds
     while len(samples[0]) < least or time.monotonic() < deadline:
         for work, times in zip(works, samples, strict=True):
-            started = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - started)
+            times.append(timed(work))
     return list(map(median, samples))
 
 
@@ -56,14 +67,28 @@ def size(count: float) -> str:
 def at_most(
     work: str, ours: float, theirs: float, limit: float, shown: Callable[[float], str] = duration
 ) -> Row:
-    ratio = ours / theirs
-    return Row(work, shown(ours), shown(theirs), f"{ratio:.2f}x", f"<= {limit:g}x", ratio <= limit)
+    ratio, bound = ours / theirs, bound_for(work, limit)
+    target = _target(f"<= {limit:g}x", f"<= {bound:g}x")
+    return Row(work, shown(ours), shown(theirs), f"{ratio:.2f}x", target, ratio <= bound)
+
+
+def within(work: str, ours: float, theirs: float, seconds: float, factor: int = 1) -> Row:
+    """At most this much longer than theirs, or than a multiple of it."""
+    bound = bound_for(work, seconds)
+    target = _target(*(f"<= {factor}x + {duration(each)}" for each in (seconds, bound)))
+    holds = ours <= factor * theirs + bound
+    return Row(work, duration(ours), duration(theirs), f"{ours / theirs:.1f}x", target, holds)
 
 
 def faster(work: str, ours: float, theirs: float, factor: float = 1) -> Row:
-    ratio, target = theirs / ours, f">= {factor:g}x faster" if factor > 1 else "faster"
+    ratio, bound = theirs / ours, bound_for(work, factor)
+    target = _target(*(f">= {n:g}x faster" if n != 1 else "faster" for n in (factor, bound)))
     said = f"{ratio:.1f}x faster" if ratio >= 1 else f"{1 / ratio:.1f}x slower"
-    return Row(work, duration(ours), duration(theirs), said, target, ratio >= factor)
+    return Row(work, duration(ours), duration(theirs), said, target, ratio >= bound)
+
+
+def _target(aim: str, bound: str) -> str:
+    return aim if bound == aim else f"{bound} (the aim is {aim})"
 
 
 def untargeted(row: Row) -> Row:
@@ -86,7 +111,8 @@ def bare_python(folder: Path) -> str:
 def process(*command: object, **variables: str) -> Work:
     words = list(map(str, command))
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **variables}
-    return lambda: subprocess.run(words, env=environment, check=True, stdout=subprocess.DEVNULL)
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    return lambda: subprocess.run(words, env=environment, check=True, **streams)
 
 
 def peak_allocated(work: Work) -> int:

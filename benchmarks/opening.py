@@ -39,7 +39,7 @@ def new_process(folder: Path) -> Rows:
         process(python, "-c", FLOOR, store),
         seconds=6,
     )
-    yield at_most("new process / floor process", usual, bare, 3)
+    yield at_most("new process / floor process", usual, bare, 2)
     yield at_most("new process, comment edited / floor process", after_edit, bare, 3.5)
     times = interleaved(lambda: ensure_layout(store, Layout.load(edited)), partial(floor, store))
     yield at_most("first open, comment edited / floor", *times, limit=12)
@@ -51,7 +51,7 @@ def everything_parsed(folder: Path) -> Rows:
         other = respelled(generated_statements(objects))
         opening = partial(first_open, store, other)
         times = interleaved(opening, alembic(f"sqlite:///{store}"), least=3)
-        yield faster(f"first open, all respelled, {objects} objects / Alembic", *times)
+        yield faster(f"first open, all respelled, {objects} objects / Alembic", *times, factor=3)
 
 
 def other_histories(folder: Path) -> Rows:

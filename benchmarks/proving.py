@@ -7,10 +7,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Row, Rows, at_most, interleaved, peak_megabytes, untargeted
-from benchmarks.servers import FLAVOURS, on, server
+from benchmarks.measure import Row, Rows, at_most, interleaved, peak_megabytes, scaled, untargeted
+from benchmarks.servers import FLAVOURS, new_site, on
 from layout import Layout, Step, ensure_layout, upgrade_layout
-from tests.servers.sites import SqliteSite
 from tests.support.stores import run_sql
 
 OLD = "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT, size INTEGER)"
@@ -19,7 +18,7 @@ INDEX = "CREATE INDEX t_by_size ON t (size)"
 BY_HAND = f"""BEGIN IMMEDIATE; {NEW.replace("TABLE t", "TABLE u")}; INSERT INTO u SELECT * FROM t;
     DROP TABLE t; ALTER TABLE u RENAME TO t; {INDEX}; COMMIT"""
 BACK = "UPDATE _layout_header SET layout_version = 1"
-ROWS, BATCH = 200_000, 1000
+ROWS, BATCH = scaled(200_000), 1000
 
 
 def rebuild(store: Path | str, step: object = lambda step: step.rebuild(NEW)) -> None:
@@ -50,10 +49,8 @@ def rebuilding(folder: Path) -> Rows:
     yield Row(work, *figures, "<= 1.1x", many / few <= 1.1)
 
 
-def _filled(folder: Path, flavour: str, name: str):
-    site = (
-        SqliteSite.at(folder / f"{name}.db") if flavour == "sqlite" else server(flavour).new_site()
-    )
+def _filled(folder: Path, flavour: str):
+    site = new_site(folder, flavour)
     ensure_layout(site.url, Layout(OLD))
     rows = [f"({n}, 'name {n}', {n * 7919 % 1000})" for n in range(ROWS)]
     parts = (", ".join(rows[start : start + 10_000]) for start in range(0, ROWS, 10_000))
@@ -68,7 +65,7 @@ def _upgrade(site, step: object, statements: str = OLD) -> None:
 
 @on("sqlite", *FLAVOURS)
 def backfilling(folder: Path, flavour: str) -> Rows:
-    site, add = _filled(folder, flavour, "backfilled"), "ALTER TABLE t ADD COLUMN twice INTEGER"
+    site, add = _filled(folder, flavour), "ALTER TABLE t ADD COLUMN twice INTEGER"
     fill = (
         f"UPDATE t SET twice = size * 2 WHERE id BETWEEN {site.placeholder} AND {site.placeholder}"
     )
@@ -99,7 +96,7 @@ def backfilling(folder: Path, flavour: str) -> Rows:
 
 @on("sqlite", *FLAVOURS)
 def overwriting(folder: Path, flavour: str) -> Rows:
-    site, update = _filled(folder, flavour, "overwritten"), "UPDATE t SET name = trim(name)"
+    site, update = _filled(folder, flavour), "UPDATE t SET name = trim(name)"
     steps = update, f"-- verify: rows\n{update}"
     times = interleaved(*(partial(_upgrade, site, step) for step in steps), least=3)
     work = f"undeclared UPDATE, {ROWS:,} rows, {flavour} / with verify: rows"

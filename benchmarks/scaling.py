@@ -10,7 +10,7 @@ from statistics import median
 from time import process_time
 from timeit import timeit
 
-from benchmarks.measure import Row, Rows, Work, duration, peak_allocated, size
+from benchmarks.measure import Row, Rows, Work, at_most, duration, peak_allocated, size
 from benchmarks.subjects import first_open, respelled, subject
 from layout import Layout, diff_layout
 from tests.support.generated import generated_statements
@@ -79,9 +79,7 @@ def shapes(folder: Path) -> Rows:
         small()
         rounds = [(_elapsed(small, 4), _elapsed(large, 1)) for _ in range(5)]
         before, after = map(median, zip(*rounds, strict=True))
-        ratio, title = after / before, f"respelled, {4 * count} {name} / {count}"
-        figures = duration(after), duration(before), f"{ratio:.1f}x"
-        yield Row(title, *figures, f"<= {FOURFOLD}x", ratio <= FOURFOLD)
+        yield at_most(f"respelled, {4 * count} {name} / {count}", after, before, FOURFOLD)
 
 
 def _comparing(store: Path, sql: str) -> Work:

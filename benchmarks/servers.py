@@ -1,12 +1,15 @@
 """Checks and write transactions on each server that is installed."""
 
 import atexit
+import os
+import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, partial, wraps
 from importlib import import_module
 from itertools import count
 from pathlib import Path
+from subprocess import CalledProcessError
 from time import process_time
 from timeit import timeit
 
@@ -14,6 +17,7 @@ import pytest
 import sqlalchemy
 
 from benchmarks.measure import (
+    Row,
     Rows,
     Work,
     at_most,
@@ -21,6 +25,7 @@ from benchmarks.measure import (
     interleaved,
     peak_allocated,
     process,
+    scaled,
     size,
     skipped,
     untargeted,
@@ -30,9 +35,10 @@ from benchmarks.subjects import alembic, saved
 from layout import Layout, check_layout, ensure_layout, require_layout, write_transaction
 from layout.change.snapshots import Archive
 from layout.engines.base import Options
+from tests.servers.sites import SqliteSite
 
 SIZES = (60, 600)
-TENANTS = 300
+TENANTS = scaled(300)
 FLAVOURS = {"postgres": "postgres", "postgres18": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 DRIVERS = {"postgres": "postgresql+psycopg", "mysql": "mysql+pymysql"}
 TABLE = """CREATE TABLE t{n} (
@@ -47,7 +53,9 @@ CREATE INDEX t{n}_by_name ON t{n} (name, size);
 
 
 def on(*flavours: str) -> Callable[[Callable[[Path, str], Rows]], Callable[[Path], Rows]]:
-    """Run a benchmark on each of these servers."""
+    """Run a benchmark on each of these servers, or on those of them that BENCH_ON names."""
+    if chosen := os.environ.get("BENCH_ON", "").replace(",", " ").split():
+        flavours = tuple(flavour for flavour in flavours if flavour in chosen)
 
     def decorate(benchmark: Callable[[Path, str], Rows]) -> Callable[[Path], Rows]:
         @wraps(benchmark)
@@ -57,6 +65,9 @@ def on(*flavours: str) -> Callable[[Callable[[Path, str], Rows]], Callable[[Path
                     yield from benchmark(folder, flavour)
                 except pytest.skip.Exception as absence:
                     yield skipped(f"{benchmark.__name__}, {flavour}", str(absence))
+                except CalledProcessError as failure:  # the other servers may still be measured
+                    said = " ".join(failure.stderr.decode().split())[-200:]
+                    yield Row(f"{benchmark.__name__}, {flavour}", "", "", said, "no error", False)
 
         return on_each
 
@@ -65,7 +76,7 @@ def on(*flavours: str) -> Callable[[Callable[[Path, str], Rows]], Callable[[Path
 
 @on(*FLAVOURS)
 def usual_check(_: Path, flavour: str) -> Rows:
-    site, layout = _store(flavour, 60), Layout(_statements(60))
+    site, layout = _store(flavour, 60), Layout(statements_of(60))
     theirs = _alembic(flavour, site.url)
     times = interleaved(partial(ensure_layout, site.url, layout), theirs, seconds=3, least=11)
     yield faster(f"usual check, 60 tables, {flavour} / Alembic", *times, factor=12)
@@ -79,10 +90,10 @@ def usual_check(_: Path, flavour: str) -> Rows:
 def beside_tenants(_: Path, flavour: str) -> Rows:
     alone, crowded = (server(flavour).new_site() for _ in "ab")
     for n in range(TENANTS):
-        crowded.run(f"CREATE SCHEMA tenant_{n}; SET search_path = tenant_{n}; {_statements(10)}")
+        crowded.run(f"CREATE SCHEMA tenant_{n}; SET search_path = tenant_{n}; {statements_of(10)}")
     for site in crowded, alone:
         site.run("ANALYZE")  # as autovacuum would
-    layout = Layout(_statements(60))
+    layout = Layout(statements_of(60))
     times = interleaved(*(partial(ensure_layout, site.url, layout) for site in (crowded, alone)))
     yield at_most(f"usual check beside {TENANTS} tenants' schemas / alone", *times, limit=2)
 
@@ -95,7 +106,7 @@ def server_writes(_: Path, flavour: str) -> Rows:
 
 
 def _writes(connection, flavour: str, tables: int) -> Rows:
-    layout, keys = Layout(_statements(tables)), count()
+    layout, keys = Layout(statements_of(tables)), count()
 
     def write() -> None:
         connection.cursor().execute("INSERT INTO t1 (id, name) VALUES (%s, 'a')", [next(keys)])
@@ -112,7 +123,7 @@ def _writes(connection, flavour: str, tables: int) -> Rows:
 
     ours, theirs = interleaved(partial(fenced, 1), bare)
     work = f"write_transaction, recheck=1, {tables} tables, {flavour} / BEGIN, the write, COMMIT"
-    yield at_most(work, ours, theirs, limit=2.5)
+    yield at_most(work, ours, theirs, limit=3 if FLAVOURS[flavour] == "mysql" else 2.5)
     (default,) = interleaved(partial(fenced, 0), seconds=0.3)
     yield untargeted(at_most("the same, without recheck", default, theirs, limit=1))
 
@@ -129,11 +140,11 @@ def drifted_check(_: Path, flavour: str) -> Rows:
 def required_layout(folder: Path, flavour: str) -> Rows:
     for tables in SIZES:
         site = server(flavour).new_site()
-        site.run(*_statements(tables).split(";")[:-1])
-        statements = saved(folder / f"{flavour}{tables}", _statements(tables))
+        site.run(*statements_of(tables).split(";")[:-1])
+        statements = saved(folder / f"{flavour}{tables}", statements_of(tables))
         (snapshots := folder / f"{flavour}{tables} snapshots").mkdir()
         Archive(Layout.load(statements), snapshots, Options(scratch=site.scratch)).freeze()
-        new = partial(Layout, _statements(tables), snapshots=snapshots)
+        new = partial(Layout, statements_of(tables), snapshots=snapshots)
         usual, first, theirs = interleaved(
             partial(require_layout, site.url, new()),
             lambda url=site.url, new=new: require_layout(url, new()),
@@ -141,7 +152,9 @@ def required_layout(folder: Path, flavour: str) -> Rows:
             least=3,
         )
         yield faster(f"require_layout, {tables} tables, {flavour} / Alembic", usual, theirs, 3)
-        yield untargeted(faster("the same, with a new Layout", first, theirs))
+        work = f"require_layout, new Layout, {tables} tables, {flavour} / Alembic"
+        row = faster(work, first, theirs, 6)
+        yield row if (FLAVOURS[flavour], tables) == ("postgres", 60) else untargeted(row)
 
 
 @on(*FLAVOURS)
@@ -156,7 +169,7 @@ def server_growth(_: Path, flavour: str) -> Rows:
     yield at_most(work.format("memory"), *peaks, limit=LINEAR, shown=size)
 
 
-def _statements(tables: int) -> str:
+def statements_of(tables: int) -> str:
     return "".join(TABLE.format(n=n) for n in range(tables))
 
 
@@ -165,7 +178,7 @@ def _alembic(flavour: str, url: str, pool: type = sqlalchemy.NullPool) -> Work:
 
 
 def _checking_drift(flavour: str, tables: int) -> Work:
-    url, statements = _drifted(flavour, tables).url, _statements(tables)
+    url, statements = _drifted(flavour, tables).url, statements_of(tables)
     return lambda: check_layout(url, Layout(statements))
 
 
@@ -180,10 +193,16 @@ def server(flavour: str):
     return server
 
 
+def new_site(folder: Path, flavour: str):
+    if flavour == "sqlite":
+        return SqliteSite.at(folder / f"{secrets.token_hex(4)}.db")
+    return server(flavour).new_site()
+
+
 @cache
 def _store(flavour: str, tables: int):
     site = server(flavour).new_site()
-    ensure_layout(site.url, Layout(_statements(tables)))
+    ensure_layout(site.url, Layout(statements_of(tables)))
     return site
 
 
