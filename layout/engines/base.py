@@ -209,6 +209,11 @@ class Evidence(ABC, Generic[S, P]):
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
         """Whether these are the sealed objects, although the fingerprint has changed."""
 
+    def is_untouched(self, layout: Layout) -> bool:
+        """For the layout that it was sealed for: whether nothing of its own has been touched since,
+        where that takes less to tell than the fingerprint of all that others have beside it."""
+        return False
+
     def touched(self) -> tuple[Rendering, Catalog] | None:
         """The sealed rendering and the store's objects, where both have only the names of those
         that nobody has touched since. None if there is no telling which they are."""

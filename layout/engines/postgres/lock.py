@@ -108,7 +108,19 @@ class Transaction(base.Transaction):
 
     def revision(self) -> object:
         extra_schemas = self._memory.get("extra_schemas", frozenset())
-        return self.connection.run_prepared(fingerprints.query(None, extra_schemas))
+        query = fingerprints.query(None, extra_schemas, self._watched())
+        return query, self.connection.run_prepared(query)
+
+    def _watched(self) -> frozenset[str]:
+        """Patterns for all that can matter to the layouts that were checked on this connection.
+        There are none if anything can."""
+        apart = self._memory.get("apart", {})
+        if not all(apart.values()):
+            return frozenset()
+        retired = (name for layout in apart for name in layout.retired)
+        # A retired name may be that of a table with a schema before it, or a column after it.
+        parts = (part for name in retired for part in name.split("."))
+        return frozenset(parts).union(*(layout.owns for layout in apart))
 
     def _move_in(self) -> None:
         """The block's own statements must find the store that is checked."""

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, ClassVar, cast
+from weakref import WeakKeyDictionary
 
 from layout import drivers
 from layout.drivers.connection import Row
@@ -26,6 +27,7 @@ from layout.sql.tokens import enclose, unquote
 if TYPE_CHECKING:
     from layout.engines.postgres.catalog.definitions import Made
     from layout.engines.postgres.scratch.script import PostgresProgram
+    from layout.source import Layout
     from layout.sql.statement import Statement
 
 _UNUSABLE = {
@@ -152,6 +154,7 @@ class PostgresSession(Session[PostgresConnection]):
     advice: ClassVar[Mapping[object, str]] = {errors.NEW_ENUM_VALUE: _ONE_TRANSACTION}
 
     is_store = False  # and not a scratch area, which makes the schemas of its path for itself
+    is_apart = False  # whether its layout's patterns find all that it must watch
     had_header = False  # at the start of the last reading
     last_statement: Statement | None = None  # of a step
     last_began = 0.0  # when that was sent, by the monotonic clock
@@ -173,6 +176,10 @@ class PostgresSession(Session[PostgresConnection]):
     def place(self, path: Sequence[str], usual_schema: str = "") -> None:
         """For a caller that knows what `locate` would have to ask."""
         self.path, self.usual_schema = list(path), usual_schema
+
+    def note_apart(self, layout: Layout) -> None:
+        """Its patterns are known to find all of its objects."""
+        self.is_apart |= layout.for_engine(ENGINE.name) is self.layout
 
     def locate(self) -> None:
         """The server passes over a schema that is missing or that the role may not use, and would
@@ -423,8 +430,11 @@ class Borrowed(PostgresSession):
         if self._owes_commit and self.connection.was_written:
             self.connection.commit()
         # A write transaction must notice a change to whatever a check has read.
+        memory = self.connection.memory
+        if self.layout:
+            apart = memory.setdefault("apart", WeakKeyDictionary())
+            apart[self.layout] = self.is_apart or apart.get(self.layout, False)
         if self.extra_schemas:
-            memory = self.connection.memory
             memory["extra_schemas"] = self.extra_schemas.union(memory.get("extra_schemas", ()))
 
 

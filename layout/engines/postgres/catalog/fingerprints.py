@@ -5,11 +5,15 @@ inserting transaction. So equal revisions prove that nothing was altered; after 
 they differ, and prove nothing.
 """
 
+import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from layout.engines.postgres.catalog.definitions import DATABASE, PRIVILEGES, REFERENCES
+from layout.model.text import fold
 from layout.sql.tokens import literal
 
+_MOST_LETTERS = 16  # of a pattern, by which names are looked up
 # Each catalog is asked only about the objects that can have rows in it.
 _RELATIONS = "SELECT oid FROM relation"
 _TABLES = f"{_RELATIONS} WHERE relkind <> 'i'"
@@ -53,13 +57,39 @@ _CLASS = """concat_ws(' ', oid, relname, relkind, relpersistence, relrowsecurity
 _SCOPE = """
 WITH relation AS (
     SELECT oid, relkind, {content} FROM pg_catalog.pg_class
-    WHERE relnamespace = {schemas} AND relname NOT IN ('_layout_header', '_layout_header_pkey')
+    WHERE {relations} AND relname NOT IN ('_layout_header', '_layout_header_pkey')
 ), member AS (
     SELECT objid, classid FROM pg_catalog.pg_depend
     WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = {schemas}
       AND classid <> 'pg_catalog.pg_class'::regclass
 )
 """
+# The relations that can show in the facts of those with certain names, or of a function or a type:
+# from these on, each object's parts and children, and all that it refers to. The arrays keep the
+# planner's estimate low, for at a high one the server would compile the query each time.
+_REACHED = """oid = ANY (ARRAY(
+    WITH RECURSIVE seed (catalog, id) AS (
+        SELECT tableoid, oid FROM pg_catalog.pg_class
+        WHERE relnamespace = {schemas} AND ({names})
+        UNION ALL
+        SELECT classid, objid FROM pg_catalog.pg_depend
+        WHERE refclassid = 'pg_catalog.pg_namespace'::regclass AND refobjid = {schemas}
+          AND classid <> 'pg_catalog.pg_class'::regclass
+    ), reached (catalog, id) AS (
+        SELECT unnest(array_agg(catalog)), unnest(array_agg(id)) FROM seed
+        UNION
+        SELECT next.* FROM reached, LATERAL (
+            SELECT classid, objid FROM pg_catalog.pg_depend
+            WHERE refclassid = catalog AND refobjid = id
+              AND (deptype IN ('a', 'i') OR classid = catalog)
+            UNION ALL
+            SELECT refclassid, refobjid FROM pg_catalog.pg_depend
+            WHERE classid = catalog AND objid = id AND refobjid >= 16384
+              AND refclassid <> 'pg_catalog.pg_namespace'::regclass
+            OFFSET 0
+        ) next
+    )
+    SELECT id FROM reached WHERE catalog = 'pg_catalog.pg_class'::regclass))"""
 _SUM = """SELECT count(*) || ':' || coalesce(sum(hashtextextended(mark COLLATE "C", 0)), 0)
 FROM ({marks}) marks (mark)"""
 # An object that an extension adopts keeps its own rows.
@@ -132,9 +162,16 @@ WHERE oid NOT IN (
 
 
 @lru_cache(1024)
-def query(schema: str | None, extra_schemas: frozenset[str]) -> str:
-    """It has no parameters, so that it can be prepared. Without a schema, of the current one."""
+def query(
+    schema: str | None, extra_schemas: frozenset[str], patterns: frozenset[str] = frozenset()
+) -> str:
+    """It has no parameters, so that it can be prepared. Without a schema, of the current one.
+    With patterns, it may leave out the relations that cannot matter to the objects that match."""
     schemas = _among(schema, extra_schemas)
+    relations = f"relnamespace = {schemas}"
+    if patterns and can_narrow(patterns, extra_schemas):
+        names = " OR ".join(map(_may_match, sorted(patterns)))
+        relations += f" AND {_REACHED.format(schemas=schemas, names=names)}"
     others = _OF_OTHERS | (_OF_RARER if DATABASE in extra_schemas else {})
     marks = ["SELECT concat_ws FROM relation", _ANY_RARER]
     for members, catalogs in (_RELATIONS, _OF_RELATIONS), (_TABLES, _OF_TABLES), (_OTHERS, others):
@@ -153,7 +190,7 @@ def query(schema: str | None, extra_schemas: frozenset[str]) -> str:
         marks += defaults, _ROLES.format(columns="", objects=objects)
     if REFERENCES in extra_schemas:
         marks.append(f"SELECT mark FROM ({_REFERRED.format(objects=objects, schemas=schemas)}) r")
-    scope = _SCOPE.format(schemas=schemas, content=_content(extra_schemas))
+    scope = _SCOPE.format(schemas=schemas, relations=relations, content=_content(extra_schemas))
     return scope + _SUM.format(marks=" UNION ALL ".join(marks))
 
 
@@ -161,7 +198,26 @@ def of_references(schema: str, extra_schemas: frozenset[str]) -> str:
     """Whether any object refers to one in a schema out of sight."""
     schemas = _among(schema, extra_schemas)
     referred = _REFERRED.format(objects=_objects(schemas, extra_schemas), schemas=schemas)
-    return _SCOPE.format(schemas=schemas, content="NULL") + f"SELECT EXISTS ({referred})"
+    scope = _SCOPE.format(schemas=schemas, relations=f"relnamespace = {schemas}", content="NULL")
+    return scope + f"SELECT EXISTS ({referred})"
+
+
+def can_narrow(patterns: Iterable[str], extra_schemas: frozenset[str]) -> bool:
+    """Whether `query` can find the objects that match by how their names begin."""
+    is_plain = all(_beginning(pattern) and "." not in pattern for pattern in patterns)
+    return is_plain and extra_schemas <= {PRIVILEGES, REFERENCES}
+
+
+def _beginning(pattern: str) -> str:
+    return re.split(r"[^a-z0-9_]", fold(pattern), maxsplit=1)[0][:_MOST_LETTERS]
+
+
+def _may_match(pattern: str) -> str:
+    """That a relation's name begins as the pattern does, in either case. The index of names can
+    answer that as ranges: the beginning in lower case, or up to its first capital."""
+    start = _beginning(pattern)
+    capitals = (start[:at] + letter.upper() for at, letter in enumerate(start) if letter.isalpha())
+    return " OR ".join(f"relname ~ '^{each}'" for each in (start, *capitals))
 
 
 def _among(schema: str | None, extra_schemas: frozenset[str]) -> str:
