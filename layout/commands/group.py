@@ -73,5 +73,5 @@ def group() -> None:
 
 
 def main() -> None:
-    gc.freeze()  # the modules stay, and searching them for garbage takes a tenth of a check
+    gc.freeze()  # the modules stay to the end, so the collector need not search them
     group(prog_name="layout")

@@ -198,17 +198,10 @@ class PostgresSession(Session[PostgresConnection]):
             self.path = list(dict.fromkeys([schema, *self.path]))
             if self.is_store and may_use is False:
                 raise unavailable(self.label, f'permission denied for schema "{schema}"')
-            if self.is_store and may_use is None and not (chosen or self._layout_creates(schema)):
+            if self.is_store and may_use is None and not (chosen or _creates(self, schema)):
                 raise unavailable(self.label, f'it has no schema "{schema}"')
         if not self.path:
             raise unavailable(self.label, "its search_path names no schema")
-
-    def _layout_creates(self, schema: str) -> bool:
-        layout = self.layout and self.layout.written_for(ENGINE.name, self.version)
-        if layout is None:
-            return False
-        program = cast("PostgresProgram", self.engine.script.program(layout, ""))
-        return schema in program.schemas
 
     @property
     def schema(self) -> str:
@@ -345,6 +338,15 @@ class PostgresSession(Session[PostgresConnection]):
                 self.label,
                 "its header changed after this transaction took its snapshot. Begin another.",
             )
+
+
+def _creates(session: PostgresSession, schema: str) -> bool:
+    """Whether the statements of the session's layout do."""
+    layout = session.layout and session.layout.written_for(ENGINE.name, session.version)
+    if layout is None:
+        return False
+    program = cast("PostgresProgram", session.engine.script.program(layout, ""))
+    return schema in program.schemas
 
 
 class Settings:
