@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from layout.engines.base import Inventory
@@ -127,7 +128,8 @@ class Survey(NamedTuple):
 
 
 def take_survey(store: Store, layout: Layout) -> Survey:
-    with store.reading():
+    with store.session.reading():
+        store.reader.read(is_enough=partial(_is_untouched, store, layout) if layout.owns else None)
         neighbours = store.headers()
         header = neighbours.pop(layout.name, None)
         inventory, known = _to_compare(store, layout, header)
@@ -154,6 +156,14 @@ def take_survey(store: Store, layout: Layout) -> Survey:
         )
 
 
+def _is_untouched(store: Store, layout: Layout) -> bool:
+    """Whether a layout's own objects are as they were sealed, whatever has become of the others."""
+    if not store.is_sealed(layout):
+        return False
+    header, evidence = store.reader.latest.headers[layout.name], store.reader.evidence(layout)
+    return _has_same_rivals(store, header) and evidence.is_untouched(layout)
+
+
 def _to_compare(
     store: Store, layout: Layout, header: Header | None
 ) -> tuple[Inventory | None, Comparison | None]:
@@ -161,6 +171,8 @@ def _to_compare(
     the objects fit. If that proof is an earlier comparison, also its outcome."""
     if header is None:
         return store.inventory(layout), None
+    if not store.reader.latest.is_whole:  # it is untouched
+        return None, None
     is_sealed = store.is_sealed(layout)
     if not is_sealed:
         store.cover(layout)

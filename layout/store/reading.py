@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     unfit: UnfitStoreError | None = None  # about the header, which a diff does not mind
     fingerprint: str = ""
     circumstances: str = ""  # see `Fingerprint`
+    is_whole: bool = True  # and has not stopped at the headers
 
     @property
     def states(self) -> list[tuple[str, int, str]]:
@@ -49,8 +50,13 @@ class Reader:
         self.latest = Reading({})
         self._inventory: Inventory | None = None
 
-    def read(self, extra_schemas: frozenset[str] = frozenset()) -> Reading:
-        """Inside the session's view. These schemas are covered from now on, as are the header's."""
+    def read(
+        self,
+        extra_schemas: frozenset[str] = frozenset(),
+        is_enough: Callable[[], bool] | None = None,
+    ) -> Reading:
+        """Inside the session's view. These schemas are covered from now on, as are the header's.
+        It stops at the headers if, with those as the latest reading, that `is_enough`."""
         session, engine = self._session, self._engine
         # Without transactional DDL each row is read twice, and it may be megabytes long.
         parse = from_row if engine.transactional_ddl else cache(from_row)
@@ -58,6 +64,10 @@ class Reader:
         if engine.is_server and session.layout and (header := found.get(session.layout.name)):
             extra_schemas |= engine.stored.Evidence(session, header.details).extra_schemas
         session.widen(extra_schemas)
+        if is_enough:
+            self.latest = Reading(found, unfit, is_whole=False)
+            if is_enough():
+                return self.latest
         for _ in range(_ATTEMPTS):
             reading = Reading(found, unfit, *engine.stored.fingerprint(session))
             if engine.transactional_ddl:
@@ -85,6 +95,8 @@ class Reader:
     def inventory(self) -> Inventory:
         """Inside the view of the latest reading."""
         session, engine = self._session, self._engine
+        if not self.latest.is_whole:
+            self.read()
         if self._inventory is None or self._inventory.fingerprint != self.latest.fingerprint:
             # The fingerprint must cover all that the objects are read from.
             while "schemas" in engine.abilities and (more := engine.schemas.unseen(session)):

@@ -5,7 +5,8 @@ details["postgres"] = {
     "revision": "...",  of the catalog rows; present only if there was no difference at all
     "objects": "...",   a digest of the owned objects' facts, on the same condition
     "tables": "...",    the revision of each table and view, on the same condition
-    "span": [...],      what those three cover beyond the store's own schema
+    "owned": "...",     the revision of only what `owns` reaches, if that is a small part
+    "span": [...],      what those four cover beyond the store's own schema
     "expected": [       this version's, then those of earlier ones that may still use the store
         {"version": 2, "statements": a digest of their tokens, "unchecked": [...],
          "server": the version that spelled it, "omits": the words of what it has no record of,
@@ -52,9 +53,11 @@ from layout.model.ownership import Claim
 
 if TYPE_CHECKING:
     from layout.engines.postgres.scratch.script import PostgresProgram
+    from layout.source import Layout
 
 _KEY = "postgres"
 _FORMAT = 1
+_FEW_OBJECTS = 40
 _ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
 _OF_THIRD_REVISION = ["REVOKE", "REPLICA IDENTITY"]
 # A server that is made anew can have other objects in rows with the same ids. The settings decide
@@ -84,6 +87,16 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
 
     def confirms(self, objects: Catalog, claim: Claim) -> bool:
         return self.details.get("objects") == _digest_of(claim.select(objects))
+
+    def is_untouched(self, layout: Layout) -> bool:
+        if not (layout.owns and (sealed := self.details.get("owned"))):
+            return False
+        self.session.note_apart(layout)
+        return bool(sealed == self._owned(layout.owns, self.session.extra_schemas))
+
+    def _owned(self, patterns: Iterable[str], extra_schemas: frozenset[str]) -> object:
+        query = fingerprints.query(self.session.schema, extra_schemas, frozenset(patterns))
+        return self.session.value(query)
 
     def touched(self) -> tuple[Rendering, Catalog] | None:
         from layout.engines.postgres import schemas
@@ -165,6 +178,8 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
             revisions = {"revision": session.value(fingerprints.query(session.schema, extra))}
             if not rendering.assumed:
                 revisions["tables"] = " ".join(sorted(each for _, each in self._tables(extra)))
+                if _is_apart(seal, extra):
+                    revisions["owned"] = self._owned(seal.claim.patterns or (), extra)
             # DDL takes no advisory lock.
             if fingerprint(session).objects == seal.fingerprint:
                 known |= revisions
@@ -203,6 +218,14 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
             assumed=assumed,
             omits=tuple(_listed({"omits": _OF_THIRD_REVISION, **entry}, "omits", str)),
         )
+
+
+def _is_apart(seal: Seal, extra_schemas: frozenset[str]) -> bool:
+    """Whether its patterns find all of a layout's objects, and following those up is worth it."""
+    patterns = seal.claim.patterns
+    if not patterns or seal.claim.declared or not fingerprints.can_narrow(patterns, extra_schemas):
+        return False
+    return len(seal.rendering.objects) <= max(_FEW_OBJECTS, len(seal.found) // 5)
 
 
 def _respelled(rendering: Rendering, matching: Catalog, server: str) -> Rendering:
