@@ -15,7 +15,7 @@ from layout.model.errors import (
     UnfitStoreError,
     WrongStoreError,
 )
-from layout.model.header import READY, UPGRADING, Header, names_in
+from layout.model.header import READY, UPGRADING, Header
 from layout.model.ownership import ADDITIONS, Claim
 from layout.model.report import Difference, Report, Verdict, blocking
 from layout.model.text import plural
@@ -164,13 +164,15 @@ def _to_compare(
     the objects fit. If that proof is an earlier comparison, also its outcome."""
     if header is None:
         return store.inventory(layout), None
+    if not store.reader.latest.is_whole:  # it is untouched
+        return None, None
     is_sealed = store.is_sealed(layout)
     if not is_sealed:
         store.cover(layout)
     fingerprint, evidence = store.reader.latest.fingerprint, store.reader.evidence(layout)
     if is_sealed and store.session.options.scratch:  # it may tell what the seal took on trust
         is_sealed = not any(entry.get("assumed") for entry in evidence.entries)
-    has_same_rivals = is_sealed and _has_same_rivals(store, header)
+    has_same_rivals = is_sealed and store.reader.has_same_rivals(header)
     if has_same_rivals and evidence.fingerprint == fingerprint:
         return None, None
     if header.layout_version != layout.version:
@@ -190,14 +192,6 @@ def _to_compare(
 
 def _sealed_claim(store: Store, layout: Layout, header: Header) -> Claim:
     return store.claim_of(header, layout.ignore).beside(store.reader.latest.headers, header.name)
-
-
-def _has_same_rivals(store: Store, header: Header) -> bool:
-    """Whether the objects that a seal left to other layouts are sure to be theirs still."""
-    if not (sealed_beside := names_in(header, "beside")):
-        return True
-    rivals = Claim(None).beside(store.reader.latest.headers, header.name).rivals
-    return {rival.digest for rival in rivals}.issuperset(sealed_beside)
 
 
 def _marker(store: Store, layout: Layout) -> Marker | None:

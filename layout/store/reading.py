@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 from layout.drivers.connection import Row
 from layout.engines.base import Evidence, Inventory, Session
 from layout.model.errors import UnfitStoreError, unavailable
-from layout.model.header import READY, Header, from_row
+from layout.model.header import READY, Header, from_row, names_in
 from layout.model.ownership import Claim
 from layout.model.tuples import NamedTuple
 from layout.source import Layout
@@ -40,6 +40,7 @@ class Reading(NamedTuple):
     unfit: UnfitStoreError | None = None  # about the header, which a diff does not mind
     fingerprint: str = ""
     circumstances: str = ""  # see `Fingerprint`
+    is_whole: bool = True  # and has not stopped at the headers
 
     @property
     def states(self) -> list[tuple[str, int, str]]:
@@ -63,7 +64,8 @@ class Reader:
         self, extra_schemas: frozenset[str] = frozenset(), only_for: Layout | None = None
     ) -> Reading:
         """Inside the session's view. These schemas are covered from now on, as are the header's.
-        If it is `only_for` a verdict on one layout, the inventory may lack what that cannot own."""
+        If it is `only_for` a verdict on one layout, the inventory may lack what that cannot own,
+        and it stops at the headers if that layout's own objects are as they were sealed."""
         session, engine = self._session, self._engine
         # Without transactional DDL each row is read twice, and it may be megabytes long.
         parse = from_row if engine.transactional_ddl else cache(from_row)
@@ -71,6 +73,10 @@ class Reader:
         if engine.is_server and session.layout and (header := found.get(session.layout.name)):
             extra_schemas |= engine.stored.Evidence(session, header.details).extra_schemas
         session.widen(extra_schemas)
+        if only_for and only_for.owns and self.is_sealed(only_for, found):
+            self.latest, header = Reading(found, unfit, is_whole=False), found[only_for.name]
+            if self.has_same_rivals(header) and self.evidence(only_for).is_untouched(only_for):
+                return self.latest
         for _ in range(_ATTEMPTS):
             if not engine.transactional_ddl:
                 only_claim = bool(only_for and self.is_sealed(only_for, found))
@@ -98,6 +104,13 @@ class Reader:
         revision = header.details.get("comparison", 1)
         return isinstance(revision, int) and revision >= self._engine.stored.Evidence.revision
 
+    def has_same_rivals(self, header: Header) -> bool:
+        """Whether the objects that a seal left to other layouts are sure to be theirs still."""
+        if not (sealed_beside := names_in(header, "beside")):
+            return True
+        rivals = Claim(None).beside(self.latest.headers, header.name).rivals
+        return {rival.digest for rival in rivals}.issuperset(sealed_beside)
+
     def digest(self, layout: Layout) -> str:
         return layout.written_for(self._engine.name, self._session.version).digest
 
@@ -122,6 +135,8 @@ class Reader:
     def inventory(self) -> Inventory:
         """Inside the view of the latest reading."""
         session, engine = self._session, self._engine
+        if not self.latest.is_whole:
+            self.read()
         if self._inventory is None or self._inventory.fingerprint != self.latest.fingerprint:
             # The fingerprint must cover all that the objects are read from.
             while "schemas" in engine.abilities and (more := engine.schemas.unseen(session)):
