@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
-from operator import attrgetter
 from typing import NoReturn
 
 from layout.change.consent import Consent
@@ -21,13 +20,11 @@ from layout.change.proof import provers
 from layout.change.receipt import Receipt
 from layout.change.rehearsal import Rehearsal
 from layout.change.repair import backing, indexes
+from layout.change.repair.course import Course
 from layout.change.repair.objections import objections
-from layout.change.steps.directives import Directives
-from layout.change.steps.loading import Loaded
-from layout.change.steps.step import Step
+from layout.change.repair.step import NAME, as_step
 from layout.change.verification import verified
 from layout.gate import advice
-from layout.gate.branches import only_add
 from layout.gate.verbs import frozen_version, readable, renew
 from layout.gate.verdicts import Assessment, is_due_for_renewal, judge, refusal
 from layout.model.bookkeeping import less_tools_tables
@@ -42,16 +39,13 @@ from layout.model.errors import (
 )
 from layout.model.header import INITIALISING, READY, UPGRADING, Header
 from layout.model.log import tell
-from layout.model.ownership import ADDITIONS
 from layout.model.report import Difference, Report, Verdict, blocking, describe
 from layout.model.text import plural, printable
 from layout.source import Layout
-from layout.sql.statement import Statement
 from layout.store import Store
 from layout.store.errors import timed_diagnosis
 from layout.store.reading import Reading
 
-_NAME = "repair"
 _RENAMED = "The upgrade's renames have been undone, and nothing else was changed."
 
 
@@ -125,8 +119,8 @@ class Repair:
         else:
             self._object(found, to_rows=self._is_final)
             if self._is_final and found.changes:
-                step = self._step(found)
-                rehearsal = Rehearsal(db, self._goal, [step], additions=self._additions())
+                step = as_step(found, self._goal.version, self._losses)
+                rehearsal = Rehearsal(db, self._goal, [step], additions=self._course.additions())
                 rehearsal.run(lambda: self._is_overtaken(found))
                 db.writer.require_free_hand()
                 with readable(db):
@@ -234,12 +228,12 @@ class Repair:
             report.require_compatible()
         db.expected.renderings.complete(goal)
         is_same = header is not None and header.layout_version == goal.version
-        found = self._drift(assessment)
+        found = self._course.drift(assessment)
         if not found and is_same and header and header.state == READY:
             return None
         has_work = found or (header and header.record_format != goal.record_format)
         is_older = header is not None and header.layout_version < goal.version
-        if has_work and is_older and not self._is_only_added_to():
+        if has_work and is_older and not self._course.is_only_added_to():
             self._refuse(
                 f"A repair runs no steps. `layout upgrade` takes it to version {goal.version}."
             )
@@ -248,15 +242,9 @@ class Repair:
         self._spare_other_tools(found)
         return found
 
-    def _is_only_added_to(self) -> bool:
-        """Whether it has something of a later version's, whose steps would then fail, and whether
-        it needs nothing of those steps but their objects."""
-        header, goal = self._report.header, self._goal
-        if header is None or header.state != READY or header.record_format != goal.record_format:
-            return False
-        has_drifted = Assessment(self._db, self._layout).drift_from(header.layout_version)
-        start = header.layout_version
-        return bool(blocking(has_drifted)) and only_add(self._db, self._layout, start, goal.version)
+    @property
+    def _course(self) -> Course:
+        return Course(self._db, self._layout, self._goal, self._report.header)
 
     def _spare_other_tools(self, found: Sequence[Difference]) -> None:
         """Without its table, a migration tool would run everything again."""
@@ -269,40 +257,6 @@ class Repair:
                     f'ignore = ["{each.name}"] in layout.toml. If the tool is no longer used, '
                     f"repeat with --allow-loss {each.name}"
                 )
-
-    @property
-    def _is_behind(self) -> bool:
-        """Whether it is an older store that is repaired within its own version."""
-        header, version = self._report.header, self._goal.version
-        is_own = header is not None and (header.layout_version, header.state) == (version, READY)
-        return is_own and version < self._layout.version
-
-    def _drift(self, assessment: Assessment) -> Sequence[Difference]:
-        """What an older store shares with others stays as far on as they have brought it."""
-        if self._is_behind:
-            return blocking(Assessment(self._db, self._layout).drift_from(self._goal.version))
-        found = assessment.differences(self._goal)
-        if not self._leaves_later_objects:
-            return blocking(found)
-        beyond_both = Assessment(self._db, self._layout).differences(self._layout)
-        subject = attrgetter("type", "name", "detail", "actual")
-        theirs = set(map(subject, beyond_both))
-        later = (d for d in found if d.tolerated and d.kind == "extra" and subject(d) not in theirs)
-        return [*blocking(found), *(each._replace(tolerated=False) for each in later)]
-
-    @property
-    def _leaves_later_objects(self) -> bool:
-        """Whether it goes back from a later version, whose objects would pass for additions."""
-        is_back = self._goal.version < self._layout.version and not self._is_behind
-        return is_back and self._report.header is not None and ADDITIONS in self._goal.tolerate
-
-    def _additions(self) -> Additions:
-        found = Additions.of_repair(self._db, self._goal)
-        if not self._leaves_later_objects:
-            return found
-        baseline = (progress_in(self._report.header) or Progress()).baseline
-        marks = Additions.of_repair(self._db, self._layout).marks
-        return found.within(self._db, {*marks, *(baseline.neighbours if baseline else ())})
 
     def _goal_for(self, report: Report) -> Layout:
         layout, header, version = self._layout, report.header, self._version
@@ -340,9 +294,9 @@ class Repair:
                 may_create=self._may_create,
                 to_rows=to_rows,
             )
-        if words and self._is_behind:
+        if words and self._course.is_behind:
             assessment = Assessment(self._db, self._layout)
-            better = assessment.way_past(self._drift(assessment), self._goal.version)
+            better = assessment.way_past(self._course.drift(assessment), self._goal.version)
             words = f"{better}\n\nOtherwise: {words}" if better else words
         if words:
             self._refuse(words)
@@ -366,12 +320,16 @@ class Repair:
             return Receipt.of("current", self._report, self._dry_run)
         is_new = planned is None or planned.changes != found.changes
         self._object(found, to_rows=is_new and self._is_final)
-        goal, step, header = self._goal, self._step(found), self._report.header
+        goal, step, header = (
+            self._goal,
+            as_step(found, self._goal.version, self._losses),
+            self._report.header,
+        )
         if backup is not None and not self._dry_run:
             show("backing up")
             self._copy = db.back_up(backup, goal.version)
         unfinished, progress = progress_in(header), self._backing_out()
-        audit, tally = Audit(db, goal.name, additions=self._additions()), Tally(db.label)
+        audit, tally = Audit(db, goal.name, additions=self._course.additions()), Tally(db.label)
         observers = [*([Transcript()] if self._dry_run else []), *provers(db, goal), audit, tally]
         executor = Executor(db, goal, observers, show=show)
         if self._is_final:
@@ -387,7 +345,9 @@ class Repair:
         else:
             undone = range(goal.version + 1, (header.layout_version if header else 0) + 1)
             changes = backing.declared_since(db, self._layout, found.ddl, undone) if undone else []
-        lasting = self._remember(after.header, changes, [*record.dropped, *found.missing])
+        lasting = _remember(
+            db, after.header, changes, goal.version, [*record.dropped, *found.missing]
+        )
         notes = (*record.notes, *dict.fromkeys(map(_stays, lasting)))
         receipt = self._receipt([*self._renames, *self._built, *_script(found)], after)
         return receipt._replace(steps=(record._replace(notes=notes),), backup=self._copy)
@@ -410,37 +370,15 @@ class Repair:
             self._db.writer.note_change()
             self._db.engine.announcements.tidy(self._db.session, unfinished.pending.evidence)
 
-    def _remember(
-        self, header: Header | None, changes: Sequence[Lasting], undone: list[str]
-    ) -> list[Lasting]:
-        """What an upgrade did to rows stays, so the next one must not do it again."""
-        if not (header and changes):
-            return []
-        lasting = backing.still_lasting(self._db, changes, self._goal.version, undone)
-        backing.remember(self._db, header, [*lasting_in(header), *lasting])
-        return lasting
-
     def _verify(self, audit: Audit) -> Report:
         """No stamp can vouch for an older store whose shared objects are further on. It keeps the
         header that it has."""
-        if self._is_behind:
+        if self._course.is_behind:
             assessment = Assessment(self._db, self._goal)
-            if blocking(assessment.differences(self._goal)) and not self._drift(assessment):
+            if blocking(assessment.differences(self._goal)) and not self._course.drift(assessment):
                 audit.verify()
                 return self._report
         return verified(self._db, self._goal, audit, self._report)
-
-    def _step(self, found: Plan) -> Loaded:
-        def function(step: Step) -> None:
-            for change in found.changes:
-                (step.rebuild if change.rebuilds else step.execute)(change.sql)
-
-        step = Loaded(self._goal.version, _NAME, Directives(self._losses), is_repair=True)
-        if any(change.rebuilds for change in found.changes):
-            return step._replace(function=function)
-        return step._replace(
-            groups=[[_Planned(c.sql, found.ddl.dialect, _NAME, 0)] for c in found.changes]
-        )
 
     def _receipt(self, statements: Iterable[str], report: Report) -> Receipt:
         header = self._report.header
@@ -457,7 +395,7 @@ class Repair:
     def _fail(self, error: UpgradeError) -> NoReturn:
         """Say what state the store is in, now that what could be rolled back has been."""
         db, after, left = self._db, self._report, "`layout check` shows what is left."
-        problem = error.problem if error.location == _NAME else str(error)
+        problem = error.problem if error.location == NAME else str(error)
         is_unchanged = db.engine.transactional_ddl
         if not is_unchanged:
             with suppress(LayoutError):  # the connection may be lost
@@ -496,10 +434,15 @@ class _RefusedError(UpgradeError):
     """It already says what state the store is in."""
 
 
-class _Planned(Statement):
-    @property
-    def location(self) -> str:
-        return " ".join(self.sql.split())[:160]
+def _remember(
+    db: Store, header: Header | None, changes: Sequence[Lasting], version: int, undone: list[str]
+) -> list[Lasting]:
+    """What an upgrade did to rows stays, so the next one must not do it again."""
+    if not (header and changes):
+        return []
+    lasting = backing.still_lasting(db, changes, version, undone)
+    backing.remember(db, header, [*lasting_in(header), *lasting])
+    return lasting
 
 
 def _require_sound(db: Store) -> None:

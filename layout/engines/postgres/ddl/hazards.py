@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from layout.engines.ddl import Hazard, Risk
-from layout.engines.postgres.ddl import counters, lookups, types
+from layout.engines.postgres.ddl import counters, lookups
+from layout.engines.postgres.ddl.kinds import types
 from layout.engines.postgres.statement import spelled
 from layout.model.catalog import Catalog
 from layout.model.change.grouping import grouped

@@ -11,20 +11,16 @@ from layout.engines.ddl import Change, Hazard, Stage
 from layout.engines.postgres.catalog import calls, definitions, normalise, privileges
 from layout.engines.postgres.catalog.dependencies import Graph
 from layout.engines.postgres.ddl import (
-    columns,
     conversions,
     costs,
     counters,
     grants,
     hazards,
-    indexes,
     lookups,
-    objects,
     options,
     phases,
-    tables,
-    types,
 )
+from layout.engines.postgres.ddl.kinds import columns, indexes, objects, tables, types
 from layout.engines.postgres.ddl.lookups import said
 from layout.engines.postgres.ddl.rows import Rows
 from layout.engines.postgres.scratch.script import PostgresProgram

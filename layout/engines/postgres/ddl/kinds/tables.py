@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from layout.engines.ddl import Change, Doubt, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import Fact, sql_name
-from layout.engines.postgres.ddl import columns, lookups
-from layout.engines.postgres.ddl.constraints import Constraints, fact_of
+from layout.engines.postgres.ddl import lookups
+from layout.engines.postgres.ddl.kinds import columns
+from layout.engines.postgres.ddl.kinds.constraints import Constraints, fact_of
 from layout.engines.postgres.ddl.lookups import KEYS, in_sql, is_partitioned, said
 from layout.model.catalog import Clause, Column, Object
 from layout.model.change.alteration import Alteration, traits

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from layout.engines.ddl import Change, Side, Stage
 from layout.engines.postgres.catalog import definitions
 from layout.engines.postgres.catalog.definitions import Fact, sql_name
-from layout.engines.postgres.ddl import columns, lookups, phases
+from layout.engines.postgres.ddl import lookups, phases
+from layout.engines.postgres.ddl.kinds import columns
 from layout.engines.postgres.ddl.lookups import KEYS, in_sql, is_in_use, is_partitioned
 from layout.model.catalog import Clause, Object
 from layout.model.change.alteration import Alteration

@@ -1,0 +1,1 @@
+"""Creating, altering and dropping each kind of object, for the planner."""
