@@ -43,7 +43,7 @@ def objections(
 def _names_taken(db: Store, goal: Layout, plan: Plan) -> Iterator[str]:
     """An index or a trigger goes with its table, whatever its name."""
     staying = {item.key for item in plan.ddl.new.values() if not item.table}
-    theirs = staying - {item.key for item in db.expected.catalog(goal) if not item.table}
+    theirs = staying - {item.key for item in db.expected.rendering(goal).objects if not item.table}
     for identity, found in plan.ddl.old.items():
         wanted = plan.ddl.new.get(identity)
         if wanted and found.table in theirs and found.table != wanted.table:
