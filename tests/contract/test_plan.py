@@ -140,7 +140,7 @@ def test_amend_drafts_again_and_remembers_the_renames(app):
     app.change(SCORES, RENAMED, ROWS).draft("--rename", "scores.points=total")
     assert app.run("snapshot").exit_code == 0
     app.edit(RENAMED + ADD_STARS)
-    assert "use --amend" in app.run("plan").output
+    assert "layout plan --amend" in app.run("plan").output
     assert points_in(app.draft("--amend")) == []
     app.upgrade()
     assert app.site.rows("scores")[0] == (1, 10, None)

@@ -77,7 +77,7 @@ class Forecast:
         named = [each for each in self._premises if is_named(each.head.key, sql.lower())]
         if not (named or self._reach.calls_any(sql)):
             return []
-        if self._has_settings and all(each.kind == "function" for each in named):
+        if self._has_settings and any("CURRENT_SETTING" in each.sql.upper() for each in named):
             return None
         if any(each.verb == "ALTER" and "RENAME" not in each.words for each in named):
             return None

@@ -62,7 +62,7 @@ class Ddl(ddl.Ddl):
         *,
         is_repair: bool = False,
     ) -> None:
-        self._store = old = calls.as_declared(session, old, new)
+        self._store = old = _redetailed(session, calls.as_declared(session, old, new), old)
         self.also_compare = program.also if program else ()
         super().__init__(session, old, new, is_online, program, is_repair=is_repair)
         self._renames = list(objects.renamed(self)) if program else []
@@ -70,13 +70,7 @@ class Ddl(ddl.Ddl):
     def units(self, catalog: Catalog) -> Catalog:
         also = self.also_compare
         kept = privileges.kept(privileges.resolved(catalog, self._store) if also else catalog, also)
-        given = {
-            item.identity: item for item in catalog
-        }  # an object that is edited loses its details
-        detailed = [
-            o if given.get(o.identity) is o else normalise.detailed(self.session, [o])[0]
-            for o in kept
-        ]
+        detailed = _redetailed(self.session, kept, catalog)
         return sorted(
             detailed, key=lambda item: _LATE.index(item.type) if item.type in _LATE else -1
         )
@@ -216,6 +210,12 @@ class Ddl(ddl.Ddl):
 
     def rename_type(self, old: str, new: str) -> list[str] | None:
         return types.renaming(self, old, new)
+
+
+def _redetailed(session: PostgresSession, edited: Catalog, given: Catalog) -> Catalog:
+    """An object that is edited loses its details."""
+    was = {item.identity: item for item in given}
+    return [o if was.get(o.identity) is o else normalise.detailed(session, [o])[0] for o in edited]
 
 
 def _as_one_writes(ddl: Ddl, item: Object, changes: Iterable[Change]) -> Iterator[Change]:

@@ -78,7 +78,7 @@ def test_a_store_that_changes_meanwhile_is_not_adopted(d1):
 
 def test_a_claim_that_is_made_meanwhile_is_respected(d1):
     ensure_layout(d1.url, Layout("CREATE TABLE a (x)", name="a", owns=["a"]))
-    claim = "INSERT INTO _layout_header VALUES ('b', 1, '1', 1, 'ready', '[\"c*\"]', NULL, '{}')"
+    claim = "INSERT INTO _layout_header VALUES ('b', 1, '1', 1, 'ready', '[\"c\"]', NULL, '{}')"
     d1.on_write = lambda batch: [d1.run(claim), d1.forward(batch)][1]
     with pytest.raises(IncompatibleStoreError, match='belongs to layout "b"'):
         ensure_layout(d1.url, Layout("CREATE TABLE c (x)", name="c", owns=["c"]))
