@@ -54,7 +54,7 @@ def main(names: list[str]) -> int:
         for name in names or BENCHMARKS:
             for *cells, target, holds in BENCHMARKS[name](Path(folder)):
                 missed |= holds is False
-                verdict = f"{target}, **missed**" if holds is False else target
+                verdict = f"{target}, **over**" if holds is False else target
                 print(f"| {' | '.join([*cells, verdict])} |", flush=True)
     return int(missed)
 
