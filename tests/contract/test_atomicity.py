@@ -2,7 +2,14 @@
 
 import pytest
 
-from layout import InvalidLayoutError, UpgradeError, check_layout, ensure_layout, upgrade_layout
+from layout import (
+    InvalidLayoutError,
+    StoreUnavailableError,
+    UpgradeError,
+    check_layout,
+    ensure_layout,
+    upgrade_layout,
+)
 from tests.contract.abilities import only_where
 from tests.contract.notes import ADD_PAGES, notes
 from tests.contract.refusals import refused
@@ -104,7 +111,8 @@ def test_inside_the_callers_transaction_the_commit_is_the_callers(old, connectio
 @only_where(transactional_ddl=False)
 def test_an_upgrade_that_would_commit_the_callers_transaction_is_refused(old, connection):
     connection.cursor().execute(DELETE)
-    with pytest.raises(InvalidLayoutError, match="transaction open"):
+    # A driver that cannot give a second connection has no verdict to begin with.
+    with pytest.raises((InvalidLayoutError, StoreUnavailableError), match="transaction open"):
         upgrade_layout(connection, with_steps(BUMP))
     connection.rollback()
     assert (points(old), check_layout(old.url, V1).verdict) == (UNTOUCHED, "compatible")
