@@ -132,7 +132,8 @@ def test_a_rendering_is_made_and_checked_in_the_manifests_schema(cli, servers):
     assert cli("snapshot", "--check", "--scratch", site.scratch).exit_code == 0
 
 
-def test_the_fixtures_run_for_each_engine_on_a_throwaway_server(pytester, monkeypatch):
+def test_the_fixtures_run_for_each_engine_on_a_throwaway_server(pytester, monkeypatch, servers):
+    servers("postgres")  # it skips where PostgreSQL is not installed
     monkeypatch.delenv("LAYOUT_SCRATCH", raising=False)
     manifest = 'engines = ["sqlite", "postgres"]\nschema = "billing"'
     write_files(pytester.path / "statements", {"a.sql": TABLE, "layout.toml": manifest})
