@@ -1,8 +1,10 @@
 """sqlglot's tokenizers, made to cut where the engines and their clients do.
 
 sqlglot finds the quotes, the words and the marks. It is told no keywords, because it would merge
-them: INT is not INTEGER. It reads a short window at a time, which ends where a comment or one of
-the client's conventions may begin, because what follows those need not be SQL at all.
+them: INT is not INTEGER. Statements are mostly the same few words, so the text is cut into pieces
+wherever a token is sure to end, and sqlglot reads each piece once. Where that is not sure, it reads
+a short window. Both end where a comment or one of the client's conventions may begin, because what
+follows those need not be SQL at all.
 
 Headers keep digests of a server's tokens, so where they begin and end is a stored format.
 """
@@ -51,6 +53,14 @@ _OPENING_QUOTE = re.compile(r"""['"`]|\$\w*\$|\Z""")
 _SPLIT_NUMBER = re.compile(r"(\.\d|\.?\d[\w.]*_)$")  # sqlglot splits .5 and 1_000
 _SIGNS = re.compile(r"[-+]+")
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
+
+_PIECE = r"""[ \t\r\n]*+([(),]|(?:{}|"[^"\\]{{0,99}}+"){{1,200}}+(?![^ \t\r\n(),]))?"""
+_PIECES = {
+    "postgres": re.compile(_PIECE.format(r"""[^ \t\r\n(),'"$]|(?<![eE])'[^'\\]{0,99}+'""")),
+    "mysql": re.compile(_PIECE.format(r"""[^ \t\r\n(),'"`]|'[^'\\]{0,99}+'|`[^`\\]{0,99}+`""")),
+}
+# sqlglot would go through a function's body letter by letter, and again for each wider window.
+_DOLLAR_QUOTED = re.compile(r"(?<=[ \t\r\n(,])(\$(?:[A-Za-z_][A-Za-z_0-9]*)?\$).*?\1", re.DOTALL)
 
 _MYSQL_LETTER = r"[^\x00-#%-/:-@\[-^`{-\x7f]"
 # What the engine's client acts on. Each group is named for the kind of token that it makes.
@@ -178,9 +188,36 @@ def _code(
     text: str, position: int, conventions: re.Pattern[str], dialect: str, escapes: bool
 ) -> Generator[Token, None, int]:
     """The tokens up to the next convention that is not in quotes. Returns where they end."""
-    correction = _CORRECTIONS[dialect].match
     stop = found.start() if (found := conventions.search(text, position + 1)) else len(text)
     limit = stop if found and found.lastgroup == "delimiter" else len(text)  # as in END$$
+    while position < stop:
+        for piece in _PIECES[dialect].finditer(text, position, stop):
+            if not (plain := piece[1]):
+                position = piece.end()
+                break
+            start = piece.start(1)
+            for kind, written, offset, word, key in _servers_piece(plain, dialect, escapes):
+                yield Token(kind, written, start + offset, word, key)
+        if dialect == "postgres" and (body := _DOLLAR_QUOTED.match(text, position)):
+            yield Token(STRING, body[0], position)
+            position = body.end()
+        elif position < stop:
+            position = yield from _window(text, position, stop, limit, dialect, escapes)
+    return position
+
+
+@lru_cache(maxsize=4096)
+def _servers_piece(piece: str, dialect: str, escapes: bool) -> list[Token]:
+    return list(_window(piece, 0, len(piece), len(piece), dialect, escapes))
+
+
+def _window(
+    text: str, position: int, stop: int, limit: int, dialect: str, escapes: bool
+) -> Generator[Token, None, int]:
+    """The tokens that begin in the next stretch before `stop`. Returns where they end."""
+    correction = _CORRECTIONS[dialect].match
+    gap = _BETWEEN_TOKENS.search(text, position + _WINDOW, stop)
+    stop = gap.start() if gap else stop
     signs_end = 0  # each sign of a run such as +-+- would look for an operator in all the rest
     while position < stop:
         # This spares sqlglot a window for each token of 1.1.1.1, which it cuts elsewhere.
@@ -210,11 +247,9 @@ def _code(
 
 
 def _next_spans(
-    text: str, start: int, stop: int, tokenizer: Tokenizer
+    text: str, start: int, end: int, tokenizer: Tokenizer
 ) -> tuple[list[Span], int | None]:
     """Some tokens' spans, and how far the text was read: None at a quote that is never closed."""
-    gap = _BETWEEN_TOKENS.search(text, start + _WINDOW, stop)
-    end = gap.start() if gap else stop
     spans, is_whole = _spans(text, start, end, tokenizer)
     if is_whole:
         return spans, end
@@ -268,7 +303,6 @@ def sqlite_tokens(sql: str) -> list[Token]:
 
 @lru_cache(maxsize=2048)
 def _sqlite_piece(piece: str) -> list[Token]:
-    """Statements are mostly the same few words, so sqlglot reads each of them once."""
     plain = _BEYOND_ASCII.sub("_", piece)  # to SQLite, all of that is letters
     spans: list[Span] = []
     try:
