@@ -196,7 +196,7 @@ class Executor:
 
     def _definitions(self, version: int) -> Catalog:
         layout = self._layout
-        own = layout if version == layout.version else layout.frozen_versions().get(version)
+        own = layout if version == layout.version else layout.snapshot_of(version)
         if own is None:
             raise UpgradeError(
                 f"version {version} has no snapshot from which to take a definition. "

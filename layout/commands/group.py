@@ -74,4 +74,5 @@ def group() -> None:
 
 def main() -> None:
     gc.freeze()  # the modules stay to the end, so the collector need not search them
+    gc.set_threshold(100_000)  # nor, again and again, the tokens and objects of a large schema
     group(prog_name="layout")

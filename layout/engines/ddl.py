@@ -103,10 +103,10 @@ class Side(dict[tuple[str, str], Object]):
 
 
 class Ddl(ABC):
-    """For one pair of detailed catalogs. A method may raise UnplannableError."""
+    """For one pair of catalogs, which are in detail as far as the change can reach. A method may
+    raise UnplannableError."""
 
     places_columns = True  # whether it can put a column anywhere but last
-    plans_in_part = False  # whether objects beyond a change's reach may come without their details
     usual_collation = ""  # the COLLATE clause that a column without one stands for
 
     def __init__(

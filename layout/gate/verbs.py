@@ -310,14 +310,14 @@ def refusing(db: Store) -> Iterator[None]:
 
 
 def frozen_version(layout: Layout, version: int) -> Layout:
-    snapshots = layout.frozen_versions()
-    if version not in snapshots:
+    if (snapshot := layout.snapshot_of(version)) is None:
+        snapshots = layout.frozen_versions()
         known = f"{layout.snapshots} has {', '.join(map(str, snapshots)) or 'none'}."
         raise InvalidLayoutError(
             f'layout "{layout.name}" has no snapshot of version {version!r}: '
             + (known if layout.snapshots else "name their folder with `snapshots` in layout.toml.")
         )
-    return as_version(layout, snapshots[version])
+    return as_version(layout, snapshot)
 
 
 def _is_adoptable(db: Store, layout: Layout, report: Report, version: int | None) -> bool:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from layout.engines.base import Inventory
+from layout.engines.base import Evidence, Inventory
 from layout.gate import advice
 from layout.model.errors import (
     InvalidLayoutError,
@@ -37,8 +37,17 @@ _NOT_THE_AUTHORS = {"damaged", "not-a-database", "header-format", "retired", "un
 
 
 def judge(store: Store, layout: Layout) -> Report:
+    return _unless_unfit(store, layout, Assessment.report)
+
+
+def judge_for_upgrade(store: Store, layout: Layout) -> Report:
+    """See `Assessment.verdict`."""
+    return _unless_unfit(store, layout, Assessment.verdict)
+
+
+def _unless_unfit(store: Store, layout: Layout, weigh: Callable[[Assessment], Report]) -> Report:
     try:
-        return Assessment(store, layout).report()
+        return weigh(Assessment(store, layout))
     except UnfitStoreError as unfit:
         store.expected.validate(layout)
         return refusal(store, unfit.reason, str(unfit))
@@ -170,8 +179,8 @@ def _to_compare(
     if not is_sealed:
         store.cover(layout)
     fingerprint, evidence = store.reader.latest.fingerprint, store.reader.evidence(layout)
-    if is_sealed and store.session.options.scratch:  # it may tell what the seal took on trust
-        is_sealed = not any(entry.get("assumed") for entry in evidence.entries)
+    if is_sealed and store.session.options.scratch:  # it may tell better
+        is_sealed = not _takes_on_trust(evidence)
     has_same_rivals = is_sealed and store.reader.has_same_rivals(header)
     if has_same_rivals and evidence.fingerprint == fingerprint:
         return None, None
@@ -188,6 +197,10 @@ def _to_compare(
         comparer.note_match(layout, store.reader.latest.fingerprint)
         return None, None
     return store.inventory(layout), None
+
+
+def _takes_on_trust(evidence: Evidence[Any, Any]) -> bool:
+    return any(entry.get("assumed") for entry in evidence.entries)
 
 
 def _sealed_claim(store: Store, layout: Layout, header: Header) -> Claim:
@@ -224,11 +237,21 @@ class Assessment:
             store.expected.validate(layout)
 
     def report(self) -> Report:
+        return self.with_evidence(self.verdict())
+
+    def verdict(self) -> Report:
+        """Without the list of what an older store lacks. That can take a scratch run, and an
+        upgrade has no use for it unless it refuses."""
         header, error = self.survey.header, self.survey.marker_error
         report = self.trespass() or (self._with_header(header) if header else self._headerless())
         if error and not report.reason:  # nothing that is wrong with the store explains it
             raise InvalidLayoutError(f"{self.layout.source}: {error}")
         return report
+
+    def with_evidence(self, report: Report) -> Report:
+        if report.reason != "older" or report.differences:
+            return report
+        return report._replace(differences=self._evidence(), unchecked=self._unchecked())
 
     def claim(self, layout: Layout) -> Claim:
         header = self.survey.header
@@ -258,23 +281,38 @@ class Assessment:
         """The differences from an earlier version's snapshot, if there is one. What the store
         shares with others is no drift if one of them has brought it to a later version."""
         layout, expected = self.layout, self.store.expected
-        snapshots = {v: as_version(layout, each) for v, each in layout.frozen_versions().items()}
-        if version not in snapshots:
+        if (snapshot := layout.snapshot_of(version)) is None:
             return ()
-        found = self.differences(snapshots[version])
+        if self.is_as_frozen(snapshot := as_version(layout, snapshot)):
+            return ()
+        found = self.differences(snapshot)
         objects = self.survey.inventory.objects if self.survey.inventory else ()
         if not (blocking(found) and self.store.session.extra_schemas):
             return found
-        later = [*(each for v, each in snapshots.items() if version < v < layout.version), layout]
-        own = expected.program(snapshots[version]).own_schemas(self.store.session.home)
-        either = (*objects, *expected.rendering(snapshots[version]).objects)
+        frozen = layout.frozen_versions().items()
+        later = [as_version(layout, each) for v, each in frozen if version < v < layout.version]
+        own = expected.program(snapshot).own_schemas(self.store.session.home)
+        either = (*objects, *expected.rendering(snapshot).objects)
         shared = {(o.type, o.name) for o in either if o.schema and o.schema not in own}
         if not any((d.type, d.name) in shared for d in found):
             return found
-        for each in later:
+        for each in (*later, layout):
             matching = shared - {(d.type, d.name) for d in self.differences(each)}
             found = tuple(d for d in found if (d.type, d.name) not in matching)
         return found
+
+    def is_as_frozen(self, snapshot: Layout) -> bool:
+        """Whether the store was sealed for these very statements, and nothing has changed since."""
+        header, inventory, reader = self.survey.header, self.survey.inventory, self.store.reader
+        if not (header and inventory and reader.is_strict(header)):
+            return False
+        evidence = self.store.engine.stored.Evidence(self.store.session, header.details)
+        if evidence.fingerprint != inventory.fingerprint or _takes_on_trust(evidence):
+            return False
+        from layout.source import frozen  # the usual open looks at no snapshot
+
+        sealed_for = header.details.get("snapshot")
+        return sealed_for == frozen.digest_of_file(snapshot) and reader.has_same_rivals(header)
 
     def way_back(self, drift: Sequence[Difference], version: int) -> str:
         """For a store that has drifted from this version of the layout."""
@@ -397,6 +435,7 @@ class Assessment:
                         f", and has {plural(len(drift), 'difference')} from version {version}"
                     )
                     return self._refuse_drifted(reason, summary, tuple(drift), version)
+            return self._refuse(reason, summary)
         elif record_format not in (None, layout.record_format):
             reason = "record-format"
             summary = f'its records are "{record_format}"; {layout} has "{layout.record_format}"'

@@ -255,11 +255,19 @@ class Layout:
         self, snapshots: files.Place | None = None, leaving_out: int | None = None
     ) -> dict[int, Layout]:
         """This layout's snapshots, oldest first."""
+        return self._frozen(snapshots, lambda version: version != leaving_out)
+
+    def snapshot_of(self, version: int) -> Layout | None:
+        return self._frozen(None, lambda each: each == version).get(version)
+
+    def _frozen(
+        self, snapshots: files.Place | None, is_wanted: Callable[[int], bool]
+    ) -> dict[int, Layout]:
         from layout.source import frozen  # the usual open looks at no snapshot
 
         folder, found = snapshots or self.snapshots, {}
         for version, group in (frozen.versions(folder, self.own_name) if folder else {}).items():
-            if version != leaving_out and (snapshot := self._snapshot(version, group)):
+            if is_wanted(version) and (snapshot := self._snapshot(version, group)):
                 if renaming := self.renaming:
                     snapshot = snapshot.replace(prefix=renaming.old).with_prefix(renaming.new)
                 found[version] = snapshot.for_engine(self.engine) if self.engine else snapshot

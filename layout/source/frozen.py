@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from layout.model.errors import InvalidLayoutError
+from layout.model.header import digest
 from layout.source import files, manifest
 from layout.source.files import Script, listing
+
+if TYPE_CHECKING:
+    from layout.source import Layout
 
 FORMAT = 1
 _FIRST_LINE = "-- layout snapshot, format "
@@ -18,6 +22,16 @@ _FIRST_LINE = "-- layout snapshot, format "
 def render(keys: Mapping[str, object], statements: str) -> str:
     lines = (f"-- {line}" for line in manifest.lines(keys))
     return "\n".join([f"{_FIRST_LINE}{FORMAT}", *lines, "", statements])
+
+
+def digest_of(layout: Layout, statements: str) -> str:
+    """Of the statements as a snapshot has them, and of the rules that say what is compared."""
+    rules = layout.owns, layout.ignore, sorted(layout.also_compare)
+    return digest([ascii(rules).encode(), statements.encode("utf-8", "surrogatepass")])
+
+
+def digest_of_file(snapshot: Layout) -> str:
+    return digest_of(snapshot, "".join(s.text.partition("\n\n")[2] for s in snapshot.scripts))
 
 
 def is_snapshot(file: files.Place) -> bool:

@@ -27,7 +27,11 @@ class Dialect(NamedTuple):
 
     def tokens(self, text: str) -> list[Token]:
         """The tokens that the engine reads."""
-        return [token for token in self.scan(text) if token.kind not in (OPEN, CLOSE)]
+        return list(self.code(text))
+
+    def code(self, text: str) -> Iterator[Token]:
+        """The same, for a caller that needs only the first few."""
+        return (token for token in self.scan(text) if token.kind not in (OPEN, CLOSE))
 
 
 def _words(text: str) -> frozenset[str]:

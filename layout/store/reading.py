@@ -101,6 +101,9 @@ class Reader:
         header = found.get(layout.name)
         if header is None or header.details.get("layout") != self.digest(layout):
             return False
+        return self.is_strict(header)
+
+    def is_strict(self, header: Header) -> bool:
         revision = header.details.get("comparison", 1)
         return isinstance(revision, int) and revision >= self._engine.stored.Evidence.revision
 

@@ -9,7 +9,7 @@ from layout.engines.program import Seal
 from layout.model.header import Header
 from layout.model.ownership import ADDITIONS, label
 from layout.model.parts import digests_of
-from layout.source import Layout
+from layout.source import Layout, frozen
 from layout.store import headers
 from layout.store.writer import REPAIR
 
@@ -29,6 +29,7 @@ def seal(store: Store, layout: Layout, header: Header) -> None:
         inventory = store.inventory(layout)
     details = {
         "layout": store.digest(layout),
+        "snapshot": frozen.digest_of(layout, store.expected.program(layout).text()),
         "comparison": engine.stored.Evidence.revision,
         "engine_version": session.version,
         **_evidence(store, layout, inventory),

@@ -42,16 +42,15 @@ class Additions(Observer):
             return cls(db)
         with readable(db):
             header = db.headers().get(layout.name)
-        snapshots = layout.frozen_versions()
         if header:
             version = header.layout_version
         elif recognised := Assessment(db, layout).recognise():
             version = recognised[-1]
         else:  # all that a store of no known version has is the legacy step's to deal with
             return cls(db)
-        if version in snapshots and version != layout.version:
+        if version != layout.version and (snapshot := layout.snapshot_of(version)):
             with suppress(NoScratchError):
-                frozen = db.expected.rendering(as_version(layout, snapshots[version]))
+                frozen = db.expected.rendering(as_version(layout, snapshot))
                 return cls._beyond(db, layout, frozen.objects)
         if header and (digests := set(names_in(header, "parts"))):
             return cls._unrecorded(db, layout, header, digests)

@@ -16,7 +16,7 @@ from layout.change.upgrade.run import Upgrade
 from layout.change.verification import verified
 from layout.engines.base import Options
 from layout.gate.verbs import readable
-from layout.gate.verdicts import as_version, judge
+from layout.gate.verdicts import as_version, judge, judge_for_upgrade
 from layout.model.errors import InconclusiveError, LayoutError, StoreUnavailableError
 from layout.source import Layout
 from layout.source.steps import StepSource, starts_of, steps_between
@@ -58,7 +58,7 @@ def failures(
         with trial.store_of(snapshot, layout, options) as db:
             later = None if is_oldest else _Passed(snapshot, _state(db, snapshot))
             try:
-                Upgrade(db, trial.exactly(db, layout), steps).run(judge(db, layout))
+                Upgrade(db, trial.exactly(db, layout), steps).run(judge_for_upgrade(db, layout))
             except InconclusiveError:
                 continue  # the rest is tried from the snapshot of that step's own version
             except StoreUnavailableError:

@@ -61,6 +61,13 @@ def _sides(
         old = db.inventory(layout).objects
     new = db.expected.rendering(layout).objects
     named = {(d.type, d.name) for d in blocking(differences)}
+    indexes = {item.name for item in (*old, *new) if item.type == "index"}
+    # An engine may have an index only as a part of its table.
+    named |= {
+        ("table", d.table or "")
+        for d in blocking(differences)
+        if d.type == "index" and d.name not in indexes
+    }
     missing = {item.identity for item in new} - {item.identity for item in old}
     others = missing if is_repair else scope.unlike(old, new)
     seeded = set() if is_repair else seeded_by(db.expected.program(layout))

@@ -24,8 +24,6 @@ def sides(
     change to them can reach or must look at. The others have no columns and no clauses."""
     ddl, new = db.engine.plan.Ddl(db.session, (), ()), db.expected.rendering(layout).objects
     program, detailed = db.expected.program(layout), db.engine.normalise.detailed
-    if not ddl.plans_in_part:
-        return detailed(db.session, old), db.expected.catalog(layout)
     both = [*old, *new]
     chosen = _Reach(ddl, both).of(list(filter(may_change, both)))
     chosen |= {item.identity for item in both if item.type not in _NAMED}
@@ -57,8 +55,8 @@ def unlike(old: Catalog, new: Catalog) -> set[tuple[str, str]]:
 
 
 def _with(objects: Catalog, replacements: Iterable[Object]) -> Catalog:
-    found = {item.identity: item for item in replacements}
-    return [found.get(item.identity, item) for item in objects]
+    """Taking a table apart may also make objects of its indexes. Those come last."""
+    return list({item.identity: item for item in (*objects, *replacements)}.values())
 
 
 class _Reach:

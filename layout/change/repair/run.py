@@ -10,7 +10,6 @@ from layout.change.consent import Consent
 from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.foresight import Foresight
-from layout.change.objects import objects_in
 from layout.change.observers.additions import Additions
 from layout.change.observers.audit import Audit
 from layout.change.observers.tally import Tally
@@ -69,6 +68,7 @@ class Repair:
         self._has_turn = False
         self._copy: str | None = None
         self._plan: Plan | None = None
+        self._planned_on: dict[tuple[str, str], str] | None = None  # if no rollback could undo it
         self._weighed: tuple[Reading, Sequence[Difference] | None] | None = None
 
     def run(self, backup: str | None, show: Callable[[str], object] | None) -> Receipt:
@@ -188,7 +188,7 @@ class Repair:
 
     def _consider(self) -> Plan | None:
         """None if there is nothing to do. Raises the refusal, if there is one."""
-        db, self._plan = self._db, None
+        db, self._plan, self._planned_on = self._db, None, None
         with readable(db):
             reading = db.reader.latest
         # The same objects and headers have the same verdict, unless it rests on a query too.
@@ -200,6 +200,8 @@ class Repair:
             self._plan = plan(db, self._goal, found, self._goal.tolerate)
         except UnplannableError as error:
             self._refuse(f"It cannot be repaired: {error}")
+        if self._is_final:
+            self._planned_on = self._texts()
         return self._plan
 
     def _weigh(self) -> Sequence[Difference] | None:
@@ -420,13 +422,14 @@ class Repair:
             "value was lost that you did not name. Correct the cause, and repair again."
         )
 
+    def _texts(self) -> dict[tuple[str, str], str]:
+        return {item.identity: item.sql for item in self._db.inventory(self._goal).objects}
+
     def _is_untouched(self) -> bool:
         """The differences would not tell, since a repair also moves others' objects aside."""
-        with suppress(LayoutError, self._db.session.Error):  # the connection may be lost
-            if self._plan:
-                ddl = self._plan.ddl
-                now = ddl.units(objects_in(self._db, self._goal))
-                return {o.identity: o.sql for o in now} == {i: o.sql for i, o in ddl.old.items()}
+        db = self._db
+        with suppress(LayoutError, db.session.Error), readable(db):  # the connection may be lost
+            return self._texts() == self._planned_on
         return False
 
 

@@ -12,7 +12,7 @@ from layout.engines import require_changeable
 from layout.engines.base import Options, Setup
 from layout.gate import advice
 from layout.gate.verbs import frozen_version
-from layout.gate.verdicts import has_stale_promise, is_due_for_renewal, judge
+from layout.gate.verdicts import has_stale_promise, is_due_for_renewal, judge_for_upgrade
 from layout.model.report import Verdict
 from layout.source import Layout
 from layout.store import connect
@@ -41,7 +41,7 @@ def upgrade_layout(
         require_changeable(db.engine, "an upgrade")
         layout = layout.for_engine(db.engine.name)
         goal = layout if to in (None, layout.version) else frozen_version(layout, to or 0)
-        report = judge(db, goal)
+        report = judge_for_upgrade(db, goal)
         is_stale = has_stale_promise(report, goal) or is_due_for_renewal(db, report, goal)
         if report.verdict is Verdict.COMPATIBLE and not is_stale:
             return Receipt.of("current", report, dry_run)

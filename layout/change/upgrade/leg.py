@@ -118,7 +118,7 @@ class Leg:
             return found
         version = record.version
         oldest = layout.compatible_from or version
-        if snapshot := layout.frozen_versions().get(version):
+        if snapshot := layout.snapshot_of(version):
             oldest = min(oldest, snapshot.compatible_from or version)
             reached = as_version(layout, snapshot).replace(
                 compatible_from=oldest if oldest < version else None

@@ -29,21 +29,21 @@ def find_route(
     progress = progress_in(header)
     resuming = progress is not None
     if not resuming and report.reason not in ("older", "retired", "unversioned"):
-        _refuse(report)
+        _refuse(assessment, report)
     if header is None:
         start = _version_of_headerless(assessment, report)
     else:
         start = None if progress and progress.is_legacy else header.layout_version
     if start is None:
-        return Route(None, [steps[LEGACY]]) if LEGACY in steps else _refuse(report)
+        return Route(None, [steps[LEGACY]]) if LEGACY in steps else _refuse(assessment, report)
     if start == layout.version and not resuming:
         matches = report.reason == "unversioned" and not blocking(report.differences)
-        return None if matches else _refuse(report)
+        return None if matches else _refuse(assessment, report)
     if start > layout.version:
-        _refuse(report)
+        _refuse(assessment, report)
     if start < layout.version and start not in starts_of(steps):
         way_out = advice.for_anyone(layout, _no_step(assessment, start, steps))
-        _refuse(report, None if report.reason == "retired" else way_out)
+        _refuse(assessment, report, None if report.reason == "retired" else way_out)
     ahead = [step for version, step in steps.items() if version > start]
     if resuming:
         return Route(start, ahead, [step for version, step in steps.items() if version <= start])
@@ -59,7 +59,7 @@ def _version_of_headerless(assessment: Assessment, report: Report) -> int | None
     if assessment.survey.marker:
         return assessment.survey.marker.version
     if len(versions := assessment.recognise()) > 1:
-        _refuse(report)  # it is not known which steps its rows need
+        _refuse(assessment, report)  # it is not known which steps its rows need
     return versions[-1] if versions else None
 
 
@@ -83,19 +83,22 @@ def _check_against_snapshot(
     assessment: Assessment, report: Report, start: int
 ) -> Sequence[Difference]:
     """Refuse a store that is not the version it claims. Return the tolerated differences."""
-    snapshot = assessment.layout.frozen_versions().get(start)
+    snapshot = assessment.layout.snapshot_of(start)
     if snapshot is None:
         return ()
     header, marker = report.header, assessment.survey.marker
     record_format = header.record_format if header else marker and marker.record_format
     if record_format not in (None, snapshot.record_format):
         summary = f'its records are "{record_format}"; {snapshot} has "{snapshot.record_format}"'
-        _refuse(refusal(assessment.store, "record-format", summary)._replace(header=header))
-    assessment.store.expected.renderings.complete(as_version(assessment.layout, snapshot))
+        refused = refusal(assessment.store, "record-format", summary)
+        _refuse(assessment, refused._replace(header=header))
+    if assessment.is_as_frozen(reached := as_version(assessment.layout, snapshot)):
+        return ()
+    assessment.store.expected.renderings.complete(reached)
     differences = assessment.drift_from(start)
     if count := len(blocking(differences)):
         if report.reason == "retired":
-            _refuse(report)
+            _refuse(assessment, report)
         drift = report._replace(
             verdict=Verdict.CORRUPT,
             reason="drift",
@@ -109,8 +112,8 @@ def _check_against_snapshot(
     return differences
 
 
-def _refuse(report: Report, way_out: str | None = None) -> NoReturn:
+def _refuse(assessment: Assessment, report: Report, way_out: str | None = None) -> NoReturn:
     if way_out:
         report = report._replace(advice=f"{advice.UNCHANGED} {way_out}", offers_repair=False)
-    report.require_compatible()
+    assessment.with_evidence(report).require_compatible()
     raise AssertionError("a compatible store needs no route")

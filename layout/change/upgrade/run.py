@@ -16,7 +16,13 @@ from layout.change.upgrade.leg import Leg, is_online
 from layout.change.upgrade.resuming import left_of, reopened, require_safe
 from layout.change.upgrade.route import Route, find_route
 from layout.gate.verbs import awaits_initialisation, initialise, prepare, readable, renew, stamp
-from layout.gate.verdicts import Assessment, has_stale_promise, is_due_for_renewal, judge
+from layout.gate.verdicts import (
+    Assessment,
+    has_stale_promise,
+    is_due_for_renewal,
+    judge,
+    judge_for_upgrade,
+)
 from layout.model.change.progress import progress_in
 from layout.model.errors import (
     InconclusiveError,
@@ -56,11 +62,13 @@ class Upgrade:
 
     def run(self, report: Report) -> Receipt:
         """Take the store on from `report`, a verdict reached without the lock."""
-        db, layout, route = self._db, self._layout, None
+        db, layout = self._db, self._layout
+        assessment, route = None, None
         if is_due_for_renewal(db, report, layout) and not has_stale_promise(report, layout):
             return self._renew(report)
         if not awaits_initialisation(db, report, layout):
-            report, route = self._consider()  # a refusal takes no lock
+            assessment = self._assess()  # a refusal takes no lock
+            report, route = self._decide(assessment)
         elif self._dry_run:
             statements = self._script(db.expected.program(layout).statements)
             return Receipt(
@@ -76,7 +84,8 @@ class Upgrade:
             cause = error.__cause__
             if route and isinstance(cause or error, (db.session.Error, UnfitRowsError)):
                 error = UpgradeError.repeating(error, self._rows_to_blame())
-            raise failure(db, layout, error, report, self._copy) from cause
+            before = assessment.with_evidence(report) if assessment else report
+            raise failure(db, layout, error, before, self._copy) from cause
         tell("%s", str(receipt).partition("\n")[0])
         return receipt
 
@@ -111,7 +120,7 @@ class Upgrade:
                     continue
                 finally:
                     self._records = {each.version: each for each in done.records} | self._records
-                judge(db, self._layout)  # so that little is left to read under the lock
+                judge_for_upgrade(db, self._layout)  # so that little is left to read under the lock
         return done
 
     def _prepare(self, route: Route, report: Report) -> None:
@@ -124,7 +133,7 @@ class Upgrade:
                 raise UpgradeError(f"{step.name}: {refusal}{how if is_question else ''}")
         db.writer.require_free_hand()
         db.require_room_for_header()
-        db.expected.rendering(self._layout)  # without it, the result could not be verified
+        db.expected.comparer.prepare(self._layout)
         db.expected.statements.prepare_for_header(self._layout)
         online = next((step for step in steps if is_online(db, step)), None)
         if online and db.session.in_callers_transaction and not self._dry_run:
@@ -220,14 +229,18 @@ class Upgrade:
         return self._loaded[source]
 
     def _consider(self) -> tuple[Report, Route | None]:
-        """The verdict, with the route if the store needs steps. Raises the refusal, if any."""
-        db = self._db
+        return self._decide(self._assess())
+
+    def _assess(self) -> Assessment:
         try:
-            assessment = Assessment(db, self._layout)
+            return Assessment(self._db, self._layout)
         except UnfitStoreError:
-            judge(db, self._layout).require_compatible()
+            judge(self._db, self._layout).require_compatible()
             raise
-        report = assessment.report()
+
+    def _decide(self, assessment: Assessment) -> tuple[Report, Route | None]:
+        """The verdict, with the route if the store needs steps. Raises the refusal, if any."""
+        db, report = self._db, assessment.verdict()
         if awaits_initialisation(db, report, self._layout) or report.verdict is Verdict.COMPATIBLE:
             return report, None
         if (

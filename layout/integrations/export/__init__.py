@@ -57,7 +57,7 @@ def _expectation(db: Store, layout: Layout) -> dict[str, Any]:
             f"{layout.source}: the objects pass a Durable Object's limit of {_MOST_TEXT:,} bytes"
         )
     texts, meanings = {item.identity: [item.sql] for item in catalog}, _meanings(catalog)
-    if snapshot := layout.frozen_versions().get(layout.version):
+    if snapshot := layout.snapshot_of(layout.version):
         frozen = claim.select(db.expected.catalog(snapshot))
         if _meanings(frozen) == meanings:
             for item in frozen:

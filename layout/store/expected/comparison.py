@@ -72,6 +72,13 @@ class Comparer:
             self.note_match(layout, inventory.fingerprint, found.unchecked)
         return found
 
+    def prepare(self, layout: Layout) -> None:
+        """Before a change whose result will be compared under its locks. Raises if it could not
+        be. Another series of the server is likely to spell something anew, so that is tried now."""
+        rendering = self._renderings.of(layout)
+        if self._is_of_another_series(rendering) and not self._renderings.was_run(layout):
+            self._renderings.confirm(layout)
+
     def _is_in_doubt(self, found: Comparison, rendering: Rendering) -> bool:
         """Whether a scratch run could change the outcome."""
         # Another release of the server may spell the same objects anew.

@@ -119,13 +119,15 @@ def _parsed(
     alike: Collection[Object],
     settling: Mapping[tuple[str, str], Object],
 ) -> list[Object]:
-    """A table that is `alike` on both sides is left as it is. `settling` has those whose
-    expressions the server is to be asked about, each with the table whose columns decide."""
+    """What is `alike` on both sides is left as it is, unless it may insert into a table that is
+    not. `settling` has those whose expressions the server is to be asked about, each with the
+    table whose columns decide."""
     catalog = []
+    unlike = [o.name.lower() for o in objects if o.type == "table" and o not in alike]
     for item in objects:
         if item.sql == HIDDEN:
             catalog.append(item._replace(harmless=item.type == "view"))
-        elif item.partition_of or (item.type == "table" and item in alike):
+        elif item.partition_of or (item in alike and not _may_fill(item, unlike)):
             catalog.append(item)
         elif item.type == "table" and item.identity in settling:
             catalog += expressions.parse(session, item, settling[item.identity])
@@ -138,6 +140,14 @@ def _parsed(
         item._replace(positional=True) if item.name.lower() in positional else item
         for item in catalog
     ]
+
+
+def _may_fill(item: Object, tables: Collection[str]) -> bool:
+    if item.type in ("table", "view"):
+        return False
+    text = item.sql.lower()
+    is_named = (name in text or not name.isidentifier() for name in tables)
+    return ("insert" in text or "replace" in text) and any(is_named)
 
 
 def _with_definition(item: Object, names: Collection[str]) -> Object:

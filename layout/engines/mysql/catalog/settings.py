@@ -119,7 +119,8 @@ def aligned(session: MysqlSession, expected: Catalog, actual: Catalog) -> list[O
             so_far = so_far or list(_so_far(session))
             values = known[name], *(_rebased(known[name], base, each[name]) for each in so_far)
             settled = facts.added(facts.without(item, INHERITED + name), {name: theirs})
-            if any(meanings(facts.added(item, {name: v})) == meanings(settled) for v in values):
+            alike = (meanings(facts.added(item, {name: v})) == meanings(settled) for v in values)
+            if theirs in values or any(alike):
                 item = settled
         result.append(item)
     return result

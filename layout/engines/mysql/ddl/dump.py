@@ -124,10 +124,12 @@ def _needed(item: Object, present: Mapping[str, str]) -> dict[str, str]:
     """Those of its settings that count, less what the server's defaults would give it anyway."""
     if SQL_MODE not in (known := facts.of(item)):
         return {SQL_MODE: creation.ANY_DATE} if creation.has_odd_date(item.sql) else {}
-    plain = settings.meanings(facts.added(item, present))
+    own = settings.meanings(item)
+    is_usual = all(known[name] == present[name] for name in own)
+    plain = own if is_usual else settings.meanings(facts.added(item, present))
     return {
         name: known[name]
-        for name, meaning in settings.meanings(item).items()
+        for name, meaning in own.items()
         if meaning != plain[name]
         or name == COLLATION
         or (name == SQL_MODE and (modes_of(item) or creation.has_odd_date(item.sql)))

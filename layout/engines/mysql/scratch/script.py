@@ -24,6 +24,8 @@ from layout.sql.tokens import at
 
 DIALECT = MYSQL
 
+_VERSIONED_COMMENT = re.compile(r"/\*[MT]?!")
+
 
 def program(layout: Layout, database: str) -> MysqlProgram:
     return MysqlProgram(layout, database)
@@ -64,7 +66,7 @@ class MysqlProgram(Program):
         for statement in self.statements:
             spelled, before = [], ""
             # Those of a versioned comment count too, and `tokens` leaves them out.
-            has_marks = "/*" in statement.sql or "*/" in statement.sql
+            has_marks = _VERSIONED_COMMENT.search(statement.sql)
             tokens = statement.dialect.scan(statement.sql) if has_marks else statement.tokens
             for token in tokens:
                 is_keyword = token.word in RESERVED and before != "."
@@ -90,7 +92,7 @@ def join(statements: Iterable[str]) -> str:
 
 
 def _terminated(sql: str) -> str:
-    if ";" not in sql or head_of(MYSQL.tokens(sql), MYSQL).kind not in HAVE_BODIES:
+    if ";" not in sql or head_of(MYSQL.code(sql), MYSQL).kind not in HAVE_BODIES:
         return f"{sql};"
     delimiter = "$$"
     while delimiter in sql:

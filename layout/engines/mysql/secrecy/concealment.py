@@ -84,6 +84,6 @@ def layouts_for(session: MysqlSession, version: int) -> Iterator[Layout]:
         return
     if version != layout.version:
         with suppress(InvalidLayoutError):  # a broken snapshot must not hide the verdict
-            if snapshot := layout.frozen_versions().get(version):
+            if snapshot := layout.snapshot_of(version):
                 yield snapshot
     yield layout.written_for(session.engine.name, session.version)

@@ -49,7 +49,6 @@ _IN_LIST = re.compile(
 class Ddl(ddl.Ddl):
     session: PostgresSession
     places_columns = False
-    plans_in_part = True
     usual_collation = 'COLLATE "default"'
 
     def __init__(

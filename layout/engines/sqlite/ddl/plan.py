@@ -28,7 +28,6 @@ _STAGES = {"index": Stage.CONSTRAIN, "trigger": Stage.FILL}
 
 
 class Ddl(ddl.Ddl):
-    plans_in_part = True
     usual_collation = "COLLATE BINARY"
 
     def name(self, name: str) -> str:
