@@ -189,9 +189,8 @@ def _to_compare(
     comparer = store.expected.comparer
     if known := comparer.known_match(layout, fingerprint) or comparer.known_tolerated(layout):
         return None, known
-    if has_same_rivals and (touched := evidence.touched()):
-        rendering, objects = touched
-        return Inventory(objects, fingerprint, store.session.extra_schemas, against=rendering), None
+    if has_same_rivals and (touched := store.reader.touched(layout)):
+        return touched, None
     claim = _sealed_claim(store, layout, header)
     if is_sealed and evidence.confirms(store.inventory().objects, claim):
         comparer.note_match(layout, store.reader.latest.fingerprint)

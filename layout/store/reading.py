@@ -59,6 +59,7 @@ class Reader:
         self._engine: Engine = session.engine
         self.latest = Reading({})
         self._inventory: Inventory | None = None
+        self._touched: tuple[Reading, str, Inventory | None] | None = None
 
     def read(
         self, extra_schemas: frozenset[str] = frozenset(), only_for: Layout | None = None
@@ -147,6 +148,19 @@ class Reader:
             objects = engine.inspect.objects(session)
             self._inventory = Inventory(objects, self.latest.fingerprint, session.extra_schemas)
         return self._inventory
+
+    def touched(self, layout: Layout) -> Inventory | None:
+        """Inside the view of the latest reading: see `Evidence.touched`."""
+        reading, session = self.latest, self._session
+        if self._touched is None or self._touched[:2] != (reading, layout.name):
+            inventory = None
+            if found := self.evidence(layout).touched():
+                rendering, objects = found
+                inventory = Inventory(
+                    objects, reading.fingerprint, session.extra_schemas, rendering
+                )
+            self._touched = reading, layout.name, inventory
+        return self._touched[2]
 
     def widened(self, inventory: Inventory, extra_schemas: frozenset[str]) -> Inventory:
         """After a reading: the same inventory, unless it must be read again to cover these too."""

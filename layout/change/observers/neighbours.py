@@ -6,18 +6,21 @@ from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 
 from layout.change.consent import refuse
-from layout.gate.verbs import readable
+from layout.gate.verbs import readable, refusing
 from layout.sql.head import DEFINES
 from layout.sql.statement import Statement
 from layout.store import Store
+from layout.store.headers import read as read_headers
 
 
 def digests(db: Store, owner: str) -> dict[str, str]:
     """Of each such thing, by its type and name."""
+    with refusing(db), db.session.reading():
+        if read_headers(db.session).keys() <= {owner}:  # that takes less than a reading
+            return {}
     with readable(db):
-        found = db.headers()
-        headers = [h for h in found.values() if h.name != owner]
-        inventory = db.inventory().objects if headers else ()
+        found, inventory = db.headers(), db.inventory().objects
+    headers = [h for h in found.values() if h.name != owner]
     texts = {f'the header of "{header.name}"': ascii(header) for header in headers}
     layout = db.session.layout
     for header in headers:

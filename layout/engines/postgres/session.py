@@ -26,6 +26,7 @@ from layout.sql.tokens import enclose, unquote
 
 if TYPE_CHECKING:
     from layout.engines.postgres.catalog.definitions import Made
+    from layout.engines.postgres.catalog.revisions import Description
     from layout.engines.postgres.scratch.script import PostgresProgram
     from layout.source import Layout
     from layout.sql.statement import Statement
@@ -159,6 +160,7 @@ class PostgresSession(Session[PostgresConnection]):
     last_statement: Statement | None = None  # of a step
     last_began = 0.0  # when that was sent, by the monotonic clock
     usual_schema = ""  # the connection's own first, whichever the store is
+    description: Description | None = None  # the last that `inspect` has made
 
     def __init__(self, driver: type[PostgresConnection], label: str, options: Options) -> None:
         super().__init__(ENGINE, driver, label, options)
@@ -180,6 +182,9 @@ class PostgresSession(Session[PostgresConnection]):
     def note_apart(self, layout: Layout) -> None:
         """Its patterns are known to find all of its objects."""
         self.is_apart |= layout.for_engine(ENGINE.name) is self.layout
+
+    def keep_description(self, description: Description) -> None:
+        self.description = description
 
     def locate(self) -> None:
         """The server passes over a schema that is missing or that the role may not use, and would

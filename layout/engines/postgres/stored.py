@@ -35,9 +35,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from layout.drivers.connection import Row
 from layout.engines import base
-from layout.engines.postgres.catalog import fingerprints
+from layout.engines.postgres.catalog import fingerprints, revisions
 from layout.engines.postgres.catalog.definitions import (
     REFERENCES,
     REPLICA_IDENTITY,
@@ -49,7 +48,7 @@ from layout.engines.postgres.catalog.definitions import (
 )
 from layout.engines.postgres.session import PostgresSession
 from layout.engines.program import Rendering, Seal
-from layout.model.catalog import Catalog
+from layout.model.catalog import Catalog, Object
 from layout.model.ownership import Claim
 
 if TYPE_CHECKING:
@@ -59,7 +58,6 @@ if TYPE_CHECKING:
 _KEY = "postgres"
 _FORMAT = 1
 _FEW_OBJECTS = 40
-_ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
 _OF_THIRD_REVISION = ["REVOKE", "REPLICA IDENTITY"]
 # A server that is made anew can have other objects in rows with the same ids. The settings decide
 # how the statements' constants are read.
@@ -110,16 +108,12 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
             return None
         if schemas.unseen(self.session):
             return None
-        known = set(sealed.split())
-        same = {name for name, found in self._tables(self.session.extra_schemas) if found in known}
+        now = revisions.read(self.session, self.session.extra_schemas)
+        same = revisions.untouched(now, sealed.split())
         if not same or (rendering := self.rendering(self.entries[0], same)) is None:
             return None
         names = [o for o in rendering.objects if o.key in same and _is_table(o.type, o.schema)]
-        return rendering, [*names, *inspect.objects(self.session, same)]
-
-    def _tables(self, extra_schemas: frozenset[str]) -> list[Row]:
-        session: PostgresSession = self.session
-        return session.run(fingerprints.of_each_table(extra_schemas), {"schema": session.schema})
+        return rendering, [*names, *inspect.objects_beyond(self.session, same)]
 
     def rendering(self, entry: Mapping[str, Any], skipped: Container[str] = ()) -> Rendering | None:
         """Of a `skipped` table or view, it has only the name."""
@@ -179,15 +173,24 @@ class Evidence(base.Evidence["PostgresSession", "PostgresProgram"]):
             known[calls.FROM_13] = True
         if seal.exact is not None and not rendering.is_incomplete:
             known["objects"] = _digest_of(seal.claim.select(seal.exact))
-            revisions = {"revision": session.value(fingerprints.query(session.schema, extra))}
-            if not rendering.assumed:
-                revisions["tables"] = " ".join(sorted(each for _, each in self._tables(extra)))
-                if _is_apart(seal, extra):
-                    revisions["owned"] = self._owned(seal.claim.patterns or (), extra)
-            # DDL takes no advisory lock.
-            if fingerprint(session).objects == seal.fingerprint:
-                known |= revisions
+            short_cuts = self._short_cuts(seal, extra)
+            if fingerprint(session).objects == seal.fingerprint:  # DDL takes no advisory lock
+                known |= short_cuts
         return {_KEY: known}
+
+    def _short_cuts(self, seal: Seal, extra_schemas: frozenset[str]) -> dict[str, object]:
+        session, last = self.session, self.session.description
+        if last and last.objects is seal.found and last.extra_schemas == extra_schemas:
+            whole, tables = seal.fingerprint, last.revisions
+        else:
+            whole = session.value(fingerprints.query(session.schema, extra_schemas))
+            tables = revisions.read(session, extra_schemas)
+        found: dict[str, object] = {"revision": whole}
+        if not seal.rendering.assumed:
+            found["tables"] = " ".join(sorted(tables.values()))
+            if _is_apart(seal, extra_schemas):
+                found["owned"] = self._owned(seal.claim.patterns or (), extra_schemas)
+        return found
 
     def to_frozen(self, program: PostgresProgram, rendering: Rendering) -> dict[str, Any]:
         from layout.engines.postgres.scratch import conditions
@@ -238,13 +241,18 @@ def _respelled(rendering: Rendering, matching: Catalog, server: str) -> Renderin
     def is_the_statements(fact: Fact) -> bool:
         return fact.is_privilege or fact.kind == REPLICA_IDENTITY
 
-    found = {item.identity for item in matching} & {item.identity for item in rendering.objects}
-    facts = [f for f in facts_of(matching) if f.identity in found and not is_the_statements(f)]
-    if rendering.is_partial:
-        facts = [fact for fact in facts if fact.is_of_first_revision]
-    written = facts_of(rendering.objects)
-    facts += (fact for fact in written if fact.identity not in found or is_the_statements(fact))
-    return rendering._replace(objects=objects_of(facts), server=server)
+    def respelled(ours: Object) -> list[Object]:
+        theirs = found.get(ours.identity, ours)
+        if theirs.facts == ours.facts:
+            return [ours]
+        facts = [fact for fact in theirs.facts if not is_the_statements(fact)]
+        if rendering.is_partial:
+            facts = [fact for fact in facts if fact.is_of_first_revision]
+        return objects_of([*facts, *filter(is_the_statements, ours.facts)])
+
+    found = {item.identity: item for item in matching}
+    objects = [each for item in rendering.objects for each in respelled(item)]
+    return rendering._replace(objects=objects, server=server)
 
 
 def _is_table(type: str, schema: str) -> bool:
@@ -255,9 +263,7 @@ def _is_table(type: str, schema: str) -> bool:
 def _is_part_of(tables: Container[str], *row: Any) -> bool:
     """Whether a stored fact says more of one of these than that it is there."""
     type, _, key, table, _, kind, _, _, _, _, *schema = row
-    if schema or kind == "form":
-        return False
-    return table in tables if type in _ATTACHED else _is_table(type, "") and key in tables
+    return not schema and kind != "form" and revisions.is_covered(tables, type, key, table)
 
 
 def _listed(details: Mapping[str, Any], key: str, kind: type) -> list[Any]:

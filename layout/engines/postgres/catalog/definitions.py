@@ -126,6 +126,11 @@ def objects_of(facts: Iterable[Fact], made: Made | None = None) -> list[Object]:
     return [made.get(its) or made.setdefault(its, _object(its)) for its in each_ones]
 
 
+def in_order(objects: Iterable[Object]) -> list[Object]:
+    """That of `objects_of`."""
+    return sorted(objects, key=lambda item: _place(item.facts[0]))
+
+
 def extra_schemas_of(objects: Catalog) -> frozenset[str]:
     """What a session must read, and a fingerprint cover, to follow these objects."""
     facts = facts_of(objects)

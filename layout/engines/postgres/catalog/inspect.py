@@ -10,13 +10,16 @@ from pkgutil import get_data
 from typing import Any
 
 from layout.drivers.connection import Row
+from layout.engines.postgres.catalog import revisions
 from layout.engines.postgres.catalog.definitions import (
     PRIVILEGES,
     REFERENCES,
     Fact,
     facts_from,
+    in_order,
     objects_of,
 )
+from layout.engines.postgres.catalog.revisions import Description, is_covered
 from layout.engines.postgres.session import PostgresSession, search_path
 from layout.model.catalog import Catalog
 from layout.model.errors import unavailable
@@ -108,7 +111,22 @@ def schemas_of_children(session: PostgresSession) -> set[str]:
     return {name for (name,) in session.run(_OF_CHILDREN, session.scope())}
 
 
-def objects(session: PostgresSession, skipped: Collection[str] = ()) -> Catalog:
+def objects(session: PostgresSession) -> Catalog:
+    """A store with a header may be read again after a change. Only what that has touched is then
+    described, since the change's locks hold up the application meanwhile."""
+    if not session.had_header:
+        return objects_beyond(session, ())
+    last, now = session.description, revisions.read(session, session.extra_schemas)
+    if last is None or last.extra_schemas != session.extra_schemas:
+        last = Description((), {}, session.extra_schemas)
+    same = revisions.untouched(now, last.revisions.values())
+    kept = (o for o in last.objects if not o.schema and is_covered(same, o.type, o.key, o.table))
+    found = in_order([*kept, *objects_beyond(session, same)])
+    session.keep_description(Description(found, now, session.extra_schemas))
+    return found
+
+
+def objects_beyond(session: PostgresSession, skipped: Collection[str]) -> Catalog:
     """Less the `skipped` tables and views, and what is attached to those."""
     found = objects_of(read_facts(session, skipped), session.made)
     # A standby replays an initialisation without taking its advisory lock.
