@@ -168,6 +168,10 @@ class Ddl(ABC):
         """Whether a draft should change an object in something that no check compares."""
         return False
 
+    @staticmethod
+    def has_same_facts(one: Object, other: Object) -> bool:
+        return one.facts == other.facts
+
     def meter(self) -> Meter:
         return Meter()
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from typing import TypeVar
 
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 _READY, _PLACED = "ready", "placed"
 
@@ -49,3 +50,17 @@ def cycle_among(keys: Sequence[K], needs: Iterable[tuple[K, K]]) -> set[K]:
     except CycleError as error:
         return set(error.args[1])
     return set()
+
+
+def reachable(
+    first: Iterable[T], more: Callable[[T], Iterable[T]], key: Callable[[T], Hashable]
+) -> list[T]:
+    """These, and all that `more` leads to from them, with one for each key."""
+    found: dict[Hashable, T] = {}
+    pending = list(first)
+    while pending:
+        item = pending.pop()
+        if key(item) not in found:
+            found[key(item)] = item
+            pending += more(item)
+    return list(found.values())

@@ -9,12 +9,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import NamedTuple
 
+from layout.change import scope
 from layout.change.editor import Editor
-from layout.change.plan import renames, scope, text, trial
+from layout.change.needs import bare_name
+from layout.change.plan import renames, text, trial
 from layout.change.plan.compatibility import refused_by
 from layout.change.plan.hazards import hazards
-from layout.change.plan.order import bare_name
-from layout.change.plan.planner import plan
+from layout.change.plan.planner import plan, task_of
 from layout.change.plan.seeds import Past
 from layout.engines.base import Options
 from layout.engines.ddl import Change, Ddl, Doubt, Hazard, Stage
@@ -273,7 +274,7 @@ def _after(
     if not start.is_store:  # what the old version created is the step's to drop
         claim = claim.including(inventory.objects)
     found = db.expected.differences(goal, inventory, claim, goal.tolerate)
-    rest = plan(db, goal, found, goal.tolerate, past)
+    rest = plan(db, goal, task_of(db, goal, found, is_repair=False), past)
     return [*renaming, *rest.changes], rest.doubts
 
 

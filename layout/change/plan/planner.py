@@ -7,8 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
-from layout.change.plan import doubts, scope
-from layout.change.plan.order import Needs, bare_name
+from layout.change import scope
+from layout.change.needs import Needs, bare_name
+from layout.change.plan import doubts
 from layout.change.plan.seeds import Past, Seeds, seeded_by
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.gate.verbs import readable
@@ -32,26 +33,36 @@ class Plan(NamedTuple):
     ddl: Ddl
 
 
-def plan(
-    db: Store,
-    layout: Layout,
-    differences: Sequence[Difference],
-    tolerate: Collection[str],
-    past: Past | None = None,
-) -> Plan:
-    """Make the store's differences from the layout go. With a `past` it is a step, which brings
-    seed rows up to date too, and lets the application go on writing."""
-    is_repair, program = past is None, db.expected.program(layout)
+class Task(NamedTuple):
+    """What is to change. Unlike a plan, it rests on nothing but the objects."""
+
+    old: Catalog
+    goal: Catalog  # the same, with the differences gone
+    wanted: Catalog  # the layout's
+    drift: Sequence[Difference]
+
+
+def task_of(
+    db: Store, layout: Layout, differences: Sequence[Difference], *, is_repair: bool
+) -> Task:
     old, wanted = _sides(db, layout, differences, is_repair)
     goal = _goal(old, wanted, differences)
     if not is_repair:
         ours, restates = {item.identity: item for item in wanted}, db.engine.plan.Ddl.restates
         pairs = [(item, ours.get(item.identity, item)) for item in goal]
         goal = [new if restates(kept, new) else kept for kept, new in pairs]
+    return Task(old, goal, wanted, blocking(differences))
+
+
+def plan(db: Store, layout: Layout, task: Task, past: Past | None = None) -> Plan:
+    """Make the store's differences from the layout go. With a `past` it is a step, which brings
+    seed rows up to date too, and lets the application go on writing."""
+    is_repair, program = past is None, db.expected.program(layout)
+    old, goal, wanted, drift = task
     ddl = db.engine.plan.Ddl(
         db.session, old, goal, is_online=not is_repair, program=program, is_repair=is_repair
     )
-    return _Planner(ddl, wanted, tolerate, blocking(differences), past).plan()
+    return _Planner(ddl, wanted, layout.tolerate, drift, past).plan()
 
 
 def _sides(
@@ -69,7 +80,7 @@ def _sides(
         if d.type == "index" and d.name not in indexes
     }
     missing = {item.identity for item in new} - {item.identity for item in old}
-    others = missing if is_repair else scope.unlike(old, new)
+    others = missing if is_repair else scope.unlike(db, old, new)
     seeded = set() if is_repair else seeded_by(db.expected.program(layout))
 
     def may_change(item: Object) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from layout.change.plan.order import bare_name
+from layout.change.needs import bare_name
 from layout.change.plan.renames import Renames, respelled
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.engines.program import Program, added

@@ -7,10 +7,11 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 
+from layout.change import scope
 from layout.change.editor import Editor
 from layout.change.executor import Executor
 from layout.change.observers.audit import Audit
-from layout.change.plan import hazards, scope
+from layout.change.plan import hazards
 from layout.change.plan.costs import Costs
 from layout.change.plan.risks import Risks
 from layout.change.proof import Privileges, Proof, Safeguards

@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterable, Sequence
 from layout.change.consent import Consent
 from layout.change.editor import Editor
 from layout.change.executor import Executor
-from layout.change.objects import objects_in
 from layout.change.observers.record import resolved
 from layout.change.plan import renames
 from layout.change.plan.renames import Renames
 from layout.change.steps.directives import Directives, directives_of
 from layout.change.steps.loading import Loaded
 from layout.engines.ddl import Ddl
+from layout.gate.verbs import readable
 from layout.model.catalog import Object
 from layout.model.change.origins import Origins
 from layout.model.change.progress import (
@@ -51,7 +51,9 @@ def renames_back(db: Store, goal: Layout, progress: Progress) -> list[str]:
     history = [origins for _, origins in reversed(progress.renames)]
     if not any(_has_renames(origins) for origins in history):
         return []
-    old, new = objects_in(db, goal), db.expected.catalog(goal)
+    with readable(db):
+        old = db.engine.normalise.detailed(db.session, db.inventory(goal).objects)
+    new = db.expected.catalog(goal)
     had, has = renames.tables_of(old), renames.tables_of(new)
     tables, columns = {}, defaultdict[str, dict[str, str]](dict)
     for name, table in had.items():

@@ -14,7 +14,7 @@ from layout.change.observers.additions import Additions
 from layout.change.observers.audit import Audit
 from layout.change.observers.tally import Tally
 from layout.change.observers.transcript import Transcript
-from layout.change.plan.planner import Plan, plan
+from layout.change.plan.planner import Plan, Task, plan, task_of
 from layout.change.proof import provers
 from layout.change.receipt import Receipt
 from layout.change.rehearsal import Rehearsal
@@ -69,7 +69,7 @@ class Repair:
         self._copy: str | None = None
         self._plan: Plan | None = None
         self._planned_on: dict[tuple[str, str], str] | None = None  # if no rollback could undo it
-        self._weighed: tuple[Reading, Sequence[Difference] | None] | None = None
+        self._weighed: tuple[Reading, Task | None] | None = None
 
     def run(self, backup: str | None, show: Callable[[str], object] | None) -> Receipt:
         db = self._db
@@ -194,18 +194,18 @@ class Repair:
         # The same objects and headers have the same verdict, unless it rests on a query too.
         if not self._weighed or self._weighed[0] != reading or self._layout.version_query:
             self._weighed = reading, self._weigh()
-        if (found := self._weighed[1]) is None:
+        if (task := self._weighed[1]) is None:
             return None
         try:  # a plan also rests on counters and rows
-            self._plan = plan(db, self._goal, found, self._goal.tolerate)
+            self._plan = plan(db, self._goal, task)
         except UnplannableError as error:
             self._refuse(f"It cannot be repaired: {error}")
         if self._is_final:
             self._planned_on = self._texts()
         return self._plan
 
-    def _weigh(self) -> Sequence[Difference] | None:
-        """The differences that are to go. None if there is nothing to do."""
+    def _weigh(self) -> Task | None:
+        """None if there is nothing to do."""
         db = self._db
         self._report = report = judge(db, self._layout)
         header = report.header
@@ -242,7 +242,7 @@ class Repair:
         if report.reason != "drift":
             self._report = report._replace(differences=tuple(found))
         self._spare_other_tools(found)
-        return found
+        return task_of(db, goal, found, is_repair=True)
 
     @property
     def _course(self) -> Course:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from layout.change.objects import objects_in
+from layout.change import scope
 from layout.change.rows.demands import Demand
 from layout.change.rows.look import Look, of_catalogs
 from layout.change.steps.loading import Loaded
 from layout.change.upgrade.leg import is_online
+from layout.gate.verbs import readable
 from layout.model.errors import LayoutError, UpgradeError
 from layout.source import Layout
 from layout.sql.statement import Statement
@@ -58,7 +59,9 @@ def may_break(db: Store, layout: Layout) -> bool:
 
 
 def _of_layout(db: Store, layout: Layout) -> list[Demand]:
-    ddl = db.engine.plan.Ddl(db.session, objects_in(db, layout), db.expected.catalog(layout))
+    with readable(db):
+        sides = scope.between(db, db.inventory(layout).objects, layout, ())
+    ddl = db.engine.plan.Ddl(db.session, *sides)
     return list(of_catalogs(ddl))
 
 

@@ -75,8 +75,9 @@ class Inspect(Protocol[S_contra]):
 
 
 class Normalise(Protocol[S_contra]):
-    def detailed(self, session: S_contra, objects: Catalog) -> Catalog:
-        """The objects with their columns and clauses."""
+    def detailed(self, session: S_contra, objects: Catalog, unchanged: Catalog = ()) -> Catalog:
+        """The objects with their columns and clauses. `unchanged` are those of them, other than
+        tables and indexes, that a plan will at most make again. They may stay as they are."""
 
     def comparable(
         self, session: S_contra, expected: Catalog, actual: Catalog, claim: Claim, tolerates: bool

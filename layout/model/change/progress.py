@@ -131,6 +131,8 @@ def lasting_in(header: Header | None) -> list[Lasting]:
 
 
 def as_json(value: Any) -> Any:
+    if isinstance(value, str | int):  # most are, in a record that is written for each statement
+        return value
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):

@@ -47,6 +47,7 @@ class Comparer:
         self._statements, self._renderings, self._claims = statements, renderings, claims
         self._engine: Engine = session.engine
         self._place = place_of(session)
+        self._last: tuple[object, Comparison] | None = None  # a verb may ask the same again
 
     def compare(
         self, layout: Layout, inventory: Inventory, claim: Claim, tolerate: Collection[str]
@@ -57,6 +58,9 @@ class Comparer:
         key = "claimed", era, inventory.fingerprint, claim, frozenset(tolerate)
         # On a server, what is expected depends on the store's own header.
         found = None if self._engine.is_server else self._recall(layout, key)
+        question = layout, inventory, claim, key, self._reader.latest
+        if self._last and self._last[0] == (question, rendering):
+            found = self._last[1]
         if found is None:
             inventory = self._reader.widened(inventory, rendering.extra_schemas)
             found = self._compared(layout, inventory, claim, tolerate)
@@ -68,6 +72,7 @@ class Comparer:
                 self._require_certainty(layout, found, rendering)
             if not self._engine.is_server:
                 self._note(layout, key, found)
+            self._last = (question, inventory.against or self._renderings.of(layout)), found
         if not found.differences:
             self.note_match(layout, inventory.fingerprint, found.unchecked)
         return found

@@ -32,5 +32,10 @@ def added(item: Object, facts: Mapping[str, str]) -> Object:
     return item._replace(facts=frozen({**of(item), **facts}))
 
 
+def as_shown(item: Object) -> Object:
+    """Without a rendering's notes of the defaults, which no store has."""
+    return without(item, *(INHERITED + name for name in SETTINGS)) if item.facts else item
+
+
 def without(item: Object, *names: str) -> Object:
     return item._replace(facts=tuple(fact for fact in item.facts if fact[0] not in names))

@@ -30,17 +30,20 @@ _POSITIONAL = re.compile(
 )
 
 
-def detailed(session: MysqlSession, objects: Catalog) -> Catalog:
+def detailed(session: MysqlSession, objects: Catalog, unchanged: Catalog = ()) -> Catalog:
     names = {item.name.lower() for item in objects if item.type in ("table", "view")}
     objects = _without_generated_keys(objects, objects)
     itself = {item.identity: item for item in objects}
-    return _parsed(session, objects, names, (), itself)
+    kept = {item.identity: item for item in unchanged}
+    parsed = _parsed(session, objects, names, set(unchanged), itself)
+    return [kept.get(item.identity, item) for item in parsed]
 
 
 def comparable(
     session: MysqlSession, expected: Catalog, actual: Catalog, claim: Claim, tolerates: bool
 ) -> tuple[Catalog, Catalog]:
     expected, actual = claim.select(inspect.visible(session, expected)), claim.select(actual)
+    actual = list(map(facts.as_shown, actual))  # it may be a rendering too
     expected, actual = events.aligned(session, settings.aligned(session, expected, actual), actual)
     expected, actual = (_without_generated_keys(side, expected) for side in (expected, actual))
     if tolerates and partitions.are_tolerated(session):

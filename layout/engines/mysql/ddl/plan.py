@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from layout.engines import ddl
 from layout.engines.ddl import Change, Doubt, Hazard, Stage
-from layout.engines.mysql.catalog import normalise
+from layout.engines.mysql.catalog import facts, normalise
 from layout.engines.mysql.ddl import creation, hazards, remarks, renaming, widening
 from layout.engines.mysql.ddl.alter import INDEX, AlterTable
 from layout.engines.mysql.ddl.meter import Meter
@@ -49,6 +49,10 @@ class Ddl(ddl.Ddl):
     @staticmethod
     def restates(old: Object, new: Object) -> bool:
         return remarks.differ(old, new)
+
+    @staticmethod
+    def has_same_facts(one: Object, other: Object) -> bool:
+        return facts.as_shown(one).facts == facts.as_shown(other).facts
 
     def meter(self) -> Meter:
         return Meter(self.session)

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from layout.engines.mysql.catalog.inspect import HIDDEN
 from layout.engines.mysql.statement import targets
 from layout.model.catalog import Catalog, Object
+from layout.model.ordering import reachable
 from layout.sql import alter
 from layout.sql.statement import Statement
 
@@ -83,20 +84,11 @@ class _Graph:
             self._needs[_word(item.table)].add(word)
 
     def code_that_uses(self, words: set[str]) -> set[str]:
-        return _closure(words, self._users)
+        return set(reachable(words, self._users.__getitem__, key=str))
 
     def with_all_they_name(self, words: set[str]) -> set[str]:
         """And with the triggers of each table."""
-        return _closure(words, self._needs)
-
-
-def _closure(start: set[str], edges: dict[str, set[str]]) -> set[str]:
-    found, pending = set(start), list(start)
-    while pending:
-        new = edges[pending.pop()] - found
-        found |= new
-        pending += new
-    return found
+        return set(reachable(words, self._needs.__getitem__, key=str))
 
 
 def _only_adds_columns(statement: Statement) -> bool:

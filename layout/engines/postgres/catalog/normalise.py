@@ -24,7 +24,8 @@ _CONSTANT_DEFAULT = re.compile(
 )
 
 
-def detailed(session: PostgresSession, objects: Catalog) -> Catalog:
+def detailed(session: PostgresSession, objects: Catalog, unchanged: Catalog = ()) -> Catalog:
+    """Making an object again takes its clauses."""
     return list(map(_detailed, map(Speller(session).respelled, objects)))
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from layout.engines.postgres.statement import body_of
 from layout.engines.postgres.steps.reach import Reach
+from layout.sql.alter import AddColumn, AddConstraint
 from layout.sql.dialects import POSTGRES
 from layout.sql.head import DEFINES
 from layout.sql.statement import Statement
@@ -54,7 +55,24 @@ class Code:
         )
 
     @property
+    def keeps_to_its_tables(self) -> bool:
+        """Whether it can redefine only the tables that it names, and those that descend from them.
+        A name in U& quotes is not known."""
+        statement = self.statement
+        is_of_table = statement.kind == "table" and statement.verb in ("CREATE", "ALTER")
+        is_plain = not (self.bodies or self.cascades or self.says("&", "ALL", "EXECUTE"))
+        return (is_of_table or statement.kind == "index") and is_plain
+
+    @property
+    def only_adds_or_indexes(self) -> bool:
+        actions = self.statement.actions
+        only_adds = actions and all(isinstance(each, AddColumn | AddConstraint) for each in actions)
+        return self.keeps_to_its_tables and bool(only_adds or self.statement.kind == "index")
+
+    @property
     def may_remove(self) -> bool:
+        if self.only_adds_or_indexes:
+            return False
         empties_view = self.says("REFRESH") and self.says("NO")
         return self.is_dynamic or empties_view or self.says("ALTER", "DROP", "TRUNCATE")
 

@@ -42,7 +42,8 @@ SELECT coalesce(json_agg(json_build_array(
           AND attnum > 0 AND %(names)s::text NOTNULL)
 )), '[]')::text
 FROM owned JOIN place ON place.oid = namespace
-WHERE %(names)s::text ISNULL OR %(names)s::text::jsonb @> to_jsonb(name::text)
+WHERE %(names)s::text ISNULL OR name = ANY (ARRAY(
+    SELECT json_array_elements_text(%(names)s::text::json)::name))
 """
 _IDS = """
 WITH place AS (
@@ -88,7 +89,7 @@ class Privileges:
     def before(self, code: Code) -> list[Owned]:
         if code.says("GRANT", "REVOKE", "OWNER"):
             self._chosen |= {fold(name) for name in code.names or ()}
-        if not (code.is_dynamic or code.says("DROP", "RENAME")):
+        if code.only_adds_or_indexes or not (code.is_dynamic or code.says("DROP", "RENAME")):
             return []
         found = read(self._session, None if code.cascades else code.names)
         return [each for each in found if each.id in self._existed or each.id in self._heirs]

@@ -75,11 +75,14 @@ def with_others(session: PostgresSession, known: Relations, others: Collection[i
 
 
 def refreshed(
-    session: PostgresSession, known: Relations, existed: Collection[int]
+    session: PostgresSession,
+    known: Relations,
+    existed: Collection[int],
+    names: Collection[str] | None,
 ) -> tuple[Relations, set[int]]:
-    """With what this transaction has done. Also returns the ids of the tables that it has changed
-    although they are not followed."""
-    held, found = _query(session, (), only_changed=True)
+    """With what this transaction has done: to the tables of these names, or to any. Also returns
+    the ids of the tables that it has changed although they are not followed."""
+    held, found = _query(session, (), only_changed=True, names=names)
     strangers = {id for id in held if id in existed and id not in known.by_id}
     followed = {r.root for r in found.values() if r.id in known.by_id or r.root not in existed}
     kept = {id: r for id, r in known.by_id.items() if id not in held}
@@ -90,10 +93,15 @@ def refreshed(
 
 
 def _query(
-    session: PostgresSession, others: Iterable[int], *, only_changed: bool
+    session: PostgresSession,
+    others: Iterable[int],
+    *,
+    only_changed: bool,
+    names: Collection[str] | None = None,
 ) -> tuple[set[int], dict[int, Relation]]:
     parameters = {"others": json.dumps([*others]), "only_changed": str(only_changed).lower()}
-    found = session.value(query_in("relations"), {**session.scope(), **parameters})
+    listed = {"names": None if names is None else json.dumps(sorted(names))}
+    found = session.value(query_in("relations"), {**session.scope(), **parameters, **listed})
     held, rows = json.loads(found)
     return set(held), {row[0]: Relation(*row) for row in rows}
 

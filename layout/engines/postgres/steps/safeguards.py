@@ -13,7 +13,8 @@ from layout.model.errors import UpgradeError
 _SECURITY, _POLICY, _ROWS = "row security", "policy", "materialized rows"
 _KEY = "CASE WHEN {0}.nspname = %(schema)s THEN '' ELSE {0}.nspname || '.' END || {1}.relname"
 _IN_SCOPE = """(n.nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(n.nspname::text))"""
-_IS_NAMED = "(%(names)s::text ISNULL OR %(names)s::text::jsonb @> to_jsonb({}::text))"
+_IS_NAMED = """(%(names)s::text ISNULL
+    OR {} = ANY (ARRAY(SELECT json_array_elements_text(%(names)s::text::json)::name)))"""
 _OF_TABLES = f"""
 SELECT {_KEY.format("n", "c")}, format('%%I.%%I', nspname, relname), c.oid::bigint,
        relkind = 'm' AND relispopulated AND has_table_privilege(c.oid, 'SELECT'), relkind = 'm',

@@ -76,6 +76,7 @@ class Tables(tables.Tables):
         self._privileges = Privileges(session)
         self._derived = Derived(session)
         self._has_written = False  # since the last flush
+        self._is_partly_read = False
         self._dropped: set[int] = set()  # their locks outlive them
         self._set(relations.read(session, self._lessons.strangers | self._lessons.made))
 
@@ -121,6 +122,8 @@ class Tables(tables.Tables):
     def flush(self) -> None:
         """A deferred trigger may write. If one fails, a later step may yet mend the rows."""
         session = self._session
+        if self._is_partly_read:
+            self._refresh(None)
         self._accounts.updated.update(self._derived.rebuild())
         if self._has_written and session.value(_HAS_DEFERRED_CODE):
             try:
@@ -208,13 +211,20 @@ class Tables(tables.Tables):
             self._set(relations.read(self._session, self._lessons.strangers))  # its locks have gone
             self._accounts = Accounts(self._session, self._relations)
         else:
-            after, strangers = relations.refreshed(self._session, before, self._existed)
-            self._strangers |= strangers - self._dropped
-            self._dropped |= before.by_id.keys() - after.by_id.keys()
-            self._lessons.made |= after.by_id.keys() - self._existed
-            self._accounts.follow(before, after)
-            self._set(after)
+            self._refresh(code.names if code.keeps_to_its_tables else None)
         return relations.reshape_between(before, self._relations)
+
+    def _refresh(self, names: Collection[str] | None) -> None:
+        """Looking at every locked table after each statement would take the square of their number.
+        Where only some are looked at, `flush` makes sure of the rest."""
+        before = self._relations
+        after, strangers = relations.refreshed(self._session, before, self._existed, names)
+        self._strangers |= strangers - self._dropped
+        self._dropped |= before.by_id.keys() - after.by_id.keys()
+        self._lessons.made |= after.by_id.keys() - self._existed
+        self._accounts.follow(before, after)
+        self._set(after)
+        self._is_partly_read = names is not None
 
     # Safeguards
 

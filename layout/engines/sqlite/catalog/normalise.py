@@ -17,10 +17,11 @@ from layout.sql.tokens import unquote
 _PROGRAMS = ("view", "trigger")
 
 
-def detailed(session: SqliteSession, objects: Catalog) -> Catalog:
-    from layout.engines.sqlite.catalog.grammar import parse_all
+def detailed(session: SqliteSession, objects: Catalog, unchanged: Catalog = ()) -> Catalog:
+    from layout.engines.sqlite.catalog.grammar import Scope
 
-    return parse_all(objects)
+    chosen = {item.identity for item in objects} - {item.identity for item in unchanged}
+    return Scope(objects).parse_among(objects, chosen)
 
 
 def comparable(
@@ -35,10 +36,8 @@ def comparable(
         return wanted, got
     from layout.engines.sqlite.catalog.grammar import Scope
 
-    return (
-        Scope(expected, actual).parse_among(wanted, suspects),
-        Scope(actual, expected).parse_among(got, suspects),
-    )
+    ours = Scope(expected, actual)
+    return ours.parse_among(wanted, suspects), ours.reversed().parse_among(got, suspects)
 
 
 def _suspects(expected: Catalog, actual: Catalog, with_extras: bool) -> set[tuple[str, str]]:
@@ -65,10 +64,17 @@ def _suspects(expected: Catalog, actual: Catalog, with_extras: bool) -> set[tupl
             dependents.setdefault(name, []).append(item)
     while changed:
         for item in dependents.pop(changed.pop(), ()):
-            suspects.add(item.identity)
+            if not (item.sql == ours[item.identity].sql and _stands_alone(item)):
+                suspects.add(item.identity)
             if item.type == "view":
                 changed.add(item.key)
     return suspects
+
+
+def _stands_alone(item: Object) -> bool:
+    """Whether it has no word that is a name only for as long as a column has that name."""
+    text = item.sql.lower()
+    return item.type in _PROGRAMS and not any(sign in text for sign in (*'"`[', "true", "false"))
 
 
 def _read_alike(ours: Object, theirs: Object) -> bool:

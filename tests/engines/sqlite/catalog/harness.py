@@ -7,7 +7,7 @@ from pathlib import Path
 
 from layout import Layout, diff_layout
 from layout.engines.sqlite.catalog import inspect
-from layout.engines.sqlite.catalog.grammar import parse_all
+from layout.engines.sqlite.catalog.grammar import Scope
 from layout.model.compare import compare
 
 
@@ -38,7 +38,8 @@ def differences(layout, store, **keys):
 
 def parsed(script):
     with built(script) as connection:
-        return parse_all(inspect.objects_of(connection.execute(inspect.QUERY).fetchall(), {}))
+        objects = inspect.objects_of(connection.execute(inspect.QUERY).fetchall(), {})
+    return Scope(objects).parse_among(objects, {item.identity for item in objects})
 
 
 def full_differences(layout, store, tolerate=()):

@@ -1,13 +1,22 @@
 -- A row for each table that is followed, and for each partition of one. Those are the tables in the
 -- extra schemas and the `others`. With `only_changed`, they are also the new tables in any schema,
--- and only those whose definitions this transaction has locked.
-WITH RECURSIVE held AS (
+-- and only those whose definitions this transaction has locked. With `names`, only those of them
+-- that have such a name or descend from one, unless an event trigger could have reached any.
+WITH RECURSIVE named (id) AS (
+    SELECT oid FROM pg_catalog.pg_class
+    WHERE relname = ANY (ARRAY(SELECT json_array_elements_text(%(names)s::text::json)::name))
+    UNION
+    SELECT inhrelid FROM named JOIN pg_catalog.pg_inherits ON inhparent = id
+), held AS (
     SELECT relation FROM pg_catalog.pg_locks
     WHERE pid = pg_backend_pid() AND locktype = 'relation'
       AND mode IN ('AccessExclusiveLock', 'ShareUpdateExclusiveLock')
+      AND (%(names)s::text ISNULL OR relation IN (TABLE named)
+           OR EXISTS (SELECT FROM pg_catalog.pg_event_trigger))
 ), up (id, is_root) AS (
     SELECT oid, NOT relispartition FROM pg_catalog.pg_class
-    WHERE %(only_changed)s::text = 'true' AND oid IN (TABLE held) AND relkind IN ('r', 'p', 'f')
+    WHERE %(only_changed)s::text = 'true' AND oid = ANY (ARRAY(TABLE held))
+      AND relkind IN ('r', 'p', 'f')
     UNION
     SELECT inhparent, NOT relispartition FROM up JOIN pg_catalog.pg_inherits ON inhrelid = id
     JOIN pg_catalog.pg_class ON oid = inhparent WHERE NOT is_root
@@ -16,8 +25,8 @@ WITH RECURSIVE held AS (
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'f') AND NOT relispartition AND relpersistence <> 't'
       AND relname <> '_layout_header'
-      AND (c.oid IN (SELECT id FROM up)
-           OR c.oid IN (SELECT json_array_elements_text(%(others)s::text::json)::oid)
+      AND (c.oid = ANY (ARRAY(SELECT id FROM up
+                              UNION SELECT json_array_elements_text(%(others)s::text::json)::oid))
            OR %(only_changed)s::text = 'false'
               AND (nspname = %(schema)s OR %(extra)s::text::jsonb @> to_jsonb(nspname::text)))
 ), tree AS (

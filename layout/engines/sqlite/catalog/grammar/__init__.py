@@ -23,10 +23,6 @@ from layout.sql.tokens import STRING, Token
 _MOST_TABLES = 64  # kept at a time: the tokens of thousands would keep the collector busy
 
 
-def parse_all(catalog: Catalog) -> Catalog:
-    return Scope(catalog).parse_among(catalog, {item.identity for item in catalog})
-
-
 class Scope:
     """Parses the objects of one catalog, in which they may refer to each other.
 
@@ -35,12 +31,17 @@ class Scope:
     """
 
     def __init__(self, catalog: Catalog, fallback: Catalog = ()) -> None:
-        self._catalog = catalog
+        self._catalog, self._fallback = catalog, fallback
         self._relations = {o.key: o for o in (*fallback, *catalog) if o.type in ("table", "view")}
         self._tables: dict[str, Table] = {}
         self._views: dict[str, Object] = {}  # each flattened, if it compiles
-        self._dependents = Dependents(catalog)
-        self._others = Dependents(fallback)
+        self._dependents, self._others = Dependents(catalog), Dependents(fallback)
+
+    def reversed(self) -> Scope:
+        """That of the fallback, which falls back on this catalog."""
+        other = Scope(self._fallback, self._catalog)
+        other._dependents, other._others = self._others, self._dependents
+        return other
 
     def parse_among(self, items: Catalog, chosen: Collection[tuple[str, str]]) -> list[Object]:
         """The items in their order, the chosen ones parsed."""
@@ -78,7 +79,7 @@ class Scope:
             clauses=table.clauses(self._primary_key),
             parts=(),  # the keys stand for the automatic indexes
             harmless=not self._has_a_shadows_name(item.key),
-            positional=item.key in self._dependents.positional,
+            positional=self._dependents.is_positional(item.key),
         )
 
     def _has_a_shadows_name(self, key: str) -> bool:

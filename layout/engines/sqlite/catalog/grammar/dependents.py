@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 from layout.model.catalog import Catalog
@@ -18,43 +20,57 @@ _MATCHES_BY_POSITION = re.compile(r"\b(into|union|except|intersect)\b|\) as \(? 
 
 class Dependents:
     def __init__(self, catalog: Catalog) -> None:
-        self.positional: set[str] = set()  # tables whose number and order of columns matter
-        self._unqualified: defaultdict[str, list[set[str]]] = defaultdict(list)
-        star_views: dict[str, set[str]] = {}
-        for item in catalog:
-            if item.type == "trigger":
-                for statement in _statements(item.sql):
-                    self._note_writes(statement)
-                    self._note_star(statement)
-            elif item.type == "view" and "*" in item.sql:
-                star_views[item.key] = self._note_star(skim.lexemes(fold(item.sql)))
-        pending = list(self.positional)
-        while pending:
-            pending += (sources := star_views.pop(pending.pop(), set()))
-            self.positional |= sources
+        self._programs = [item for item in catalog if item.type in ("trigger", "view")]
+
+    def is_positional(self, table: str) -> bool:
+        """Whether the number and order of its columns matter."""
+        return table in self._positional
 
     def contested(self, table: str) -> set[str]:
         """Names that a trigger uses beside this table without saying whose they are. A new column
         of such a name would make them ambiguous, or take them over."""
         return set().union(*self._unqualified.get(table, ()))
 
-    def _note_writes(self, words: list[str]) -> None:
-        bare = {
-            unquote(word) for before, word in pairwise(words) if before != "." and word[0] != "'"
-        }
-        for first, second, third in zip(words, words[1:], [*words[2:], ""], strict=False):
-            if first == "into" and third in ("values", "select", "with"):
-                self.positional.add(unquote(second))
-            elif first in ("from", "join", "update") or (first == "," and "from" in bare):
-                self._unqualified[unquote(second)].append(bare)
+    @cached_property
+    def _statements(self) -> list[list[str]]:
+        triggers = (item for item in self._programs if item.type == "trigger")
+        return [words for trigger in triggers for words in _statements(trigger.sql)]
 
-    def _note_star(self, words: list[str]) -> set[str]:
-        """Return the names that a `*` among these words may stand for the columns of."""
-        text = " ".join(words)
-        sources = set(map(unquote, words)) if _STAR.search(text) else set()
-        if sources and _MATCHES_BY_POSITION.search(text):
-            self.positional |= sources
-        return sources
+    @cached_property
+    def _unqualified(self) -> dict[str, list[set[str]]]:
+        found = defaultdict(list)
+        for words in self._statements:
+            pairs = list(pairwise(words))
+            bare = {unquote(word) for before, word in pairs if before != "." and word[0] != "'"}
+            for first, second in pairs:
+                if first in ("from", "join", "update") or (first == "," and "from" in bare):
+                    found[unquote(second)].append(bare)
+        return found
+
+    @cached_property
+    def _positional(self) -> set[str]:
+        views = (item for item in self._programs if item.type == "view" and "*" in item.sql)
+        stars = {view.key: skim.lexemes(fold(view.sql)) for view in views}
+        found = {table for words in self._statements for table in _filled_whole(words)}
+        for words in (*self._statements, *stars.values()):
+            if "*" in words and _MATCHES_BY_POSITION.search(" ".join(words)):
+                found |= _under_star(words)
+        pending = list(found)
+        while pending:
+            pending += (sources := _under_star(stars.pop(pending.pop(), [])))
+            found |= sources
+        return found
+
+
+def _filled_whole(words: list[str]) -> Iterator[str]:
+    for at, word in enumerate(words[:-2]):
+        if word == "into" and words[at + 2] in ("values", "select", "with"):
+            yield unquote(words[at + 1])
+
+
+def _under_star(words: list[str]) -> set[str]:
+    """The names that a `*` among these words may stand for the columns of."""
+    return set(map(unquote, words)) if _STAR.search(" ".join(words)) else set()
 
 
 def _statements(trigger: str) -> list[list[str]]:

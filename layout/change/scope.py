@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
 
-from layout.change.plan.order import Needs, bare_name
+from layout.change.needs import Needs, bare_name
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Catalog, Object
+from layout.model.ordering import reachable
 from layout.model.text import fold
 from layout.source import Layout
 from layout.sql.statement import Statement
 from layout.store import Store
 
+_CODE = ("view", "trigger", "function", "procedure")
 # A statement names each of these that it rests on. It need not name an operator, or a cast.
-_NAMED = ("table", "view", "index", "trigger", "function", "procedure")
+_NAMED = ("table", "index", *_CODE)
 
 
 def sides(
@@ -23,22 +26,26 @@ def sides(
     """The old objects and the layout's. Those that may change are in detail, as is whatever a
     change to them can reach or must look at. The others have no columns and no clauses."""
     ddl, new = db.engine.plan.Ddl(db.session, (), ()), db.expected.rendering(layout).objects
-    program, detailed = db.expected.program(layout), db.engine.normalise.detailed
     both = [*old, *new]
-    chosen = _Reach(ddl, both).of(list(filter(may_change, both)))
+    changed = list(filter(may_change, both))
+    chosen = _Reach(ddl, both).of(changed)
     chosen |= {item.identity for item in both if item.type not in _NAMED}
-    had, has = (
-        detailed(db.session, [item for item in side if item.identity in chosen])
-        for side in (old, new)
-    )
-    return _with(old, had), _with(new, map(program.located, has))
+    changing = {item.identity for item in changed}
+
+    def in_detail(side: Catalog) -> Catalog:
+        objects = [item for item in side if item.identity in chosen]
+        unchanged = [o for o in objects if o.type in _CODE and o.identity not in changing]
+        return db.engine.normalise.detailed(db.session, objects, unchanged)
+
+    located = map(db.expected.program(layout).located, in_detail(new))
+    return _with(old, in_detail(old)), _with(new, located)
 
 
 def between(
     db: Store, old: Catalog, layout: Layout, names: Collection[str]
 ) -> tuple[Catalog, Catalog]:
     """The sides for a step, which changes what differs, and may change what has these names."""
-    differing = unlike(old, db.expected.rendering(layout).objects)
+    differing = unlike(db, old, db.expected.rendering(layout).objects)
     return sides(db, old, layout, lambda o: o.identity in differing or bare_name(o) in names)
 
 
@@ -46,11 +53,11 @@ def names_in(statements: Iterable[Statement]) -> set[str]:
     return {fold(token.key) for each in statements for token in each.tokens}
 
 
-def unlike(old: Catalog, new: Catalog) -> set[tuple[str, str]]:
+def unlike(db: Store, old: Catalog, new: Catalog) -> set[tuple[str, str]]:
     """The identities of the objects that only one side has, or that the two spell differently."""
     had, has = ({(o.identity, o.sql, o.parts, o.parents) for o in side} for side in (old, new))
-    facts = {item.identity: item.facts for item in old}
-    others = {item.identity for item in new if facts.get(item.identity) != item.facts}
+    twins, is_same = {item.identity: item for item in old}, db.engine.plan.Ddl.has_same_facts
+    others = {item.identity for item in new if not is_same(twins.get(item.identity, item), item)}
     return others | {identity for identity, *_ in had ^ has}
 
 
@@ -106,11 +113,4 @@ class _Reach:
 
 def _closure(first: Iterable[Object], more: Callable[[Object], Iterable[Object]]) -> list[Object]:
     """An object that the two sides spell differently counts as two."""
-    found: dict[tuple[tuple[str, str], str], Object] = {}
-    pending = list(first)
-    while pending:
-        item = pending.pop()
-        if (item.identity, item.sql) not in found:
-            found[item.identity, item.sql] = item
-            pending += more(item)
-    return list(found.values())
+    return reachable(first, more, key=attrgetter("identity", "sql"))
