@@ -10,6 +10,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TypeVar
 
 from layout import engines
+from layout.change import scope
 from layout.change.attempt import Attempt
 from layout.change.consent import Consent
 from layout.change.editor import Editor
@@ -57,7 +58,7 @@ class Executor:
     ) -> None:
         """Given a `header`, it keeps its progress there. If `db` is only a copy, the `original` is
         the store whose definitions count."""
-        self._db, self._layout, self._expected = db, layout, (original or db).expected
+        self._db, self._layout, self._original = db, layout, original or db
         self.editor, self.show = Editor(db.session), show or (lambda _: None)
         self.record = Record(self.editor.edits, header, progress or Progress())
         self._observers = Observers([*observers, self.record])
@@ -76,7 +77,7 @@ class Executor:
             edits, step.directives.losses, by_flags=step.is_repair, is_advised=is_advised
         )
         self.attempt = Attempt(step, version, consent, db.engine.tables.Tables(db.session, version))
-        self.definitions = cache(partial(self._definitions, version))
+        self._own_layout = cache(partial(self._layout_of, version))
         self._policy = policy(db, self.editor, self.record, self._observers, self.attempt)
         self._failed_at: Statement | None = None
         self._refusal: LossError | None = None
@@ -161,8 +162,9 @@ class Executor:
         return self._policy.read(work)
 
     def create(self, item: Object) -> None:
-        statements = self.editor.edits.creation(item, self.definitions())
-        for sql in self._policy.as_it_creates(statements, item, self.definitions()):
+        catalog = self.definitions(item.table or item.key)
+        statements = self.editor.edits.creation(item, catalog)
+        for sql in self._policy.as_it_creates(statements, item, catalog):
             self.execute(sql, ())
 
     def require_rebuilds(self) -> None:
@@ -188,13 +190,18 @@ class Executor:
         db = self._db
         if hosts := {item.key for item in self.attempt.created if item.type in ("table", "view")}:
             with readable(db):
-                there = db.engine.normalise.detailed(db.session, db.inventory().objects)
+                there = scope.named(db, db.inventory().objects, hosts)
             made = {item.identity for item in there}
-            for item in self.definitions():
+            for item in self.definitions(*hosts):
                 if item.table in hosts and item.identity not in made:
                     self.create(item)
 
-    def _definitions(self, version: int) -> Catalog:
+    def definitions(self, *names: str) -> Catalog:
+        """Those of the step's own version. See `scope.named`."""
+        source = self._original
+        return scope.named(source, source.expected.rendering(self._own_layout()).objects, names)
+
+    def _layout_of(self, version: int) -> Layout:
         layout = self._layout
         own = layout if version == layout.version else layout.snapshot_of(version)
         if own is None:
@@ -202,7 +209,7 @@ class Executor:
                 f"version {version} has no snapshot from which to take a definition. "
                 "Ship the snapshots with the statements."
             )
-        return self._expected.catalog(own)
+        return own
 
     @contextmanager
     def _blaming(self, location: str) -> Iterator[None]:

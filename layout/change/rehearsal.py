@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, cast
+from collections.abc import Callable, Sequence
 
 from layout.change.executor import Executor
 from layout.change.observer import Observer
@@ -13,7 +12,7 @@ from layout.change.observers.audit import Audit
 from layout.change.observers.transcript import Transcript
 from layout.change.policies import OneTransaction
 from layout.change.steps.loading import Loaded
-from layout.engines.base import Rows, Session
+from layout.engines.base import Rows
 from layout.gate.verbs import readable
 from layout.gate.verdicts import judge
 from layout.model.catalog import Catalog
@@ -32,19 +31,6 @@ _WHERE = "This was found on an empty copy of the store's schema, before any step
 
 class _RetiredError(UpgradeError):
     """The steps leave what the layout has retired, and it has its own advice for that."""
-
-
-class _PartialCopies(Protocol):
-    """The rehearsals of an engine without transactional DDL, where every step has one."""
-
-    def copy_for(
-        self,
-        area: Session[Any],
-        store: Session[Any],
-        statements: Sequence[Statement],
-        names: Iterable[str],
-    ) -> Catalog:
-        """Copy what bears on these statements or has these names, and return the rest."""
 
 
 class Rehearsal:
@@ -88,12 +74,9 @@ class Rehearsal:
     def _fill(self, copy: Store) -> Catalog:
         """Returns the objects that it leaves out. A Python step could reach any."""
         db, steps = self._db, self._steps
-        if db.engine.transactional_ddl or not all(step.is_sql for step in steps):
-            db.engine.rehearsal.copy(copy.session, db.session)
-            return ()
         statements = [statement for step in steps for statement in step.statements]
-        copies = cast(_PartialCopies, db.engine.rehearsal)
-        return copies.copy_for(copy.session, db.session, statements, self._layout.retired)
+        known = statements if all(step.is_sql for step in steps) else None
+        return db.engine.rehearsal.copy(copy.session, db.session, known, self._layout.retired)
 
     def _try(self, copy: Store, untouched: Catalog) -> None:
         db, layout = self._db, self._layout

@@ -49,6 +49,15 @@ def between(
     return sides(db, old, layout, lambda o: o.identity in differing or bare_name(o) in names)
 
 
+def named(db: Store, objects: Catalog, names: Iterable[str]) -> Catalog:
+    """All the objects. Those that have one of the names, or hang on one that has, are in detail.
+    Any other name may be that of an index which shows only once its table is taken apart."""
+    wanted = set(map(fold, names))
+    near = [o for o in objects if not wanted.isdisjoint(map(fold, (o.name, o.key, o.table)))]
+    near = near or [o for o in objects if any(name in fold(o.sql) for name in wanted)]
+    return _with(objects, db.engine.normalise.detailed(db.session, near))
+
+
 def names_in(statements: Iterable[Statement]) -> set[str]:
     return {fold(token.key) for each in statements for token in each.tokens}
 
@@ -63,7 +72,9 @@ def unlike(db: Store, old: Catalog, new: Catalog) -> set[tuple[str, str]]:
 
 def _with(objects: Catalog, replacements: Iterable[Object]) -> Catalog:
     """Taking a table apart may also make objects of its indexes. Those come last."""
-    return list({item.identity: item for item in (*objects, *replacements)}.values())
+    found = {item.identity: item for item in replacements}
+    replaced = [found.pop(item.identity, item) for item in objects]
+    return [*replaced, *(item for item in found.values() if item.type == "index")]
 
 
 class _Reach:

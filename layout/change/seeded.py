@@ -10,6 +10,7 @@ from layout.change.plan import trial
 from layout.engines.base import Options
 from layout.engines.program import Program
 from layout.source import Layout
+from layout.sql.statement import Statement
 from layout.store import scratch
 
 _WRITE_NO_ROWS = ("CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE", "SET", "PRAGMA")
@@ -36,8 +37,12 @@ def _writes(program: Program) -> list[object]:
     return [
         ([token.text for token in each.tokens], each.rows)
         for each in program.statements
-        if each.verb not in _WRITE_NO_ROWS or (each.kind == "table" and "SELECT" in each.words)
+        if each.verb not in _WRITE_NO_ROWS or (each.kind == "table" and _has_query(each))
     ]
+
+
+def _has_query(statement: Statement) -> bool:
+    return "select" in statement.sql.lower() and "SELECT" in statement.words
 
 
 def _rows(layout: Layout, options: Options) -> dict[str, _Rows]:

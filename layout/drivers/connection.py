@@ -137,6 +137,11 @@ class Connection(ABC):
         """The engine's own code for an error; None if the complaint is the driver's."""
 
     @staticmethod
+    def hint_of(error: BaseException) -> str | None:
+        """What the server advises."""
+        return None
+
+    @staticmethod
     def words_of(error: BaseException) -> str:
         return str(error)
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from layout.engines import Engine
     from layout.engines.program import Rendering, Seal
     from layout.model.catalog import Catalog, Object
+    from layout.model.header import Header
     from layout.model.ownership import Claim
     from layout.source import Layout
     from layout.sql.statement import Statement
@@ -107,6 +108,10 @@ class Session(ABC, Generic[C]):
         """From now on, read these too."""
         self.extra_schemas = self.extra_schemas.union(extra_schemas)
 
+    def aim(self, headers: Mapping[str, Header], claim: Claim, only_claim: bool) -> None:
+        """Before a fingerprint that takes reading the objects: the headers as they are, the claim
+        that it must cover, and whether the objects beyond that may be left unread."""
+
     def require_unmapped(self, database: str) -> None:
         """Where a store is a whole database, and so must be the connection's own."""
         if (used := (self.connection.schema_map or {}).get(None)) not in (None, database):
@@ -174,6 +179,7 @@ class Session(ABC, Generic[C]):
             if self.is_outage(error):
                 raise
             problem, advice = self.driver.words_of(error), self.advice.get(self.code_of(error))
+            advice = advice or self.driver.hint_of(error)
             raise statement.invalid(f"{problem}. {advice}" if advice else problem) from None
 
 

@@ -45,7 +45,7 @@ def compare(
     found = {item.identity: item for item in actual}
     names = {o.key: o.name for o in (*actual, *expected) if o.type in ("table", "view")}
     for item in expected:
-        location, table = item.location or None, _table_of(item, names)
+        location, table = item.location or None, table_of(item, names)
         if (other := found.pop(item.identity, None)) is None:
             differences.append(
                 Difference(
@@ -76,7 +76,8 @@ def compare(
     return (*differences, *_extras(list(found.values()), expected, tolerate, names))
 
 
-def _table_of(item: Object, names: Mapping[str, str]) -> str | None:
+def table_of(item: Object, names: Mapping[str, str]) -> str | None:
+    """The name of the table or view that it hangs on. `names` has those by their keys."""
     if not item.table or item.type in ("table", "view"):
         return None
     return names.get(item.table, item.table)
@@ -105,7 +106,7 @@ def _extras(
             item.name,
             actual=item.sql,
             tolerated=tolerated,
-            table=_table_of(item, names),
+            table=table_of(item, names),
         )
 
 

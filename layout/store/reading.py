@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any
 
 from layout.drivers.connection import Row
 from layout.engines.base import Evidence, Inventory, Session
@@ -22,15 +22,6 @@ if TYPE_CHECKING:
 
 _ATTEMPTS = 20
 _RESTLESS = "it kept changing while it was read"
-
-if TYPE_CHECKING:
-
-    class Viewer(Protocol):
-        """A session without transactional DDL, whose fingerprint takes reading the objects."""
-
-        def aim(self, headers: Mapping[str, Header], claim: Claim, only_claim: bool) -> None:
-            """Before a fingerprint: the headers as they are, the claim that it must cover, and
-            whether the objects beyond that may be left unread."""
 
 
 class Reading(NamedTuple):
@@ -81,7 +72,7 @@ class Reader:
         for _ in range(_ATTEMPTS):
             if not engine.transactional_ddl:
                 only_claim = bool(only_for and self.is_sealed(only_for, found))
-                cast("Viewer", session).aim(found, self._sealed_claim(found), only_claim)
+                session.aim(found, self._sealed_claim(found), only_claim)
             reading = Reading(found, unfit, *engine.stored.fingerprint(session))
             if engine.transactional_ddl:
                 break

@@ -1,11 +1,25 @@
 """The work follows the change, and not the size of the schema or of its history."""
 
+from contextlib import closing
 from functools import partial
 
 import pytest
 
-from layout import Layout, check_layout, ensure_layout, repair_layout, upgrade_layout
+from layout import (
+    IncompatibleStoreError,
+    InvalidLayoutError,
+    Layout,
+    LayoutDriftError,
+    UpgradeError,
+    adopt_layout,
+    check_layout,
+    diff_layout,
+    ensure_layout,
+    repair_layout,
+    upgrade_layout,
+)
 from layout.engines.base import Options
+from layout.engines.postgres.catalog import inspect
 from layout.engines.postgres.stored import Evidence
 from layout.model.errors import StoreUnavailableError
 from layout.store import scratch
@@ -77,14 +91,109 @@ def test_a_snapshot_runs_its_statements_once(site, run, edit, monkeypatch):
     assert (run("snapshot").exit_code, len(programs)) == (0, 1)
 
 
-@on_sqlite
-def test_an_upgrade_runs_each_version_once(site, run, edit, monkeypatch):
+@pytest.fixture
+def released(site, run, edit):
+    """Version 2, beside a store of version 1. Both are frozen."""
     ensure_layout(site.url, Layout.load(edit(V1, 1)))
     run("snapshot")
-    layout = Layout.load(edit(V2, 2, ADD_B))
+    folder = edit(V2, 2, ADD_B)
+    run("snapshot")
+    return Layout.load(folder)
+
+
+def test_an_upgrade_runs_only_the_new_statements_and_only_for_a_file(site, released, monkeypatch):
     programs = counting.scratch_runs(monkeypatch, site.engine)
+    assert upgrade_layout(site.url, released, scratch=site.scratch).action == "upgraded"
+    assert ["b text" in each.text() for each in programs] == ([] if site.is_server else [True])
+
+
+def test_an_older_store_that_is_refused_still_lists_what_it_lacks(site):
+    ensure_layout(site.url, Layout(V1))
+    with pytest.raises(IncompatibleStoreError, match="column b"):
+        upgrade_layout(site.url, Layout(V2, version=2))
+
+
+@pytest.mark.parametrize("edit_of_snapshot", [("a text", "a integer"), ("far2 (c)", "far2 (id)")])
+def test_an_untouched_store_is_still_held_to_its_snapshot(
+    site, released, tmp_path, edit_of_snapshot
+):
+    snapshot = tmp_path / "snapshots/main/v1.sql"
+    snapshot.write_text(snapshot.read_text().replace(*edit_of_snapshot))
+    with pytest.raises(LayoutDriftError, match="which it claims to be"):
+        upgrade_layout(site.url, released, scratch=site.scratch)
+
+
+def test_what_a_build_ignored_is_drift_from_a_snapshot_that_does_not(site, released):
+    site.run("DROP TABLE _layout_header", "CREATE TABLE mine (a text)")
+    adopt_layout(site.url, Layout(V1, ignore=["mine"]), scratch=site.scratch)
+    with pytest.raises(LayoutDriftError, match="mine"):
+        upgrade_layout(site.url, released, scratch=site.scratch)
+
+
+@on_postgres
+def test_verification_describes_only_what_a_step_has_touched(site, released, monkeypatch):
+    described, read = [], inspect.read_facts
+
+    def counted(*arguments):
+        described.append({fact.name for fact in read(*arguments)})
+        return read(*arguments)
+
+    monkeypatch.setattr(inspect, "read_facts", counted)
+    upgrade_layout(site.url, released)
+    assert described[1:] == [{"parent", "parent_a"}]
+
+
+@on_postgres
+def test_a_view_is_described_again_if_a_column_that_it_does_not_use_respells_it(site):
+    old = """CREATE TABLE a (id int, x int); CREATE TABLE b (id int);
+        CREATE VIEW v AS SELECT x FROM (a JOIN b USING (id)) j;"""
+    step = "ALTER TABLE b ADD x int"
+    ensure_layout(site.url, Layout(old))
+    before = site.run("SELECT pg_get_viewdef('v')")
+    assert upgrade_layout(site.url, Layout(old + step, version=2, upgrades={2: step})).steps
+    assert site.run("SELECT pg_get_viewdef('v')") != before
+    assert diff_layout(site.url, Layout(old + step)) == []
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        """CREATE FUNCTION f() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF to_regclass('later') NOTNULL THEN TRUNCATE far2; END IF; END $$;
+        CREATE EVENT TRIGGER e ON ddl_command_end EXECUTE FUNCTION f();""",
+        """CREATE FUNCTION g() RETURNS int LANGUAGE plpgsql AS 'BEGIN TRUNCATE far2; RETURN 1; END';
+        CREATE FUNCTION f(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT g()';""",
+    ],
+)
+def test_a_loss_is_found_in_a_table_that_a_statement_does_not_name(site, hidden):
+    column = "id" if "EVENT" in hidden else "f(id)"
+    step = f"ALTER TABLE far2 ADD more int; CREATE INDEX later ON parent ({column})"
+    ensure_layout(site.url, Layout(V1 + hidden))
+    site.run("INSERT INTO parent VALUES (1)", "INSERT INTO far2 VALUES (1)")
+    layout = Layout([V1 + hidden, step], version=2, upgrades={2: step})
+    with pytest.raises(UpgradeError, match="far2"):
+        upgrade_layout(site.url, layout, scratch=site.scratch)
+    assert site.rows("far2") == [(1, None)]
+
+
+@on_sqlite
+def test_only_the_keys_at_a_changed_table_are_checked(site):
+    ensure_layout(site.url, Layout(V1))
+    steps, sent = {2: ADD_B, 3: "INSERT INTO parent (id) VALUES (1)"}, []
+    with closing(site.connect()) as connection:
+        connection.set_trace_callback(sent.append)
+        upgrade_layout(connection, Layout(V2, version=3, upgrades=steps))
+    assert {sql for sql in sent if "key_check" in sql} == {"PRAGMA main.foreign_key_check(`child`)"}
+
+
+def test_a_step_takes_apart_only_the_definition_that_it_asks_for(site, monkeypatch):
+    ensure_layout(site.url, Layout(V1))
+    more = "CREATE TABLE more (a text); CREATE INDEX more_a ON more (a);"
+    layout = Layout(V1 + more, version=2, upgrades={2: lambda step: step.create("more")})
+    names = counting.objects_taken_apart(monkeypatch, site.engine)
     assert upgrade_layout(site.url, layout).action == "upgraded"
-    assert len(programs) <= 2
+    assert set(names) == {"more", "more_a"}
 
 
 def test_a_check_runs_no_step_for_each_version_before_it(run, edit, monkeypatch):
@@ -139,3 +248,9 @@ def test_an_outage_has_the_servers_hint(site):
     failing = "DO $$ BEGIN RAISE 'no room' USING ERRCODE = '53200', HINT = 'Raise it.'; END $$"
     with pytest.raises(StoreUnavailableError, match=r"no room\. Raise it\."):
         ensure_layout(site.url, Layout([V1, failing]))
+
+
+@on_postgres
+def test_a_faulty_statement_has_the_servers_hint(site):
+    with pytest.raises(InvalidLayoutError, match=r'Perhaps you meant .*"parent\.id"'):
+        ensure_layout(site.url, Layout([V1, "CREATE VIEW v AS SELECT ids FROM parent"]))

@@ -56,6 +56,21 @@ def test_a_step_that_leaves_a_row_without_its_parent_is_refused(tagged):
     assert tagged.rows("tags") == before
 
 
+@only_where(tracks_dependencies=False)
+@pytest.mark.parametrize("first", ["DELETE FROM a WHERE id = 9", "INSERT INTO c VALUES (NULL, 1)"])
+def test_an_old_violation_hides_no_new_one(site, first):
+    statements = """CREATE TABLE a (id INTEGER PRIMARY KEY);
+        CREATE TABLE b (id INTEGER PRIMARY KEY);
+        CREATE TABLE c (a INTEGER, b INTEGER,
+            FOREIGN KEY (a) REFERENCES a (id), FOREIGN KEY (b) REFERENCES b (id))"""
+    ensure_layout(site.url, Layout(statements))
+    rows = "INSERT INTO b VALUES (1)", "INSERT INTO c VALUES (NULL, 1), (NULL, 99)"
+    site.run(site.foreign_keys_off, *rows)
+    step = f"-- allow_loss: a, b\n{site.foreign_keys_off}; {first}; DELETE FROM b"
+    with pytest.raises(UpgradeError, match="foreign key of c"):
+        upgrade_layout(site.url, with_steps(step, statements=statements))
+
+
 def test_an_old_foreign_key_violation_stops_nothing(tagged):
     assert upgrade_layout(tagged.url, with_steps(BUMP, statements=TAGGED)).action == "upgraded"
 

@@ -10,9 +10,9 @@ def objects_taken_apart(monkeypatch, engine):
     names, normalise = [], import_module(f"layout.engines.{engine}.catalog.normalise")
     detailed = normalise.detailed
 
-    def counted(session, objects):
+    def counted(session, objects, unchanged=()):
         names.extend(item.name for item in objects)
-        return detailed(session, objects)
+        return detailed(session, objects, unchanged)
 
     monkeypatch.setattr(normalise, "detailed", counted)
     return names

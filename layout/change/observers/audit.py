@@ -46,9 +46,9 @@ class Audit(Observer):
             self._additions = self._additions.within(db, baseline.neighbours)
             self._faults: Faults = Counter({(f, None): n for f, n in baseline.faults.items()})
         else:
-            # Where DDL commits, each statement says which tables' foreign keys it could break.
-            scanned: list[str] | None = None if db.engine.transactional_ddl and has_rows else []
-            self._faults = self._edits.faults(scanned)
+            # Otherwise each statement says which tables' foreign keys it could break.
+            scanned: list[str] | None = None if self._edits.finds_violations and has_rows else []
+            self._faults = self._edits.faults() + self._edits.violations(scanned)
             others = neighbours.digests(db, owner) | dict.fromkeys(self._additions.marks, _ADDED)
             baseline = Baseline(_totals(self._faults), scanned, others, [*extra_columns])
         self._baseline = baseline
@@ -76,7 +76,7 @@ class Audit(Observer):
         """Note the violations that tables have, before a write that could add to them."""
         scanned = self._baseline.scanned
         if scanned is not None and (new := sorted({*tables} - {*scanned})):
-            self._faults += self._edits.faults(new) - self._edits.faults(())
+            self._faults += self._edits.violations(new, scanned)
             self._baseline = self._baseline._replace(
                 scanned=[*scanned, *new], faults=_totals(self._faults)
             )
@@ -134,7 +134,8 @@ class Audit(Observer):
             yield fault + (f" ({plural(count, 'row')})" if count > 1 else "")
 
     def _new_faults(self) -> Counter[str]:
-        before, now = self._faults, self._edits.faults(self._baseline.scanned)
+        before = self._faults
+        now = self._edits.faults() + self._edits.violations(self._baseline.scanned)
         # Where either side cannot name the rows, only their numbers can be compared.
         vague = {fault for fault, row in before + now if row is None}
         before, now = _blurred(before, vague), _blurred(now, vague)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
@@ -16,7 +16,7 @@ from layout.gate.verbs import readable
 from layout.model.catalog import Catalog, Clause, Object
 from layout.model.change.alteration import Alteration, is_generated
 from layout.model.change.grouping import grouped
-from layout.model.compare import compare
+from layout.model.compare import compare, table_of
 from layout.model.errors import UnplannableError
 from layout.model.report import Difference, blocking
 from layout.model.text import fold
@@ -95,14 +95,7 @@ def _goal(old: Catalog, wanted: Catalog, differences: Sequence[Difference]) -> C
     """Whatever is tolerated, ignored or someone else's stays as the store has it."""
     found = blocking(differences)
     named, ours = {(d.type, d.name) for d in found}, {item.identity for item in wanted}
-    extras = {(d.type, d.name, d.actual) for d in found if d.kind == "extra" and not d.detail}
-    namesakes = Counter((o.type, o.name) for o in old if o.identity not in ours)
-    gone = [
-        item
-        for item in old
-        if item.identity not in ours and (item.type, item.name) in named
-        if namesakes[item.type, item.name] == 1 or (item.type, item.name, item.sql) in extras
-    ]
+    gone = _extra(old, ours, found)
     leaving, hosts = {item.identity for item in gone}, _keys_of_hosts(gone)
     goal = {
         o.identity: o
@@ -117,6 +110,26 @@ def _goal(old: Catalog, wanted: Catalog, differences: Sequence[Difference]) -> C
         if differs or (twin is None and item.table and item.table not in had):
             goal[item.identity] = item
     return list(goal.values())
+
+
+def _extra(
+    old: Catalog, ours: Collection[tuple[str, str]], drift: Sequence[Difference]
+) -> list[Object]:
+    """The objects that are to go. Someone else's table may have an index or a trigger of the same
+    name, and a routine may be overloaded."""
+    hosts = {item.key: item.name for item in old if item.type in _HOSTS}
+
+    def title(item: Object) -> tuple[str, str, str]:
+        return item.type, item.name, fold(table_of(item, hosts) or "")
+
+    listed = grouped(drift, lambda d: [(d.type, d.name, fold(d.table or ""))])
+    others = grouped((item for item in old if item.identity not in ours), lambda o: [title(o)])
+    return [
+        item
+        for key, namesakes in others.items()
+        for item in namesakes
+        if any(len(namesakes) == 1 or d.actual == item.sql for d in listed.get(key, ()))
+    ]
 
 
 def _keys_of_hosts(objects: Iterable[Object]) -> set[str]:

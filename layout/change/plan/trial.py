@@ -116,13 +116,12 @@ def unaccepted_hazards(
     """Of the steps between two versions, which are run to see what they do. A loss that a step
     declares is no hazard."""
     with scratch(goal, options) as db:
-        old, _ = [
-            db.expected.rendering(side).objects for side in (start, goal)
-        ]  # while it is empty
+        db.expected.rendering(goal)  # while the area is still empty
         steps = [load(source, Editor(db.session)) for source in sources]
         with db.reading():
             db.cover(goal)
         ensure(db, start)
+        old = db.expected.rendering(start).objects  # which has just been built
         risks, costs = db.exclusively(lambda: _observed(db, goal, steps))
         if costs is None:
             with suppress(UpgradeError, NoScratchError):  # the check of the steps reports it

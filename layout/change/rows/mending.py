@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from layout.model.catalog import Catalog, Object
+from layout.model.change.additions import mentions
 from layout.sql.head import name_after
 from layout.sql.statement import Statement
 
@@ -73,8 +74,7 @@ class Reach:
 
 def is_named(name: str, text: str) -> bool:
     """Of a text in lower case."""
-    name = name.lower()
-    return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+    return name.lower() in text and mentions(text, name)
 
 
 def _refers(sql: str, names: set[str]) -> bool:

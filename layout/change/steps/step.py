@@ -72,7 +72,7 @@ class Step:
         self._attempt.notes += self._executor.rebuild(create_table_sql, sources)
 
     def _named(self, name: str, kind: str = "") -> list[Object]:
-        catalog = [item for item in self._executor.definitions() if kind in ("", item.type)]
+        catalog = [item for item in self._executor.definitions(name) if kind in ("", item.type)]
         found = [item for item in catalog if item.key == name]
         found = found or [
             item for item in catalog if fold(name) in (fold(item.name), fold(item.key))

@@ -67,6 +67,11 @@ class PostgresConnection(ServerConnection):
     def copy_in(self, sql: str, rows: str) -> None: ...
 
     @staticmethod
+    def hint_of(error: BaseException) -> str | None:
+        hint: str | None = getattr(getattr(error, "diag", None), "message_hint", None)
+        return hint
+
+    @staticmethod
     def words_of(error: BaseException) -> str:
         diagnosis = getattr(error, "diag", None)
         said = (diagnosis and diagnosis.message_primary) or " ".join(str(error).split())

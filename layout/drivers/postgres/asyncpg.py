@@ -169,6 +169,11 @@ class Adapter(PostgresConnection):
         return getattr(error, "sqlstate", None)
 
     @staticmethod
+    def hint_of(error: BaseException) -> str | None:
+        hint: str | None = getattr(error, "hint", None)
+        return hint
+
+    @staticmethod
     def words_of(error: BaseException) -> str:
         said, detail = str(error.args[0] if error.args else error), getattr(error, "detail", None)
         return f"{said} ({detail})" if detail else said

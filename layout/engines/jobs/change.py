@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol
@@ -131,8 +131,15 @@ class Announcements(Protocol[S_contra]):
 
 
 class Rehearsal(Protocol[S_contra]):
-    def copy(self, area: S_contra, store: S_contra) -> None:
-        """Give an empty scratch area the store's objects. May raise NoScratchError."""
+    def copy(
+        self,
+        area: S_contra,
+        store: S_contra,
+        statements: Sequence[Statement] | None,
+        names: Iterable[str],
+    ) -> Catalog:
+        """Give an empty scratch area the store's objects, or at least those that bear on these
+        statements or have these names. Returns the rest. May raise NoScratchError."""
 
     def is_inconclusive(self, session: S_contra, error: BaseException | None) -> bool:
         """Whether a statement may have failed only because it ran on a copy without rows."""

@@ -86,7 +86,7 @@ def freeze(session: MysqlSession, program: MysqlProgram, rendering: Rendering) -
 
 def thaw(session: MysqlSession, frozen: Frozen) -> Rendering | str:
     server, present = frozen.server, _surroundings(session)
-    made_on, flavour = _flavour(server), _flavour(session.version)
+    made_on, flavour = flavour_of(server), flavour_of(session.version)
     if made_on != flavour:
         return f"it was made on {made_on}, and the store is {flavour}"
     objects = {item.identity: item for item in _objects(session, frozen.definitions)}
@@ -116,7 +116,7 @@ def thaw(session: MysqlSession, frozen: Frozen) -> Rendering | str:
     return Rendering(found, server, unchecked=tuple(events.unchecked(found)))
 
 
-def _flavour(version: str) -> str:
+def flavour_of(version: str) -> str:
     return next((name for name in ("MariaDB", "TiDB") if name in version), "MySQL")
 
 

@@ -242,7 +242,7 @@ class MysqlSession(SessionWithVariables):
         self.is_view_current = False
 
     def aim(self, headers: Mapping[str, Header], claim: Claim, only_claim: bool) -> None:
-        """See `Viewer`. Under the lock, nobody else changes a header."""
+        """Under the lock, nobody else changes a header."""
         if self.commits is None and headers != self._headers:
             self.outdate_view()
         self._headers, self.claim, self.reads_only_claim = headers, claim, only_claim

@@ -144,7 +144,9 @@ class Evidence(base.Evidence["MysqlSession", "MysqlProgram"]):
         }
 
     def flavour_of(self, data: Mapping[str, Any]) -> str:
-        return "MariaDB" if "MariaDB" in data["server"] else "MySQL"
+        from layout.engines.mysql import frozen
+
+        return frozen.flavour_of(data["server"])
 
     def from_frozen(self, data: Mapping[str, Any]) -> Rendering | str:
         from layout.engines.mysql import frozen

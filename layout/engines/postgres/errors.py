@@ -37,6 +37,5 @@ def fault_of(session: Session[PostgresConnection], error: BaseException) -> Faul
 
 def explain(session: Session[PostgresConnection], error: BaseException) -> str:
     """With the server's hint, which for an outage names the setting to change."""
-    words, fields = session.driver.words_of(error), getattr(error, "diag", None)
-    hint = fields.message_hint if fields else getattr(error, "hint", None)
+    words, hint = session.driver.words_of(error), session.driver.hint_of(error)
     return f"{words}. {hint}" if hint else words

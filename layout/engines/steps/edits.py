@@ -19,6 +19,8 @@ Faults = Counter[tuple[str, object]]  # in words, and which row
 
 
 class Edits(ABC):
+    finds_violations = False  # whether the engine itself does, with no need to read a table
+
     def __init__(self, session: Session[Any]) -> None:
         self.session = session
         self.settings: Mapping[str, str] = {}  # that each transaction of this step must be given
@@ -46,9 +48,13 @@ class Edits(ABC):
         """The statements that create one object of a detailed catalog."""
 
     @abstractmethod
-    def faults(self, written: Collection[str] | None) -> Faults:
-        """Foreign-key violations, of these tables at least, and views and triggers that do not
-        compile."""
+    def violations(self, tables: Collection[str] | None, known: Collection[str] = ()) -> Faults:
+        """Those of the foreign keys from and to these tables, or any, less what it would give for
+        the `known` tables."""
+
+    def faults(self) -> Faults:
+        """The views and triggers that do not compile, where the engine lets that happen."""
+        return Counter()
 
     @abstractmethod
     def key(self, table: str, part: str = "") -> str:

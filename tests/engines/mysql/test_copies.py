@@ -27,7 +27,7 @@ CREATE TRIGGER later BEFORE INSERT ON orders FOR EACH ROW SET NEW.total = 1;
 @contextmanager
 def copied(url):
     with connect(url, None, Options()) as db, Store(scratch.area(Options(), db.session)) as area:
-        rehearsal.copy(area.session, db.session)
+        rehearsal.copy(area.session, db.session, None, ())
         yield area
 
 
@@ -35,7 +35,7 @@ def test_it_has_the_same_objects_and_no_rows(site):
     ensure_layout(site.url, shop(MORE))
     site.run("ALTER DATABASE COLLATE utf8mb4_bin")
     with connect(site.url, None, Options()) as db:
-        own = inspect.read(db.session)
+        own = inspect.read(db.session, None, ())
     with copied(site.url) as area:
         made = inspect.read(area.session)
         assert [o for o in made if o.type != "table"] == [o for o in own if o.type != "table"]
@@ -101,7 +101,7 @@ def test_there_is_no_copy_of_what_is_hidden(site, url_with):
         Store(scratch.area(options, db.session)) as area,
         pytest.raises(NoScratchError, match="hidden"),
     ):
-        rehearsal.copy(area.session, db.session)
+        rehearsal.copy(area.session, db.session, None, ())
 
 
 @pytest.mark.parametrize(

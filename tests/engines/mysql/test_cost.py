@@ -15,6 +15,7 @@ from layout import (
     upgrade_layout,
     write_transaction,
 )
+from tests.support import counting
 
 OWN = "CREATE TABLE lib_a (id INT PRIMARY KEY, n INT{});"
 ADD = "ALTER TABLE lib_a ADD x INT"
@@ -160,3 +161,37 @@ def test_a_trusted_write_transaction_sends_few_statements(site, sent, autocommit
             with write_transaction(connection, layout, recheck=60):
                 pass
     assert len(sent) == count
+
+
+def test_verification_compiles_again_only_the_views_that_a_step_can_reach(site, sent):
+    ensure_layout(site.url, library())
+    site.run(
+        *chain(1),
+        "CREATE VIEW near AS SELECT n FROM lib_a",
+        "CREATE VIEW through AS SELECT n FROM near",
+        "CREATE VIEW far AS SELECT id FROM t0",
+    )
+    sent.clear()
+    upgrade_layout(site.url, library(", x INT", ADD))
+    counts = [naming(sent, view)["SHOW COLUMNS"] for view in ("near", "through", "far")]
+    assert counts == [4, 4, 1]  # before and after, on the copy and on the store
+
+
+def test_a_repair_takes_apart_only_what_is_near_the_drift(site, monkeypatch):
+    layout = Layout([OWN.format(""), "CREATE INDEX by_n ON lib_a (n)", *chain(OTHERS)])
+    ensure_layout(site.url, layout)
+    site.run("DROP INDEX by_n ON lib_a")
+    names = counting.objects_taken_apart(monkeypatch, "mysql")
+    assert repair_layout(site.url, layout).action == "repaired"
+    assert set(names) == {"lib_a", "t0"}
+
+
+@pytest.mark.parametrize("drift", ["DROP INDEX by_n ON lib_a", "CREATE INDEX by_n ON lib_b (n)"])
+def test_a_repair_leaves_the_hosts_index_of_the_same_name(site, drift):
+    more = "CREATE INDEX by_n ON lib_a (n); CREATE TABLE lib_b (n INT);"
+    layout = Layout(OWN.format("") + more, name="lib", owns=["lib_*"])
+    ensure_layout(site.url, layout)
+    site.run(*chain(1), "CREATE INDEX by_n ON t0 (id, p)", drift)
+    before = site.run("SHOW CREATE TABLE t0")
+    assert repair_layout(site.url, layout).action == "repaired"
+    assert site.run("SHOW CREATE TABLE t0") == before

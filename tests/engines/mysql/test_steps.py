@@ -157,9 +157,9 @@ def test_a_step_that_breaks_a_trigger_is_refused(site):
 def test_a_trigger_that_would_fail_is_a_fault(site, body, change):
     site.run(*TABLES, trigger(body))
     with editing(site.url) as (edits, run):
-        assert not edits.faults(None)
+        assert not edits.faults()
         run(change)
-        ((fault, _),) = edits.faults(None)
+        ((fault, _),) = edits.faults()
     assert fault.startswith("trigger g does not compile")
 
 
@@ -179,7 +179,7 @@ def test_a_trigger_that_would_fail_is_a_fault(site, body, change):
 def test_a_trigger_that_works_is_no_fault(site, body):
     site.run(*TABLES, trigger(body), "INSERT INTO t VALUES (1, 1)", "UPDATE t SET n = 2")
     with editing(site.url) as (edits, _):
-        assert not edits.faults(None)
+        assert not edits.faults()
 
 
 def test_only_the_foreign_keys_of_written_tables_are_scanned(site):
@@ -190,7 +190,7 @@ def test_only_the_foreign_keys_of_written_tables_are_scanned(site):
         "INSERT INTO c VALUES (1)",
     )
     with editing(site.url) as (edits, _):
-        found = [edits.faults(written).total() for written in (None, ["p"], ["c"], ["x"], [])]
+        found = [edits.violations(written).total() for written in (None, ["p"], ["c"], ["x"], [])]
     assert found == [1, 1, 1, 0, 0]
 
 
@@ -223,6 +223,6 @@ def test_each_object_can_be_created_from_its_rendering(site):
 def test_a_view_that_a_change_breaks_is_a_fault(site):
     site.run(*TABLES, "CREATE VIEW v AS SELECT n FROM other")
     with editing(site.url) as (edits, run):
-        assert not edits.faults(None)
+        assert not edits.faults()
         run("ALTER TABLE other DROP n")
-        assert list(edits.faults(None)) == [("view v does not compile", None)]
+        assert list(edits.faults()) == [("view v does not compile", None)]

@@ -4,7 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from layout import Layout, LayoutError, check_layout, ensure_layout, write_transaction
+from layout import (
+    Layout,
+    LayoutError,
+    check_layout,
+    ensure_layout,
+    repair_layout,
+    write_transaction,
+)
 from layout.engines.postgres.catalog import fingerprints
 
 HOST = """
@@ -98,3 +105,19 @@ def test_another_layout_on_the_connection_still_sees_all_of_its_own(schema, conn
     schema.run("ALTER TABLE own ADD b integer")
     with pytest.raises(LayoutError):
         write(connection, host)
+
+
+@pytest.mark.parametrize(
+    ("creation", "kind"),
+    [
+        ("CREATE TRIGGER own BEFORE INSERT ON {} FOR EACH ROW EXECUTE FUNCTION noted()", "TRIGGER"),
+        ("CREATE POLICY own ON {} USING (true)", "POLICY"),
+    ],
+)
+def test_a_repair_leaves_the_hosts_object_of_the_same_name(schema, creation, kind):
+    layout = Layout([LIBRARY, creation.format("jobq_jobs")], name="jobq", prefix="jobq_")
+    schema.run(HOST, creation.format("users"))
+    ensure_layout(schema.url, layout)
+    schema.run(f"DROP {kind} own ON jobq_jobs")
+    assert len(repair_layout(schema.url, layout).statements) == 1
+    schema.run(f"DROP {kind} own ON users")

@@ -7,7 +7,6 @@ on where and by whom an object was made is taken out: counters, definers, the da
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -288,24 +287,17 @@ def damage(session: MysqlSession) -> list[str]:
         problems += (
             f"table {table.name}: {row[3]}" for row in answers if row[2].lower() == "error"
         )
-    orphans = _orphans(session, found)
-    return problems or [f"{words} ({plural(count, 'row')})" for words, count in orphans]
+    return problems or [f"{words} ({plural(n, 'row')})" for words, n in orphans(session, found)]
 
 
-def faults(
-    session: MysqlSession, objects: Catalog, written: Collection[str] | None
-) -> Counter[tuple[str, object]]:
-    found: Counter[tuple[str, object]] = Counter()
-    for words, count in _orphans(session, objects, written):
-        found[words, None] += count
-    for view in (item for item in objects if item.type == "view"):
-        try:
-            session.run(f"SHOW COLUMNS FROM {quote(view.name)}")  # a SELECT could run a function
-        except session.Error as error:
-            if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
-                raise
-            found[f"view {view.name} does not compile", None] += 1
-    return found
+def fails_to_compile(session: MysqlSession, view: Object) -> bool:
+    try:
+        session.run(f"SHOW COLUMNS FROM {quote(view.name)}")  # a SELECT could run a function
+    except session.Error as error:
+        if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
+            raise
+        return True
+    return False
 
 
 def _tables(objects: Catalog) -> list[Object]:
@@ -317,15 +309,20 @@ def _names_any(table: Object, keys: Collection[str]) -> bool:
     return table.key in keys or any(quote(key).lower() in text for key in keys)
 
 
-def _orphans(
-    session: MysqlSession, objects: Catalog, among: Collection[str] | None = None
+def orphans(
+    session: MysqlSession,
+    objects: Catalog,
+    among: Collection[str] | None = None,
+    known: Collection[str] = (),
 ) -> Iterator[tuple[str, int]]:
-    """Rows that were written, or whose parents were removed, while foreign_key_checks was off."""
+    """Rows that were written, or whose parents were removed, while foreign_key_checks was off.
+    It looks at the keys that have an end `among` these tables, and none among the `known`."""
     for table in _tables(objects):
         if " FOREIGN KEY " not in table.sql or not (among is None or _names_any(table, among)):
             continue
         for key in (c for c in tables.parse(table, session.key)[0].clauses if c.target):
-            if among is not None and table.key not in among and key.target not in among:
+            ends = {table.key, key.target}
+            if (among is not None and ends.isdisjoint(among)) or not ends.isdisjoint(known):
                 continue
             parent, columns = tables.referenced_columns(key)
             pairs = zip(key.columns, columns, strict=True)
@@ -333,7 +330,7 @@ def _orphans(
             present = " AND ".join(f"c.{quote(column)} IS NOT NULL" for column in key.columns)
             children = f"SELECT count(*) FROM {quote(table.name)} c WHERE {present}"
             parents = f"SELECT 1 FROM {'.'.join(map(quote, parent))} p WHERE {match}"
-            orphans = f"{children} AND NOT EXISTS ({parents})"
-            rows = session.rows_unless([errors.NO_SUCH_TABLE], orphans) or session.run(children)
+            query = f"{children} AND NOT EXISTS ({parents})"
+            rows = session.rows_unless([errors.NO_SUCH_TABLE], query) or session.run(children)
             if count := rows[0][0]:
                 yield f"foreign key of {table.name} has no parent in {parent[-1]}", count

@@ -49,6 +49,18 @@ def on(statements: Sequence[Statement], names: Iterable[str], objects: Catalog) 
     return [o for o in objects if o.identity in found or _word(o.name) in active or o.sql == HIDDEN]
 
 
+def code_affected(before: Catalog, now: Catalog) -> Catalog:
+    """The views and triggers that may compile otherwise than they did among the earlier objects.
+    What is hidden may rest on anything."""
+    code = [item for item in now if item.type in ("view", "trigger")]
+    if not (before and code):
+        return code
+    changed = [*set(before).symmetric_difference(now), *(o for o in now if o.sql == HIDDEN)]
+    words = {_word(name) for item in changed for name in (item.name, item.table) if name}
+    affected = _Graph(now).code_that_uses(words)
+    return [item for item in code if _word(item.name) in affected]
+
+
 class _Graph:
     """How objects name each other. Each is known by one word of its name."""
 

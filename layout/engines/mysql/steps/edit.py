@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,7 +20,7 @@ from layout.engines.mysql.execution import execute
 from layout.engines.mysql.scratch.script import DIALECT, program, writes_header
 from layout.engines.mysql.session import MysqlSession
 from layout.engines.mysql.statement import MAY_WRITE, commits, has_body, variable_set_by, variables
-from layout.engines.mysql.steps import triggers
+from layout.engines.mysql.steps import bearing, triggers
 from layout.engines.mysql.steps.definers import Definers
 from layout.engines.steps import edits
 from layout.engines.steps.edits import Faults
@@ -53,6 +54,8 @@ class Edits(edits.Edits):
         self._is_undoable: bool | None = None  # whether a write that times out leaves no trace
         self._placed: dict[str, str] = {}  # a trigger's statement, with its place among the others
         self._definers = Definers(session)
+        self._compiled: Catalog = ()  # the store as it was when its faults were last found
+        self._faults: dict[tuple[str, str], list[str]] = {}  # of each view and trigger
 
     def ends_transaction(self, statement: Statement) -> bool:
         return is_absorbed(statement)
@@ -249,14 +252,32 @@ class Edits(edits.Edits):
                 return [(usable[column], "") for column in key.columns]
         return []
 
-    def faults(self, written: Collection[str] | None) -> Faults:
-        """Only the foreign keys from and to the `written` tables are scanned. None means all."""
-        with self.session.reading():
-            inspect.look(self.session)
-            objects = inspect.objects(self.session)
-            found = inspect.faults(self.session, objects, written)
-            found.update((fault, None) for fault in triggers.faults(self.session, objects))
+    def violations(self, tables: Collection[str] | None, known: Collection[str] = ()) -> Faults:
+        found: Faults = Counter()
+        if tables is None or tables:
+            with self.session.reading():
+                inspect.look(self.session)
+                objects = inspect.objects(self.session)
+                for words, count in inspect.orphans(self.session, objects, tables, known):
+                    found[words, None] += count
         return found
+
+    def faults(self) -> Faults:
+        """Only what the changes since the last time can bear on is compiled again."""
+        session = self.session
+        with session.reading():
+            inspect.look(session)
+            objects = inspect.objects(session)
+            plain = triggers.filled_plainly(objects)
+            for item in bearing.code_affected(self._compiled, objects):
+                if item.type == "trigger":
+                    self._faults[item.identity] = triggers.faults(session, item, plain)
+                elif inspect.fails_to_compile(session, item):
+                    self._faults[item.identity] = [f"view {item.name} does not compile"]
+                else:
+                    self._faults[item.identity] = []
+        self._compiled = objects
+        return Counter((each, None) for o in objects for each in self._faults.get(o.identity, ()))
 
 
 def _may_restore_mode(statement: Statement) -> bool:

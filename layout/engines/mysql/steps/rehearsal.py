@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 from layout.engines.mysql.errors import depends_on_rows as is_inconclusive
 from layout.engines.mysql.scratch.area import REFUSALS, server_of
@@ -12,25 +11,21 @@ from layout.engines.mysql.steps import bearing, cloning
 from layout.model.catalog import Catalog
 from layout.sql.statement import Statement
 
-__all__ = ["copy", "copy_for", "is_inconclusive"]
+__all__ = ["copy", "is_inconclusive"]
 
 
-def copy(area: MysqlSession, store: MysqlSession) -> None:
-    """Create the store's objects in an empty area, without rows and without the header. Steps that
-    then run there raise NoScratchError for whatever could reach beyond the area."""
-    _clone(area, store, list)
-
-
-def copy_for(
-    area: MysqlSession, store: MysqlSession, statements: Sequence[Statement], names: Iterable[str]
+def copy(
+    area: MysqlSession,
+    store: MysqlSession,
+    statements: Sequence[Statement] | None,
+    names: Iterable[str],
 ) -> Catalog:
-    """The same, of only what bears on these statements or has these names. Returns the rest."""
-    return _clone(area, store, partial(bearing.on, statements, names))
+    """Without rows and without the header. Steps that then run there raise NoScratchError for
+    whatever could reach beyond the area."""
 
+    def choose(objects: Catalog) -> Catalog:
+        return objects if statements is None else bearing.on(statements, names, objects)
 
-def _clone(
-    area: MysqlSession, store: MysqlSession, choose: Callable[[Catalog], Catalog]
-) -> Catalog:
     try:
         return cloning.clone(
             area, store, choose, is_same_server=server_of(area) == server_of(store)

@@ -24,14 +24,15 @@ _WRONG_COUNT, _UNEVEN_UNION = 1136, 1222
 _BROKEN = {errors.NO_SUCH_TABLE, errors.NO_SUCH_COLUMN, _WRONG_COUNT}
 
 
-def faults(session: MysqlSession, objects: Catalog) -> Iterator[str]:
-    triggers = [item for item in objects if item.type == "trigger" and item.sql]
-    # Such a trigger may give a value to a column that an INSERT leaves out.
-    filled = {item.table for item in triggers if "` BEFORE INSERT " in item.sql}
-    plain = {item.key for item in objects if item.type == "table"} - filled
-    for trigger in triggers:
-        for problem in dict.fromkeys(_problems(session, trigger, plain)):
-            yield f"trigger {trigger.name} does not compile: {problem}"
+def filled_plainly(objects: Catalog) -> set[str]:
+    """The tables without a trigger that may give a value to a column which an INSERT leaves out."""
+    filled = {o.table for o in objects if o.type == "trigger" and "` BEFORE INSERT " in o.sql}
+    return {item.key for item in objects if item.type == "table"} - filled
+
+
+def faults(session: MysqlSession, trigger: Object, plain: set[str]) -> list[str]:
+    problems = dict.fromkeys(_problems(session, trigger, plain)) if trigger.sql else ()
+    return [f"trigger {trigger.name} does not compile: {problem}" for problem in problems]
 
 
 def _problems(session: MysqlSession, trigger: Object, plain: set[str]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from string import digits
 
 from layout.engines.postgres.catalog import calls, definitions, privileges, sequences
 from layout.engines.postgres.catalog.definitions import (
@@ -179,7 +180,7 @@ def _key_of(target: str) -> str:
 
 def _constraint_name(fact: Fact) -> str:
     """Empty for a name that the server makes up: its number only tells which came first."""
-    stem = re.escape(fact.name)
-    columns = re.escape("_".join(fact.columns))
-    made_up = rf"{stem}_(?:pkey|check|{columns}_(?:key|fkey|check|excl))\d*"
-    return "" if re.fullmatch(made_up, fact.label) else fact.label
+    columns = "_".join(fact.columns)
+    endings = "pkey", "check", *(f"{columns}_{kind}" for kind in ("key", "fkey", "check", "excl"))
+    is_made_up = fact.label.rstrip(digits) in (f"{fact.name}_{ending}" for ending in endings)
+    return "" if is_made_up else fact.label

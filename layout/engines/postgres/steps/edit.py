@@ -62,6 +62,7 @@ _HINTS = {
 
 
 class Edits(edits.Edits):
+    finds_violations = True
     session: PostgresSession
 
     def __init__(self, session: PostgresSession) -> None:
@@ -215,9 +216,9 @@ class Edits(edits.Edits):
             return None
         return [(column, "") for column in unique_key(self.session, name)]
 
-    def faults(self, written: Collection[str] | None) -> Faults:
-        """The server keeps keys and views sound itself, except for the checks that it defers."""
-        if written is not None and not written:
+    def violations(self, tables: Collection[str] | None, known: Collection[str] = ()) -> Faults:
+        """The server keeps keys sound itself, except for the checks that it defers."""
+        if tables is not None and not tables:
             return Counter()
         try:
             with self.session.transaction(keep=False):

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+
 from layout.engines.postgres import errors, schemas
 from layout.engines.postgres.ddl import dump
 from layout.engines.postgres.scratch import build, script
 from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import PostgresSession
+from layout.model.catalog import Catalog
 from layout.model.errors import InvalidLayoutError, NoScratchError
 from layout.model.ownership import Claim
 from layout.source import Layout
+from layout.sql.statement import Statement
 
 _OF_ROWS = ("21", "22", "23", "P0")  # too many rows, a value, a constraint, and RAISE
 
 
-def copy(area: PostgresSession, store: PostgresSession) -> None:
-    """Create the store's objects in an empty area, without rows and without the header."""
+def copy(
+    area: PostgresSession,
+    store: PostgresSession,
+    statements: Sequence[Statement] | None,
+    names: Iterable[str],
+) -> Catalog:
+    """All of the store's objects, without rows and without the header."""
     try:
         with store.reading():
             contents = schemas.contents(store, Claim(None), store.extra_schemas)
@@ -25,6 +34,7 @@ def copy(area: PostgresSession, store: PostgresSession) -> None:
         raise NoScratchError.about(
             store.label, f"it cannot be copied to a scratch area: {error}"
         ) from None
+    return ()
 
 
 def is_inconclusive(session: PostgresSession, error: BaseException | None) -> bool:

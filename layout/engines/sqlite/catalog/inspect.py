@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -24,6 +25,7 @@ QUERY = "SELECT {} FROM main.sqlite_master".format(
 )
 _HOSTS = ("_litestream_", "_cf_", "__miniflare")
 _MOST_PROBLEMS = 10
+_MOST_SEARCHES = 10  # each reads all of sqlite_master
 
 
 def objects(db: SqliteSession) -> Catalog:
@@ -155,14 +157,25 @@ def damage(db: Session[Any], check: str = "integrity_check") -> list[str]:
     return [w + (f" ({plural(n, 'row')})" if n > 1 else "") for w, n in violations.items()]
 
 
-def foreign_key_violations(db: Session[Any]) -> list[tuple[str, object]]:
-    """Each violation in words, with its rowid. A key that SQLite cannot use counts as one."""
-    tables = db.run(
+def children(db: Session[Any], naming: Collection[str] | None = None) -> list[str]:
+    """The tables that may have a foreign key, and whose text may have one of these keys."""
+    query = (
         "SELECT +name FROM main.sqlite_master "
-        "WHERE type = 'table' AND instr(upper(sql), 'REFERENCES')"
+        "WHERE type = 'table' AND instr(upper(sql), 'REFERENCES') AND instr(lower(sql), ?)"
     )
+    # A text may double any quote in a name.
+    parts = {re.split("[\"'`]", key)[0] for key in naming} if naming is not None else {""}
+    if len(parts) > _MOST_SEARCHES:
+        parts = {""}
+    return list(dict.fromkeys(name for part in sorted(parts) for (name,) in db.run(query, (part,))))
+
+
+def foreign_key_violations(
+    db: Session[Any], tables: Iterable[str] | None = None
+) -> list[tuple[str, object]]:
+    """Each violation in words, with its rowid. A key that SQLite cannot use counts as one."""
     found: list[tuple[str, object]] = []
-    for (table,) in tables:
+    for table in children(db) if tables is None else tables:
         try:
             rows = db.run(f"PRAGMA main.foreign_key_check({quote(table)})")
         except db.Error as error:

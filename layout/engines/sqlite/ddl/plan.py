@@ -69,8 +69,9 @@ class Ddl(ddl.Ddl):
 
     def is_bound(self, dependent: Object, to: Object, columns: Collection[str]) -> bool:
         """A name in double quotes is text until a column has it, and the other way round."""
-        quoted = (token.key for token in SQLITE.scan(dependent.sql) if token.text[0] == '"')
-        return dependent.type != "table" and any(key in columns for key in quoted)
+        if dependent.type == "table" or '"' not in dependent.sql:
+            return False
+        return any(t.key in columns for t in SQLITE.scan(dependent.sql) if t.text[0] == '"')
 
     def can_alter(self, change: Alteration) -> bool:
         if change.old.columns and change.new.columns:

@@ -119,10 +119,22 @@ class Edits(edits.Edits):
     def creation(self, item: Object, catalog: Catalog) -> list[str]:
         return [item.sql]
 
-    def faults(self, written: Collection[str] | None) -> Faults:
+    def violations(self, tables: Collection[str] | None, known: Collection[str] = ()) -> Faults:
+        """SQLite checks all of a table's keys at once."""
+        db, children = self._db, []
+        if tables is None:
+            return Counter(inspect.foreign_key_violations(db))
+        for child in inspect.children(db, tables):
+            keys = db.run(f"PRAGMA main.foreign_key_list({quote(child)})")
+            ends = {fold(child), *(fold(row[2]) for row in keys)}
+            if not ends.isdisjoint(tables) and ends.isdisjoint(known):
+                children.append(child)
+        return Counter(inspect.foreign_key_violations(db, children))
+
+    def faults(self) -> Faults:
         self._require_plain_connection()
         db = self._db
-        found = Counter(inspect.foreign_key_violations(db))
+        found: Faults = Counter()
         tried: set[str] = set()  # all of a table's triggers on one event are compiled together
         for item in inspect.objects(db):
             try:

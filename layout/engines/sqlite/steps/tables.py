@@ -24,6 +24,7 @@ from layout.model.change.loss import COUNTER, Safeguard
 from layout.model.change.origins import Reshape
 from layout.model.header import TABLE
 from layout.model.text import fold
+from layout.sql.alter import AddColumn
 from layout.sql.head import DEFINES, WRITES
 from layout.sql.skim import quote
 from layout.sql.statement import Statement
@@ -32,6 +33,8 @@ from layout.sql.writes import DELETE, INSERT, Write
 
 _TEMPORARY = "SELECT 1 FROM temp.sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
 _VIRTUAL = "SELECT +sql FROM main.sqlite_master WHERE type = 'table' AND rootpage = 0"
+_INDEXED = """SELECT +tbl_name FROM main.sqlite_master
+WHERE type = 'index' AND name = ? COLLATE NOCASE AND instr(upper(sql), 'UNIQUE')"""
 _SCHEMA = ("sqlite_master", "sqlite_schema")
 
 
@@ -104,11 +107,26 @@ class Tables(tables.Tables):
         self._expected = Reshape()
         if statement.verb in (*WRITES, "WITH"):
             if self._last[0] is not statement:
-                self._last = statement, impact_of_writes(self._writes(statement), self.table)
+                writes = list(self._writes(statement))
+                impact = impact_of_writes(writes, self.table)
+                self._last = statement, impact._replace(unchecked={w.table for w in writes})
             return self._last[1]
         if statement.kind == "table" and not self._is_elsewhere(statement):
             self._expected = reshape_by_words(statement, fold, self.table)
-        return Impact(list(dropped_by(self._expected, self.table)))
+        threats = list(dropped_by(self._expected, self.table))
+        return Impact(threats, unchecked=self._redefined(statement))
+
+    def _redefined(self, statement: Statement) -> set[str]:
+        """The tables whose foreign keys, or those to them, may hold no longer after this DDL."""
+        key = statement.head.key
+        if (statement.verb, statement.kind) == ("DROP", "index"):  # a key may rest on it
+            return {fold(table) for (table,) in self._db.run(_INDEXED, (key,))}
+        if statement.verb not in DEFINES or statement.kind not in ("table", "view"):
+            return set()
+        adds_column = any(isinstance(action, AddColumn) for action in statement.actions)
+        if adds_column and "REFERENCES" not in statement.words:
+            return set()
+        return {key, *filter(None, self._expected.tables.values())}
 
     def _writes(self, statement: Statement) -> Iterator[Write]:
         """A statement's REPLACE holds in the triggers that it fires too."""
