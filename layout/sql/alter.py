@@ -143,6 +143,10 @@ def column_changes(actions: Iterable[Action]) -> tuple[dict[str, str], list[str]
     return renamed, dropped
 
 
+def column_key(name: str, dialect: Dialect) -> str:
+    return fold(name) if dialect.name == "mysql" else name
+
+
 def is_constraint(item: Tokens, dialect: Dialect) -> bool:
     """Whether an item of a table's definition is no column."""
     word = at(item, 0).word

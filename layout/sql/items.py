@@ -7,10 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from layout.model.catalog import Clause, Column, Object
-from layout.sql.alter import is_constraint
+from layout.sql.alter import column_key, is_constraint
 from layout.sql.dialects import Dialect
 from layout.sql.statement import Statement
-from layout.sql.tables import column_key
 from layout.sql.tokens import CONSTANT, STRING, Tokens, at, find, inside, outermost, split, text_of
 
 _KINDS = {"PRIMARY": "PRIMARY KEY", "FOREIGN": "FOREIGN KEY"} | {

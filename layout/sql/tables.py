@@ -10,7 +10,7 @@ from sqlglot import exp
 from layout.model.catalog import Clause, Column, Object
 from layout.model.text import fold
 from layout.sql import alter
-from layout.sql.alter import MYSQL_INDEXES, is_constraint
+from layout.sql.alter import MYSQL_INDEXES, column_key, is_constraint
 from layout.sql.dialects import POSTGRES, Dialect
 from layout.sql.effects import is_tractable, key_of, parse
 from layout.sql.head import name_after
@@ -141,7 +141,3 @@ def _keys(tree: Any, own: tuple[str, ...], text: str, dialect: Dialect) -> Itera
             schema = ""
         target = f"{schema}\0{parent}"  # the outline finds its table
         yield Clause("FOREIGN KEY", "", text, "", columns(tree.find(exp.ForeignKey)), target)
-
-
-def column_key(name: str, dialect: Dialect) -> str:
-    return fold(name) if dialect.name == "mysql" else name

@@ -8,7 +8,7 @@ from layout.engines.ddl import Ddl
 from layout.model.catalog import Clause, Column, Object
 from layout.model.change.alteration import is_generated
 from layout.model.text import fold
-from layout.sql.tables import column_key
+from layout.sql.alter import column_key
 from layout.sql.tokens import NAME, Tokens, at, text_of
 
 BLANK = "NULL"

@@ -110,7 +110,11 @@ def test_another_layout_on_the_connection_still_sees_all_of_its_own(schema, conn
 @pytest.mark.parametrize(
     ("creation", "kind"),
     [
-        ("CREATE TRIGGER own BEFORE INSERT ON {} FOR EACH ROW EXECUTE FUNCTION noted()", "TRIGGER"),
+        (
+            "CREATE TRIGGER own BEFORE UPDATE ON {} FOR EACH ROW "
+            "EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+            "TRIGGER",
+        ),
         ("CREATE POLICY own ON {} USING (true)", "POLICY"),
     ],
 )
