@@ -51,10 +51,11 @@ def between(
 
 def named(db: Store, objects: Catalog, names: Iterable[str]) -> Catalog:
     """All the objects. Those that have one of the names, or hang on one that has, are in detail.
-    Any other name may be that of an index which shows only once its table is taken apart."""
+    Any other may be an index, or `table.index`, which shows only once its table is taken apart."""
     wanted = set(map(fold, names))
     near = [o for o in objects if not wanted.isdisjoint(map(fold, (o.name, o.key, o.table)))]
-    near = near or [o for o in objects if any(name in fold(o.sql) for name in wanted)]
+    indexes = {name.rpartition(".")[2] for name in wanted}
+    near = near or [o for o in objects if any(name in fold(o.sql) for name in indexes)]
     return _with(objects, db.engine.normalise.detailed(db.session, near))
 
 

@@ -187,6 +187,19 @@ def test_only_the_keys_at_a_changed_table_are_checked(site):
     assert {sql for sql in sent if "key_check" in sql} == {"PRAGMA main.foreign_key_check(`child`)"}
 
 
+@on_sqlite
+@pytest.mark.parametrize(
+    ("index", "step"),
+    [("", "CREATE UNIQUE INDEX u ON P (k)"), ("CREATE UNIQUE INDEX u ON p (k)", "DROP INDEX u")],
+)
+def test_a_key_is_checked_when_the_index_that_it_needs_comes_or_goes(site, index, step):
+    statements = f"CREATE TABLE p (k); CREATE TABLE c (k REFERENCES p (k)); {index};"
+    ensure_layout(site.url, Layout(statements))
+    site.run("INSERT INTO c VALUES (1)")
+    with pytest.raises(UpgradeError, match="foreign key of c"):
+        upgrade_layout(site.url, Layout(statements + step, version=2, upgrades={2: step}))
+
+
 def test_a_step_takes_apart_only_the_definition_that_it_asks_for(site, monkeypatch):
     ensure_layout(site.url, Layout(V1))
     more = "CREATE TABLE more (a text); CREATE INDEX more_a ON more (a);"

@@ -68,7 +68,7 @@ class Repair:
         self._has_turn = False
         self._copy: str | None = None
         self._plan: Plan | None = None
-        self._planned_on: dict[tuple[str, str], str] | None = None  # if no rollback could undo it
+        self._found: dict[tuple[str, str], str] = {}  # the texts on which a final repair is planned
         self._weighed: tuple[Reading, Task | None] | None = None
 
     def run(self, backup: str | None, show: Callable[[str], object] | None) -> Receipt:
@@ -188,9 +188,9 @@ class Repair:
 
     def _consider(self) -> Plan | None:
         """None if there is nothing to do. Raises the refusal, if there is one."""
-        db, self._plan, self._planned_on = self._db, None, None
+        db, self._plan = self._db, None
         with readable(db):
-            reading = db.reader.latest
+            reading, self._found = db.reader.latest, self._texts() if self._is_final else {}
         # The same objects and headers have the same verdict, unless it rests on a query too.
         if not self._weighed or self._weighed[0] != reading or self._layout.version_query:
             self._weighed = reading, self._weigh()
@@ -200,8 +200,6 @@ class Repair:
             self._plan = plan(db, self._goal, task)
         except UnplannableError as error:
             self._refuse(f"It cannot be repaired: {error}")
-        if self._is_final:
-            self._planned_on = self._texts()
         return self._plan
 
     def _weigh(self) -> Task | None:
@@ -423,13 +421,13 @@ class Repair:
         )
 
     def _texts(self) -> dict[tuple[str, str], str]:
-        return {item.identity: item.sql for item in self._db.inventory(self._goal).objects}
+        return {item.identity: item.sql for item in self._db.inventory().objects}
 
     def _is_untouched(self) -> bool:
         """The differences would not tell, since a repair also moves others' objects aside."""
         db = self._db
         with suppress(LayoutError, db.session.Error), readable(db):  # the connection may be lost
-            return self._texts() == self._planned_on
+            return self._plan is not None and self._texts() == self._found
         return False
 
 

@@ -84,8 +84,9 @@ class Upgrade:
             cause = error.__cause__
             if route and isinstance(cause or error, (db.session.Error, UnfitRowsError)):
                 error = UpgradeError.repeating(error, self._rows_to_blame())
-            before = assessment.with_evidence(report) if assessment else report
-            raise failure(db, layout, error, before, self._copy) from cause
+            with suppress(LayoutError, db.session.Error):  # never hide the first error
+                report = assessment.with_evidence(report) if assessment else report
+            raise failure(db, layout, error, report, self._copy) from cause
         tell("%s", str(receipt).partition("\n")[0])
         return receipt
 

@@ -195,3 +195,20 @@ def test_a_repair_leaves_the_hosts_index_of_the_same_name(site, drift):
     before = site.run("SHOW CREATE TABLE t0")
     assert repair_layout(site.url, layout).action == "repaired"
     assert site.run("SHOW CREATE TABLE t0") == before
+
+
+@pytest.mark.parametrize("extra", ["log", "`2024 copy`"])
+def test_an_extra_table_makes_no_trigger_differ(site, extra):
+    statements = """CREATE TABLE a (n INT); CREATE TABLE audit_log (n INT);
+        CREATE TRIGGER g AFTER INSERT ON a FOR EACH ROW INSERT INTO audit_log VALUES (NEW.n)"""
+    layout = Layout(statements, tolerate=["extra-table"])
+    ensure_layout(site.url, layout)
+    site.run(f"CREATE TABLE {extra} (n INT)")
+    assert [each.type for each in ensure_layout(site.url, layout).differences] == ["table"]
+
+
+@pytest.mark.parametrize("name", ["by_n", "lib_a.by_n"])
+def test_a_step_finds_the_definition_of_an_index_in_its_table(site, name):
+    ensure_layout(site.url, library())
+    layout = library(", INDEX by_n (n)", lambda step: step.create(name))
+    assert upgrade_layout(site.url, layout).action == "upgraded"

@@ -35,7 +35,7 @@ def detailed(session: MysqlSession, objects: Catalog, unchanged: Catalog = ()) -
     objects = _without_generated_keys(objects, objects)
     itself = {item.identity: item for item in objects}
     kept = {item.identity: item for item in unchanged}
-    parsed = _parsed(session, objects, names, set(unchanged), itself)
+    parsed = _parsed(session, objects, names, _idle(set(unchanged), objects), itself)
     return [kept.get(item.identity, item) for item in parsed]
 
 
@@ -61,7 +61,8 @@ def comparable(
         for side in (expected, actual)
     )
     theirs = _respelled([item for item in expected if item not in alike], actual)
-    wanted, got = (claim.select(_parsed(session, side, names, alike, theirs)) for side in sides)
+    idle = _idle(alike, [*expected, *actual])
+    wanted, got = (claim.select(_parsed(session, side, names, idle, theirs)) for side in sides)
     # An index is part of its table's statement: when the table is missing, that says it all.
     shared = {item.key for item in wanted} & {item.key for item in got}
     wanted, got = (
@@ -119,18 +120,16 @@ def _parsed(
     session: MysqlSession,
     objects: Catalog,
     names: Collection[str],
-    alike: Collection[Object],
+    idle: Collection[Object],
     settling: Mapping[tuple[str, str], Object],
 ) -> list[Object]:
-    """What is `alike` on both sides is left as it is, unless it may insert into a table that is
-    not. `settling` has those whose expressions the server is to be asked about, each with the
-    table whose columns decide."""
+    """The `idle` ones are left as they are. `settling` has the tables whose expressions the server
+    is to be asked about, each with the table whose columns decide."""
     catalog = []
-    unlike = [o.name.lower() for o in objects if o.type == "table" and o not in alike]
     for item in objects:
         if item.sql == HIDDEN:
             catalog.append(item._replace(harmless=item.type == "view"))
-        elif item.partition_of or (item in alike and not _may_fill(item, unlike)):
+        elif item.partition_of or item in idle:
             catalog.append(item)
         elif item.type == "table" and item.identity in settling:
             catalog += expressions.parse(session, item, settling[item.identity])
@@ -143,6 +142,12 @@ def _parsed(
         item._replace(positional=True) if item.name.lower() in positional else item
         for item in catalog
     ]
+
+
+def _idle(alike: set[Object], objects: Catalog) -> set[Object]:
+    """Those that are alike on both sides, unless they may insert into a table that is not."""
+    tables = {item.name.lower() for item in objects if item.type == "table" and item not in alike}
+    return {item for item in alike if not _may_fill(item, tables)}
 
 
 def _may_fill(item: Object, tables: Collection[str]) -> bool:

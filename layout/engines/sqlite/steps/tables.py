@@ -25,7 +25,7 @@ from layout.model.change.origins import Reshape
 from layout.model.header import TABLE
 from layout.model.text import fold
 from layout.sql.alter import AddColumn
-from layout.sql.head import DEFINES, WRITES
+from layout.sql.head import DEFINES, WRITES, name_after
 from layout.sql.skim import quote
 from layout.sql.statement import Statement
 from layout.sql.tokens import STRING, Tokens, at
@@ -121,6 +121,8 @@ class Tables(tables.Tables):
         key = statement.head.key
         if (statement.verb, statement.kind) == ("DROP", "index"):  # a key may rest on it
             return {fold(table) for (table,) in self._db.run(_INDEXED, (key,))}
+        if statement.kind == "index" and "UNIQUE" in statement.head.words:  # or come to do so
+            return {name_after(statement.tokens, "ON")}
         if statement.verb not in DEFINES or statement.kind not in ("table", "view"):
             return set()
         adds_column = any(isinstance(action, AddColumn) for action in statement.actions)
