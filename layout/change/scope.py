@@ -56,7 +56,7 @@ def named(db: Store, objects: Catalog, names: Iterable[str]) -> Catalog:
     near = [o for o in objects if not wanted.isdisjoint(map(fold, (o.name, o.key, o.table)))]
     indexes = {name.rpartition(".")[2] for name in wanted}
     near = near or [o for o in objects if any(name in fold(o.sql) for name in indexes)]
-    return _with(objects, db.engine.normalise.detailed(db.session, near))
+    return _with(objects, db.engine.normalise.detailed(db.session, near or objects))
 
 
 def names_in(statements: Iterable[Statement]) -> set[str]:

@@ -144,15 +144,63 @@ def test_verification_describes_only_what_a_step_has_touched(site, released, mon
 
 
 @on_postgres
-def test_a_view_is_described_again_if_a_column_that_it_does_not_use_respells_it(site):
-    old = """CREATE TABLE a (id int, x int); CREATE TABLE b (id int);
-        CREATE VIEW v AS SELECT x FROM (a JOIN b USING (id)) j;"""
-    step = "ALTER TABLE b ADD x int"
-    ensure_layout(site.url, Layout(old))
-    before = site.run("SELECT pg_get_viewdef('v')")
-    assert upgrade_layout(site.url, Layout(old + step, version=2, upgrades={2: step})).steps
-    assert site.run("SELECT pg_get_viewdef('v')") != before
-    assert diff_layout(site.url, Layout(old + step)) == []
+@pytest.mark.parametrize(
+    ("old", "step"),
+    [
+        (
+            "CREATE TABLE b (id int); CREATE VIEW v AS SELECT x FROM (a JOIN b USING (id)) j",
+            "ALTER TABLE b ADD x int",
+        ),
+        (
+            "CREATE FUNCTION f() RETURNS SETOF a LANGUAGE plpgsql AS 'BEGIN END';"
+            "CREATE VIEW v AS SELECT count(*) FROM f()",
+            "ALTER TABLE a DROP x",
+        ),
+        (
+            "CREATE FUNCTION f(int) RETURNS int LANGUAGE sql AS 'SELECT 1';"
+            "CREATE TABLE t (n int DEFAULT f(2))",
+            "CREATE FUNCTION f(int, b int DEFAULT 1) RETURNS int LANGUAGE sql AS 'SELECT 1'",
+        ),
+        (
+            "CREATE TABLE t (names regclass[] DEFAULT '{a}')",
+            "ALTER TABLE a RENAME TO b; CREATE TABLE a (id int, x int)",
+        ),
+    ],
+)
+def test_an_untouched_object_is_described_again_if_a_step_respells_it(site, old, step):
+    statements = ["CREATE TABLE a (id int, x int)", old]
+    ensure_layout(site.url, Layout(statements))
+    layout = Layout([*statements, step], version=2, upgrades={2: step})
+    assert upgrade_layout(site.url, layout).action == "upgraded"
+    assert diff_layout(site.url, layout) == []
+
+
+@on_postgres
+def test_a_step_that_fails_after_a_commit_keeps_its_message(site, edit):
+    ensure_layout(site.url, Layout(V1))
+    folder = edit(V1 + "CREATE SCHEMA o; CREATE TABLE o.t (a int)", 2)
+    step = """transaction = "none"
+def upgrade(step):
+    step.execute("CREATE SCHEMA o"), step.create("o.t"), 1 / 0"""
+    write_files(folder, {"upgrades/2.py": step})
+    with pytest.raises(UpgradeError, match=r"(?s)ZeroDivisionError.*cannot be rolled back"):
+        upgrade_layout(site.url, Layout.load(folder), scratch=site.scratch)
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("parent", "key", "step"),
+    [
+        ("VIRTUAL TABLE p USING fts5 (k)", "p_content (id)", "-- allow_loss: p\nDELETE FROM p"),
+        ("TABLE p (k PRIMARY KEY)", "p (k)", "-- allow_loss: p\nUPDATE p SET k = 2"),
+    ],
+)
+def test_a_key_is_checked_when_its_parent_is_written(site, parent, key, step):
+    statements = f"CREATE {parent}; CREATE TABLE c (k REFERENCES {key})"
+    ensure_layout(site.url, Layout(statements))
+    site.run("INSERT INTO p VALUES (1)", "INSERT INTO c VALUES (1)")
+    with pytest.raises(UpgradeError, match="foreign key of c"):
+        upgrade_layout(site.url, Layout(statements, version=2, upgrades={2: step}))
 
 
 @on_postgres
@@ -198,6 +246,16 @@ def test_a_key_is_checked_when_the_index_that_it_needs_comes_or_goes(site, index
     site.run("INSERT INTO c VALUES (1)")
     with pytest.raises(UpgradeError, match="foreign key of c"):
         upgrade_layout(site.url, Layout(statements + step, version=2, upgrades={2: step}))
+
+
+@on_sqlite
+@pytest.mark.parametrize("step", ['UPDATE "" SET v = 2', 'ALTER TABLE "" DROP v', 'DROP TABLE ""'])
+def test_a_table_without_a_name_loses_nothing(site, step):
+    statements = ['CREATE TABLE "" (k, v)', "CREATE TABLE t (a)"]
+    ensure_layout(site.url, Layout(statements))
+    site.run('INSERT INTO "" VALUES (1, 1)')
+    with pytest.raises(UpgradeError, match="Give it a name first"):
+        upgrade_layout(site.url, Layout([*statements, step], version=2, upgrades={2: step}))
 
 
 def test_a_step_takes_apart_only_the_definition_that_it_asks_for(site, monkeypatch):

@@ -35,7 +35,7 @@ def test_it_has_the_same_objects_and_no_rows(site):
     ensure_layout(site.url, shop(MORE))
     site.run("ALTER DATABASE COLLATE utf8mb4_bin")
     with connect(site.url, None, Options()) as db:
-        own = inspect.read(db.session, None, ())
+        own = inspect.read(db.session)
     with copied(site.url) as area:
         made = inspect.read(area.session)
         assert [o for o in made if o.type != "table"] == [o for o in own if o.type != "table"]

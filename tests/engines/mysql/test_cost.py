@@ -207,8 +207,8 @@ def test_an_extra_table_makes_no_trigger_differ(site, extra):
     assert [each.type for each in ensure_layout(site.url, layout).differences] == ["table"]
 
 
-@pytest.mark.parametrize("name", ["by_n", "lib_a.by_n"])
+@pytest.mark.parametrize("name", ["by`n", "lib_a.by`n"])
 def test_a_step_finds_the_definition_of_an_index_in_its_table(site, name):
     ensure_layout(site.url, library())
-    layout = library(", INDEX by_n (n)", lambda step: step.create(name))
+    layout = library(", INDEX `by``n` (n)", lambda step: step.create(name))
     assert upgrade_layout(site.url, layout).action == "upgraded"

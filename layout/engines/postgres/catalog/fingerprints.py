@@ -126,7 +126,6 @@ _AS_OBJECTS = "SELECT 'pg_catalog.pg_class'::regclass::oid AS classid, oid AS ob
 # A table is rendered from its own rows, and from the names of all that they refer to. Parents and
 # children are left out, for each shows in the other's facts. So is a table whose expressions use a
 # type that is not built in: a constant reads differently once that type's labels or fields change.
-# A query's text also rests on the columns that it does not use, whose names it must keep apart.
 _OF_EACH_TABLE = """
 WITH chosen AS (
     SELECT oid, relname FROM pg_class
@@ -151,11 +150,6 @@ WITH chosen AS (
     SELECT host, concat(classid, objid, objsubid,
                         (pg_identify_object(refclassid, refobjid, refobjsubid)).identity)
     FROM reference
-    UNION ALL
-    SELECT host, concat(attrelid, attnum, attname) FROM (
-        SELECT DISTINCT host, refobjid FROM reference WHERE refclassid = 'pg_class'::regclass
-          AND classid IN ('pg_rewrite'::regclass, 'pg_policy'::regclass)
-    ) queried JOIN pg_attribute ON attrelid = refobjid AND attnum > 0
     UNION ALL {rows}
 )
 SELECT relname::text, to_hex(hashtextextended(total::text COLLATE "C", 0))

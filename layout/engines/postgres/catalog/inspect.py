@@ -120,10 +120,17 @@ def objects(session: PostgresSession) -> Catalog:
     if last is None or last.extra_schemas != session.extra_schemas:
         last = Description((), {}, session.extra_schemas)
     same = revisions.untouched(now, last.revisions.values())
-    kept = (o for o in last.objects if not o.schema and is_covered(same, o.type, o.key, o.table))
-    found = in_order([*kept, *objects_beyond(session, same)])
+    found = _with_earlier(session, last.objects, same)
+    doubtful = revisions.respelled(last.objects, found) if same else set()
+    if doubtful is None or not same.isdisjoint(doubtful):
+        found = _with_earlier(session, last.objects, set() if doubtful is None else same - doubtful)
     session.keep_description(Description(found, now, session.extra_schemas))
     return found
+
+
+def _with_earlier(session: PostgresSession, earlier: Catalog, same: Collection[str]) -> Catalog:
+    kept = (o for o in earlier if not o.schema and is_covered(same, o.type, o.key, o.table))
+    return in_order([*kept, *objects_beyond(session, same)])
 
 
 def objects_beyond(session: PostgresSession, skipped: Collection[str]) -> Catalog:

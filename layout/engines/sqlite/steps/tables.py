@@ -22,6 +22,7 @@ from layout.engines.steps.tables import (
 )
 from layout.model.change.loss import COUNTER, Safeguard
 from layout.model.change.origins import Reshape
+from layout.model.errors import UpgradeError
 from layout.model.header import TABLE
 from layout.model.text import fold
 from layout.sql.alter import AddColumn
@@ -109,12 +110,24 @@ class Tables(tables.Tables):
             if self._last[0] is not statement:
                 writes = list(self._writes(statement))
                 impact = impact_of_writes(writes, self.table)
-                self._last = statement, impact._replace(unchecked={w.table for w in writes})
+                self._last = (
+                    statement,
+                    impact._replace(unchecked=self._with_storage(w.table for w in writes)),
+                )
             return self._last[1]
         if statement.kind == "table" and not self._is_elsewhere(statement):
+            if "DROP" in statement.words:
+                self._require_names([statement.tokens])
             self._expected = reshape_by_words(statement, fold, self.table)
         threats = list(dropped_by(self._expected, self.table))
-        return Impact(threats, unchecked=self._redefined(statement))
+        return Impact(threats, unchecked=self._with_storage(self._redefined(statement)))
+
+    def _with_storage(self, keys: Iterable[str]) -> set[str]:
+        """A virtual table's module writes to tables that no statement names."""
+        found = set(keys)
+        if found & self._virtual.keys():
+            found.update(table.key for table in self.counted() if table.keeper in found)
+        return found
 
     def _redefined(self, statement: Statement) -> set[str]:
         """The tables whose foreign keys, or those to them, may hold no longer after this DDL."""
@@ -134,6 +147,7 @@ class Tables(tables.Tables):
         """A statement's REPLACE holds in the triggers that it fires too."""
         reached = self._reach.of(statement.tokens)
         texts = [statement.tokens, *reached.bodies]
+        self._require_names(texts)
         replaces = any(map(_says_replace, texts)) and bool(reached.bodies)
         for write in reached.writes:
             yield write
@@ -144,6 +158,11 @@ class Tables(tables.Tables):
             )
             if is_command or (replaces and write in reached.indirect):
                 yield Write(DELETE, "", write.table)
+
+    def _require_names(self, texts: Iterable[Tokens]) -> None:
+        """Everywhere else, an empty key stands for no table at all."""
+        if self.table("") and any(t.can_name and not t.key for text in texts for t in text):
+            raise UpgradeError('the values of table "" cannot be proved. Give it a name first.')
 
     def _of_schema(self, statement: Statement) -> Iterator[Write]:
         """Under writable_schema, a new definition can hide any of a table's values."""
