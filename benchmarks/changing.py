@@ -28,6 +28,7 @@ from benchmarks.scaling import LINEAR
 from benchmarks.servers import FLAVOURS, new_site, on, statements_of
 from layout import Layout, check_layout, ensure_layout, upgrade_layout, write_transaction
 from layout.commands.group import group
+from layout.source import frozen
 from tests.support.stores import write_files
 
 ENGINES = {"sqlite": "sqlite", **FLAVOURS}
@@ -56,11 +57,11 @@ class _Project:
     def write_step(self) -> None:
         write_files(self._root / "statements", self._step)
 
-    def release(self, statements: str) -> None:
-        """The next version, with its step and its snapshot."""
-        self.next_version(statements)
-        self.write_step()
-        self.run("snapshot")
+    def freeze_unrendered(self) -> None:
+        """It is quick, and the next `layout snapshot` renders all such versions at once."""
+        keys = {"name": "main", "version": self._version, "engine": self._engine}
+        text = frozen.render(keys, self._statements)
+        write_files(self._root / "snapshots" / "main", {f"v{self._version}.sql": text})
 
     def as_process(self, *words: str) -> Work:
         return process(bare_python(self._root.parent), "-c", LAYOUT, *self._arguments(*words))
@@ -175,7 +176,9 @@ def many_changes(folder: Path, flavour: str) -> Rows:
         project.run("snapshot")
         _load(project.site, statements_of(tables))
         project.run("adopt")
-        project.release("".join(f"ALTER TABLE t{n} ADD added INTEGER;" for n in range(tables)))
+        project.next_version("".join(f"ALTER TABLE t{n} ADD added INTEGER;" for n in range(tables)))
+        project.write_step()
+        project.run("snapshot")
         upgrading = timed(partial(project.run, "upgrade"))
         project.site.run(*(f"CREATE INDEX extra{n} ON t{n} (size)" for n in range(tables)))
         return upgrading, timed(partial(project.run, "repair"))
@@ -191,8 +194,11 @@ def many_versions(folder: Path, flavour: str) -> Rows:
     project, times = _Project(folder, flavour, 1), []
     project.run("snapshot")
     for version in range(2, 10 * VERSIONS + 1):
-        project.release(f"ALTER TABLE t0 ADD COLUMN c{version} INTEGER;")
+        project.next_version(f"ALTER TABLE t0 ADD COLUMN c{version} INTEGER;")
+        project.write_step()
+        project.freeze_unrendered()
         if version in (VERSIONS, 10 * VERSIONS):
+            project.run("snapshot")
             times += interleaved(partial(project.run, "snapshot", "--check"), least=1)
     work = f"snapshot --check of {10 * VERSIONS} versions, {flavour} / {VERSIONS}"
     yield at_most(work, *reversed(times), limit=LINEAR)

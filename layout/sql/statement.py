@@ -32,7 +32,10 @@ class Statement:
         self.rows = rows  # the data of a COPY
         if tokens is not None:
             self.tokens = tokens
-        self.head = sqlite_head(sql) if dialect is SQLITE else head_of(self.tokens, dialect)
+        if dialect is SQLITE:
+            self.head = sqlite_head(sql)
+        else:
+            self.head = head_of(dialect.code(sql) if tokens is None else tokens, dialect)
         self.verb, self.kind = self.head.verb, self.head.kind
 
     @cached_property

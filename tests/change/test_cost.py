@@ -171,7 +171,7 @@ def test_an_untouched_object_is_described_again_if_a_step_respells_it(site, old,
     statements = ["CREATE TABLE a (id int, x int)", old]
     ensure_layout(site.url, Layout(statements))
     layout = Layout([*statements, step], version=2, upgrades={2: step})
-    assert upgrade_layout(site.url, layout).action == "upgraded"
+    assert upgrade_layout(site.url, layout, scratch=site.scratch).action == "upgraded"
     assert diff_layout(site.url, layout) == []
 
 

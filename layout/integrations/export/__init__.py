@@ -57,7 +57,8 @@ def _expectation(db: Store, layout: Layout) -> dict[str, Any]:
             f"{layout.source}: the objects pass a Durable Object's limit of {_MOST_TEXT:,} bytes"
         )
     texts, meanings = {item.identity: [item.sql] for item in catalog}, _meanings(catalog)
-    if snapshot := layout.snapshot_of(layout.version):
+    snapshot = layout.snapshot_of(layout.version)
+    if snapshot and not db.expected.program(snapshot).runs_like(db.expected.program(layout)):
         frozen = claim.select(db.expected.catalog(snapshot))
         if _meanings(frozen) == meanings:
             for item in frozen:

@@ -125,8 +125,9 @@ class Tables(tables.Tables):
     def _with_storage(self, keys: Iterable[str]) -> set[str]:
         """A virtual table's module writes to tables that no statement names."""
         found = set(keys)
-        if found & self._virtual.keys():
-            found.update(table.key for table in self.counted() if table.keeper in found)
+        for key in found & self._virtual.keys():
+            found.update(self._virtual[key].shadows())
+            found.update(table.key for table in self.counted() if table.keeper == key)
         return found
 
     def _redefined(self, statement: Statement) -> set[str]:
