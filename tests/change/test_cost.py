@@ -20,6 +20,7 @@ from layout import (
 )
 from layout.engines.base import Options
 from layout.engines.postgres.catalog import inspect
+from layout.engines.postgres.ddl import dump
 from layout.engines.postgres.stored import Evidence
 from layout.model.errors import StoreUnavailableError
 from layout.store import scratch
@@ -256,6 +257,39 @@ def test_a_table_without_a_name_loses_nothing(site, step):
     site.run('INSERT INTO "" VALUES (1, 1)')
     with pytest.raises(UpgradeError, match="Give it a name first"):
         upgrade_layout(site.url, Layout([*statements, step], version=2, upgrades={2: step}))
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [
+        ("CREATE INDEX CONCURRENTLY more ON parent (id, a)", None),
+        ("CREATE TABLE more (a text)", None),
+        ("CREATE INDEX CONCURRENTLY far_index ON parent (a)", "already exists"),
+        ("CREATE INDEX CONCURRENTLY far2_pkey ON parent (a)", "already exists"),
+        ("ALTER TABLE far2 ALTER c TYPE bigint", "used by a view"),
+        ("ALTER TABLE parent DROP CONSTRAINT parent_pkey", "depend on it"),
+        ("CREATE INDEX CONCURRENTLY more ON parent (a)", "do not lead to"),
+    ],
+)
+def test_a_dry_run_copies_only_what_bears_on_its_steps(site, monkeypatch, step, complaint):
+    ensure_layout(site.url, Layout(V1))
+    goal = V1 if complaint else V1 + step
+    layout = Layout(goal, version=2, upgrades={2: f"-- transaction: none\n{step}"})
+    copied, write = [], dump.dump
+
+    def noting(session, objects, filled):
+        copied.extend(item.name for item in objects)
+        return write(session, objects, filled)
+
+    monkeypatch.setattr(dump, "dump", noting)
+    dry_run = partial(upgrade_layout, site.url, layout, dry_run=True, scratch=site.scratch)
+    if complaint:
+        with pytest.raises(UpgradeError, match=f"(?s){complaint}.*empty copy"):
+            dry_run()
+    else:
+        assert dry_run().unchecked == ()
+        assert not [name for name in copied if name.startswith("far")]
 
 
 def test_a_step_takes_apart_only_the_definition_that_it_asks_for(site, monkeypatch):

@@ -13,6 +13,7 @@ from layout.engines.mysql.catalog.inspect import HIDDEN
 from layout.engines.mysql.statement import targets
 from layout.model.catalog import Catalog, Object
 from layout.model.ordering import reachable
+from layout.model.words import word_of, words_in
 from layout.sql import alter
 from layout.sql.statement import Statement
 
@@ -27,15 +28,15 @@ _CATALOGS = {"information_schema", "performance_schema", "mysql", "sys"}
 def on(statements: Sequence[Statement], names: Iterable[str], objects: Catalog) -> Catalog:
     """Among these objects alone, the statements do what they would among all. Those that have
     these `names` are included."""
-    words = _words(" ".join([*names, *(statement.sql for statement in statements)]))
+    words = words_in(" ".join([*names, *(statement.sql for statement in statements)]))
     if words & _CATALOGS:
         return objects
     graph = _Graph(objects)
-    changed = {_word(name) for statement in statements for _, name in targets(statement)}
+    changed = {word_of(name) for statement in statements for _, name in targets(statement)}
     users = graph.code_that_uses(changed | (words & graph.named.keys()))
     active = graph.with_all_they_name(words | users)
     # A table at the other end of a foreign key is only looked at, so its own keys lead no further.
-    altered = _words(" ".join(s.sql for s in statements if not _only_adds_columns(s)))
+    altered = words_in(" ".join(s.sql for s in statements if not _only_adds_columns(s)))
     tables = {parent for word in active for parent in graph.parents[word]}
     tables.update(child for word in altered for child in graph.children[word])
     tables.update(table for word in words for table in graph.constrained[word])
@@ -46,7 +47,9 @@ def on(statements: Sequence[Statement], names: Iterable[str], objects: Catalog) 
         for item in graph.named[word]
         if item.type in ("table", "sequence")
     }
-    return [o for o in objects if o.identity in found or _word(o.name) in active or o.sql == HIDDEN]
+    return [
+        o for o in objects if o.identity in found or word_of(o.name) in active or o.sql == HIDDEN
+    ]
 
 
 def code_affected(before: Catalog, now: Catalog) -> Catalog:
@@ -56,9 +59,9 @@ def code_affected(before: Catalog, now: Catalog) -> Catalog:
     if not (before and code):
         return code
     changed = [*set(before).symmetric_difference(now), *(o for o in now if o.sql == HIDDEN)]
-    words = {_word(name) for item in changed for name in (item.name, item.table) if name}
+    words = {word_of(name) for item in changed for name in (item.name, item.table) if name}
     affected = _Graph(now).code_that_uses(words)
-    return [item for item in code if _word(item.name) in affected]
+    return [item for item in code if word_of(item.name) in affected]
 
 
 class _Graph:
@@ -69,31 +72,31 @@ class _Graph:
         self.parents: dict[str, set[str]] = defaultdict(set)  # of tables, and their sequences
         self.children: dict[str, set[str]] = defaultdict(set)
         self.constrained: dict[str, set[str]] = defaultdict(set)  # no two tables share such a name
-        self.sequences = {_word(item.name) for item in objects if item.type == "sequence"}
+        self.sequences = {word_of(item.name) for item in objects if item.type == "sequence"}
         self._needs: dict[str, set[str]] = defaultdict(set)
         self._users: dict[str, set[str]] = defaultdict(set)
         for item in objects:
-            self.named[word := _word(item.name)].append(item)
+            self.named[word := word_of(item.name)].append(item)
             if item.type == "table":
                 self._add_table(word, item.sql)
             else:
                 self._add_code(word, item)
 
     def _add_table(self, word: str, sql: str) -> None:
-        for parent in map(_word, _USED.findall(sql)):
+        for parent in map(word_of, _USED.findall(sql)):
             self.parents[word].add(parent)
             self.children[parent].add(word)
         for name in _CONSTRAINT.findall(sql):
-            self.constrained[_word(name)].add(word)
-            self.constrained[_word(_NUMBER.sub("", name))].add(word)
+            self.constrained[word_of(name)].add(word)
+            self.constrained[word_of(_NUMBER.sub("", name))].add(word)
 
     def _add_code(self, word: str, item: Object) -> None:
-        used = _words(item.sql)
+        used = words_in(item.sql)
         self._needs[word] |= used
         for each in used:
             self._users[each].add(word)
         if item.table:
-            self._needs[_word(item.table)].add(word)
+            self._needs[word_of(item.table)].add(word)
 
     def code_that_uses(self, words: set[str]) -> set[str]:
         return set(reachable(words, self._users.__getitem__, key=str))
@@ -106,12 +109,3 @@ class _Graph:
 def _only_adds_columns(statement: Statement) -> bool:
     additions = (isinstance(action, alter.AddColumn) for action in statement.actions)
     return bool(statement.actions) and all(additions)
-
-
-def _words(text: str) -> set[str]:
-    """A name that has no word at all may be in any text."""
-    return {"", *re.findall(r"\w+", text.lower())}
-
-
-def _word(name: str) -> str:
-    return max(re.findall(r"\w+", name.lower()), key=len, default="")

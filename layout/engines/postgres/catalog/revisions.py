@@ -11,6 +11,7 @@ from layout.engines.postgres.session import PostgresSession
 from layout.model.catalog import Catalog, Object
 from layout.model.change.grouping import grouped
 from layout.model.ordering import reachable
+from layout.model.words import word_of, words_in
 
 _ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
 _ARRAY_OF_NAMES = re.compile(r"::reg\w+\[\]")  # it holds ids, and no catalog says whose
@@ -53,15 +54,10 @@ def respelled(before: Catalog, now: Catalog) -> set[str] | None:
         return None
     users = grouped(now, _words)
     changed += (item for item in now if _ARRAY_OF_NAMES.search(item.sql))
-    reached = reachable(changed, lambda item: users.get(_word(item.name), ()), key=id)
+    reached = reachable(changed, lambda item: users.get(word_of(item.name), ()), key=id)
     return {item.table or item.key for item in reached}
 
 
 def _words(item: Object) -> set[str]:
     """All that a foreign key says of its parent is in its own table's revision."""
-    text = " ".join(fact.text for fact in item.facts if fact.kind != "FOREIGN KEY")
-    return {"", *re.findall(r"\w+", text)}
-
-
-def _word(name: str) -> str:
-    return max(re.findall(r"\w+", name), key=len, default="")
+    return words_in(" ".join(fact.text for fact in item.facts if fact.kind != "FOREIGN KEY"))

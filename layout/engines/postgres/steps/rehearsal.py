@@ -9,6 +9,7 @@ from layout.engines.postgres.ddl import dump
 from layout.engines.postgres.scratch import build, script
 from layout.engines.postgres.scratch.side_schema import SideSchema
 from layout.engines.postgres.session import PostgresSession
+from layout.engines.postgres.steps import bearing
 from layout.model.catalog import Catalog
 from layout.model.errors import InvalidLayoutError, NoScratchError
 from layout.model.ownership import Claim
@@ -24,17 +25,20 @@ def copy(
     statements: Sequence[Statement] | None,
     names: Iterable[str],
 ) -> Catalog:
-    """All of the store's objects, without rows and without the header."""
+    """Without rows and without the header."""
     try:
         with store.reading():
             contents = schemas.contents(store, Claim(None), store.extra_schemas)
-            text = dump.dump(store, contents, ())
-        build.run(area, script.program(Layout(text, engine="postgres"), ""))
+            chosen = contents if statements is None else bearing.on(statements, names, contents)
+            text = dump.dump(store, chosen, ()) if chosen else ""
+        if text:
+            build.run(area, script.program(Layout(text, engine="postgres"), ""))
     except InvalidLayoutError as error:
         raise NoScratchError.about(
             store.label, f"it cannot be copied to a scratch area: {error}"
         ) from None
-    return ()
+    copied = {item.identity for item in chosen}
+    return [item for item in contents if item.identity not in copied]
 
 
 def is_inconclusive(session: PostgresSession, error: BaseException | None) -> bool:
