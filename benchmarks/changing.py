@@ -46,10 +46,11 @@ class _Project:
         self._version, self._statements = 0, ""
         self.next_version(statements_of(tables))
 
-    def next_version(self, statements: str) -> None:
+    def next_version(self, step: str, statements: str | None = None) -> None:
+        """Its statements are those so far and then the step, unless they are given."""
         self._version += 1
-        self._statements += statements
-        self._step = {f"upgrades/{self._version}.sql": statements} if self._version > 1 else {}
+        self._statements = statements or self._statements + step
+        self._step = {f"upgrades/{self._version}.sql": step} if self._version > 1 else {}
         manifest = f'version = {self._version}\nengine = "{self._engine}"\n'
         files = {"layout.toml": manifest, "schema.sql": self._statements}
         write_files(self._root / "statements", files)
@@ -191,10 +192,13 @@ def many_changes(folder: Path, flavour: str) -> Rows:
 
 @on(*ENGINES)
 def many_versions(folder: Path, flavour: str) -> Rows:
+    """Every version is as large as the first, so that only their number grows."""
     project, times = _Project(folder, flavour, 1), []
     project.run("snapshot")
     for version in range(2, 10 * VERSIONS + 1):
-        project.next_version(f"ALTER TABLE t0 ADD COLUMN c{version} INTEGER;")
+        step = f"ALTER TABLE renamed RENAME COLUMN c{version - 1} TO c{version};"
+        table = f"CREATE TABLE renamed (c{version} INTEGER);"
+        project.next_version(step if version > 2 else table, statements_of(1) + table)
         project.write_step()
         project.freeze_unrendered()
         if version in (VERSIONS, 10 * VERSIONS):
