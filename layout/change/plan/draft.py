@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from layout.change import scope
 from layout.change.editor import Editor
-from layout.change.needs import bare_name
 from layout.change.plan import renames, text, trial
 from layout.change.plan.compatibility import refused_by
 from layout.change.plan.hazards import hazards
 from layout.change.plan.planner import plan, task_of
 from layout.change.plan.seeds import Past
+from layout.change.scope.needs import bare_name
 from layout.engines.base import Options
 from layout.engines.ddl import Change, Ddl, Doubt, Hazard, Stage
 from layout.engines.program import added

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
 from layout.change import scope
-from layout.change.needs import Needs, bare_name
 from layout.change.plan import doubts
 from layout.change.plan.seeds import Past, Seeds, seeded_by
+from layout.change.scope.needs import Needs, bare_name
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.gate.verbs import readable
 from layout.model.catalog import Catalog, Clause, Object

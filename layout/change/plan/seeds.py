@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from layout.change.needs import bare_name
 from layout.change.plan.renames import Renames, respelled
+from layout.change.scope.needs import bare_name
 from layout.engines.ddl import Change, Ddl, Doubt, Stage
 from layout.engines.program import Program, added
 from layout.model.catalog import Catalog, Object

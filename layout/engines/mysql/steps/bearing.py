@@ -13,9 +13,9 @@ from layout.engines.mysql.catalog.inspect import HIDDEN
 from layout.engines.mysql.statement import targets
 from layout.model.catalog import Catalog, Object
 from layout.model.ordering import reachable
-from layout.model.words import word_of, words_in
 from layout.sql import alter
 from layout.sql.statement import Statement
+from layout.sql.words import word_of, words_in
 
 _NAME = r"`((?:[^`]|``)*)`"
 _USED = re.compile(rf"(?: REFERENCES |(?:next|last|set)val\()(?:`(?:[^`]|``)*`\.)?{_NAME}")

@@ -11,7 +11,7 @@ from layout.engines.postgres.session import PostgresSession
 from layout.model.catalog import Catalog, Object
 from layout.model.change.grouping import grouped
 from layout.model.ordering import reachable
-from layout.model.words import word_of, words_in
+from layout.sql.words import word_of, words_in
 
 _ATTACHED = ("index", "trigger", "rule", "policy", "sequence")
 _ARRAY_OF_NAMES = re.compile(r"::reg\w+\[\]")  # it holds ids, and no catalog says whose

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from layout.model.catalog import Catalog, Object
 from layout.model.change.grouping import grouped
 from layout.model.ordering import reachable
-from layout.model.words import word_of, words_in
 from layout.sql.statement import Statement
+from layout.sql.words import word_of, words_in
 
 _OF_RELATIONS = ("table", "view", "index", "trigger", "rule", "policy", "sequence", "statistics")
 # With these a statement can come upon an object that it does not name.

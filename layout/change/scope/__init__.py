@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
 
-from layout.change.needs import Needs, bare_name
+from layout.change.scope.needs import Needs, bare_name
 from layout.engines.ddl import Ddl
 from layout.model.catalog import Catalog, Object
 from layout.model.ordering import reachable
