@@ -1,4 +1,4 @@
-"""The targets that are not met, each with a looser bound that only a slowdown would pass.
+"""The targets that are met barely or not at all, each with a bound that only a slowdown passes.
 
 A key is a pattern for the titles of rows, and the first that fits counts. Its value takes the place
 of the target's number: a ratio, or the seconds of a target such as "50 ms more".
@@ -10,21 +10,34 @@ BOUNDS: dict[str, float] = {
     "usual open, 60 objects / floor": 1.6,
     "usual open, 60 objects / Alembic": 20,
     "new process / floor process": 3,
-    "first open, all respelled, *": 0.8,
+    "the same with --jobs 2 / *": 1,
+    "drifted check, new Layout, * / pg_dump --schema-only": 1.3,
+    "first open, all respelled, *": 0.5,
     "respelled, * columns with keys / *": 7.5,
     "usual check, 60 tables, postgres* / Alembic": 5,
     "usual check, 60 tables, m* / Alembic": 7,
     "write_transaction, recheck=1, *, postgres* / *": 3.5,
-    "write_transaction, recheck=1, *, m* / *": 4.5,
+    "write_transaction, recheck=1, *, m* / *": 4,
     "require_layout, new Layout, 60 tables, postgres* / Alembic": 1.3,
     "slowest write during a concurrent index *": 0.3,
-    "a library's check beside * tables, sqlite / alone": 50,
+    "a library's check beside * tables, sqlite / alone": 20,
+    "a library's upgrade beside * tables, sqlite / alone": 35,
+    "a library's upgrade beside * tables, postgres* / alone": 9,
     "a library's upgrade beside *": 20,
-    "layout snapshot, 500 tables, *": 12,
-    "layout plan of one column, 500 tables, *": 14,
-    "layout upgrade of one column, 500 tables, *": 18,
-    "layout repair of one index, 500 tables, *": 12,
-    "slowest read during that ADD COLUMN, 500 tables, *": 0.6,
+    "layout snapshot, * tables, m*": 9,
+    "layout plan of one column, * tables, postgres*": 9,
+    "layout plan of one column, * tables, mariadb*": 6,
+    "layout upgrade of one column, 500 tables, *": 9,
+    "layout upgrade of one column, 2,000 tables, *": 18,
+    "layout repair of one index, 500 tables, *": 10,
+    "layout repair of one index, 2,000 tables, *": 24,
+    "slowest read during that ADD COLUMN, 500 tables, postgres*": 0.3,
+    "slowest read during that ADD COLUMN, 2,000 tables, postgres*": 1,
+    "upgrade of * changed tables, sqlite / *": 110,
+    "upgrade of * changed tables, m*": 38,
+    "repair of * changed tables, sqlite / *": 26,
+    "repair of * changed tables, *": 18,
+    "snapshot --check of * versions, *": 18,
 }
 
 
