@@ -55,8 +55,10 @@ def back_up(db: SqliteSession, target: str, version: int | None) -> str:
 
 
 def _copy(db: SqliteSession, file: str, draft: str) -> None:
-    # SQLCipher can leave the start of a file in plain text, which gives the less telling error.
-    with db.unless([errors.NOTADB, errors.ERROR] if db.driver.can_encrypt else [errors.NOTADB]):
+    signs_of_a_key = [errors.NOTADB]
+    if db.driver.can_encrypt:  # the start may be plain text, and the rest then reads as anything
+        signs_of_a_key += errors.ERROR, errors.CORRUPT
+    with db.unless(signs_of_a_key):
         # A connection that is writing cannot be a backup's source, but its lock admits readers.
         return db.connection.copy(opening.uri(file, opening.READ_ONLY), draft, db.options.timeout)
     # It is encrypted, and SQLite tells nobody the key. The reader got its lock, so the file holds

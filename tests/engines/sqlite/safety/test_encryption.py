@@ -104,6 +104,18 @@ def test_a_store_whose_start_is_plain_text_is_backed_up_too(store, journal):
         assert copy.execute("SELECT count(*) FROM scores").fetchall() == [(3,)]
 
 
+@pytest.mark.parametrize("seems", [range(5), range(5, 256)], ids=["damaged", "newer"])
+def test_it_is_backed_up_whatever_its_cipher_text_seems_without_the_key(store, seems):
+    cipher = "cipher_plaintext_header_size = 32", f"cipher_salt = \"x'{'ab' * 16}'\""
+    with closing(unlocked(store, *cipher, "synchronous = OFF")) as connection:
+        ensure_layout(connection, V1)
+        while store.read_bytes()[47] not in seems:  # the schema's format, which is 1 to 4
+            connection.execute("PRAGMA user_version = 0")  # each write has a new random vector
+        receipt = upgrade_layout(connection, V2, backup=store.parent)
+    with closing(unlocked(receipt.backup, *cipher)) as copy:
+        assert check_layout(copy, V1, integrity=True).verdict == "compatible"
+
+
 def test_sqlalchemy_reads_the_same_url_the_same_way(store):
     address = url(store, options="?kdf_iter=99&cipher_page_size=1024")
     ensure_layout(address, V1)
