@@ -14,7 +14,8 @@ def printable(text: str, keep: str = "") -> str:
     """Escape whatever a terminal would act on, other than the characters in `keep`."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+    unsafe = (c for c in set(text) if not c.isprintable() and c not in keep)
+    return text.translate({ord(c): ascii(c)[1:-1] for c in unsafe})
 
 
 def file_and_line(location: str) -> tuple[str, int | None]:

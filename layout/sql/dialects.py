@@ -1,6 +1,7 @@
 """How the engines' SQL differs, as values."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from layout.sql import skim
@@ -17,17 +18,17 @@ class Dialect(NamedTuple):
     def quote(self, name: str) -> str:
         return enclose(name, self.quote_mark)
 
-    def scan(self, text: str, start: int = 0, delimiter: str = "") -> Iterator[Token]:
+    def scan(self, text: str, start: int = 0) -> Iterator[Token]:
         """Every token from `start` on, without blanks and comments."""
         if self is SQLITE:
             return skim.tokens(text, start)
         from layout.sql import tokenizer  # imports sqlglot
 
-        return tokenizer.scan(text, start, self.name, self.escapes, delimiter)
+        return chain.from_iterable(tokenizer.runs(text, start, 0, self.name, self.escapes, ""))
 
     def tokens(self, text: str) -> list[Token]:
         """The tokens that the engine reads."""
-        return list(self.code(text))
+        return [token for token in self.scan(text) if token.kind not in (OPEN, CLOSE)]
 
     def code(self, text: str) -> Iterator[Token]:
         """The same, for a caller that needs only the first few."""

@@ -134,6 +134,9 @@ def by_tokens(tokens: Tokens, head: Head, dialect: Dialect) -> Iterator[Effect]:
     table = name_after(tokens, "ON") if head.kind in ("index", "trigger", "policy") else ""
     action = head.verb if head.verb in DEFINES else WRITE
     first = Effect(action, head.kind, head.schema, head.key, table)
+    if head.verb == "CREATE":
+        yield first
+        return
     items = split([token for token in tokens if token.start >= head.name.start])
     if head.verb == RENAME:
         yield from (_named(first, item)._replace(new_key=item[-1].key) for item in items)

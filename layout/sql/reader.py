@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from layout.model.errors import InvalidLayoutError
 from layout.source.files import Script
@@ -11,11 +12,11 @@ from layout.sql import skim
 from layout.sql.dialects import MYSQL, POSTGRES, SQLITE, Dialect, mysql_under
 from layout.sql.head import HAVE_BODIES, head_of
 from layout.sql.statement import Statement
-from layout.sql.tokens import CLOSE, COMMAND, DELIMITER, OPEN, SYNTAX, UNCLOSED, Token, at
+from layout.sql.tokens import CLOSE, COMMAND, DELIMITER, OPEN, SYNTAX, UNCLOSED, Token, at, moved
 
 _END_OF_ROWS = r"(?m)^\\\.$"
 _COMMENT = r"(?m)(^[ \t]*)?(?:--|#)[^\n]*|/\*"
-_DELIMITER = r"""[ \t]+(?:(['"`])(.+?)\1|(\S+))[^\n]*"""
+_DELIMITER = r"""(?ai:DELIMITER)[ \t]+(?:(['"`])(.+?)\1|(\S+))[^\n]*"""
 _BEFORE_A_STATEMENT = {"ROW", ";", "BEGIN", "THEN", "ELSE", "DO", "LOOP", "REPEAT"}
 _LOOPS = {"LOOP", "WHILE", "REPEAT", "FOR"}
 
@@ -84,21 +85,31 @@ def _require_sendable(text: str) -> None:
         raise _CutError(position, "the text has a NUL character or is not valid Unicode")
 
 
-def _cut(text: str, tokens: list[Token], dialect: Dialect, rows: str | None = None) -> _Cut:
-    start = tokens[0].start
-    code = [
-        Token(token.kind, token.text, token.start - start, token.word, token.key)
-        for token in tokens
-        if token.kind not in (OPEN, CLOSE)
-    ]
-    return start, text[start : tokens[-1].end], dialect, code, rows
+def _ahead(
+    text: str, position: int, dialect: Dialect, delimiter: str = ""
+) -> tuple[int, Iterator[list[Token]]]:
+    """Where the next statement begins, and the runs of tokens, with starts counted from there."""
+    from layout.sql import tokenizer  # imports sqlglot
+
+    origin = tokenizer.past_comments(text, position, dialect.name, delimiter)
+    runs = tokenizer.runs(text, position, origin, dialect.name, dialect.escapes, delimiter)
+    return origin, (_closed(run, origin) for run in runs)
 
 
-def _closed(token: Token) -> Token:
-    if token.kind == UNCLOSED:
-        what = "the comment" if token.text == "/*" else f"the quote {token.text}"
-        raise _CutError(token.start, f"{what} is never closed")
-    return token
+def _closed(run: list[Token], origin: int) -> list[Token]:
+    if (last := run[-1]).kind == UNCLOSED:
+        what = "the comment" if last.text == "/*" else f"the quote {last.text}"
+        raise _CutError(origin + last.start, f"{what} is never closed")
+    return run
+
+
+def _cut(
+    text: str, origin: int, tokens: list[Token], dialect: Dialect, rows: str | None = None
+) -> _Cut:
+    start, end = origin + tokens[0].start, origin + tokens[-1].end
+    code = [token for token in tokens if token.kind not in (OPEN, CLOSE)]
+    code = code if start == origin else moved(code, origin - start)
+    return start, text[start:end], dialect, code, rows
 
 
 def _sqlite(text: str) -> Iterator[_Cut]:
@@ -109,45 +120,54 @@ def _sqlite(text: str) -> Iterator[_Cut]:
 
 
 def _postgres(text: str) -> Iterator[_Cut]:
-    """A command of psql is a statement of one token."""
-    stream, depth, blocks = POSTGRES.scan(text), 0, 0
-    found: list[Token] = []
-    while token := next(stream, None):
-        word = _closed(token).word
-        if token.kind == COMMAND and not found:
-            yield _cut(text, [token], POSTGRES)
-        elif word != ";" or depth > 0 or blocks:
-            depth += (word == "(") - (word == ")")
-            if blocks and found[-1].word not in (".", "AS"):
-                blocks += (word == "CASE") - (word == "END")
-            elif word == "ATOMIC" and not depth and found and found[-1].word == "BEGIN":
-                blocks = int(found[0].word == "CREATE")
-            found.append(token)
-        elif found:
-            rows = None
-            if found[0].word == "COPY" and any(each.word == "STDIN" for each in found):
-                if not (end := re.compile(_END_OF_ROWS).search(text, token.end)):
-                    raise _CutError(found[0].start, "the data of COPY is never closed")
-                rows = text[text.index("\n", token.end) + 1 : end.start()]
-                stream = POSTGRES.scan(text, end.end())
-            yield _cut(text, found, POSTGRES, rows)
-            found, depth = [], 0
-    if found:
-        yield _cut(text, found, POSTGRES)
+    position = 0
+    while position < len(text):
+        origin, runs = _ahead(text, position, POSTGRES)
+        tokens, ending = _next_of_postgres(chain.from_iterable(runs))
+        position = origin + ending.end if ending else len(text)
+        if not tokens:
+            continue
+        rows = None
+        if ending and tokens[0].word == "COPY" and any(each.word == "STDIN" for each in tokens):
+            if not (end := re.compile(_END_OF_ROWS).search(text, position)):
+                raise _CutError(origin + tokens[0].start, "the data of COPY is never closed")
+            rows, position = text[text.index("\n", position) + 1 : end.start()], end.end()
+        yield _cut(text, origin, tokens, POSTGRES, rows)
+
+
+def _next_of_postgres(stream: Iterator[Token]) -> tuple[list[Token], Token | None]:
+    """Its tokens, and the one that ends it. A command of psql is a statement of one token."""
+    tokens: list[Token] = []
+    depth = blocks = 0
+    for token in stream:
+        word = token.word
+        if not tokens and token.kind == COMMAND:
+            return [token], token
+        if word == ";" and depth <= 0 and not blocks:
+            return tokens, token
+        depth += (word == "(") - (word == ")")
+        if blocks and tokens[-1].word not in (".", "AS"):
+            blocks += (word == "CASE") - (word == "END")
+        elif word == "ATOMIC" and not depth and tokens and tokens[-1].word == "BEGIN":
+            blocks = int(tokens[0].word == "CREATE")
+        tokens.append(token)
+    return tokens, None
 
 
 def _mysql(text: str) -> Iterator[_Cut]:
     position, delimiter, dialect = 0, ";", MYSQL
     while position < len(text):
-        found, position = _next_of_mysql(text, position, delimiter, dialect)
-        tokens = [token for token in found if token.kind != COMMAND]
-        if at(tokens, 0).word == "DELIMITER":
-            if not (named := re.compile(_DELIMITER).match(text, position)):
-                raise _CutError(tokens[0].start, "DELIMITER needs a delimiter, such as $$")
+        origin, runs = _ahead(text, position, dialect, delimiter)
+        if named := re.compile(_DELIMITER).match(text, origin):
             delimiter, position = named[2] or named[3], named.end()
-        elif any(token.kind not in (OPEN, CLOSE) for token in tokens):
-            start, sql, _, code, _ = _cut(text, tokens, dialect)
-            for backslash in (t.start - start for t in found if t.kind == COMMAND):
+            continue
+        tokens, backslashes, ending = _next_of_mysql(runs, delimiter, dialect)
+        position = origin + ending.end if ending else len(text)
+        if at(tokens, 0).word == "DELIMITER":
+            raise _CutError(origin + tokens[0].start, "DELIMITER needs a delimiter, such as $$")
+        if any(token.kind not in (OPEN, CLOSE) for token in tokens):
+            start, sql, _, code, _ = _cut(text, origin, tokens, dialect)
+            for backslash in (origin + each.start - start for each in backslashes):
                 if 0 < backslash < len(sql):  # at a line's end, the client drops it
                     sql = f"{sql[:backslash]} {sql[backslash + 1 :]}"
             yield start, sql, dialect, code, None
@@ -163,25 +183,29 @@ def _sets_mode(tokens: list[Token]) -> bool:
 
 
 def _next_of_mysql(
-    text: str, start: int, delimiter: str, dialect: Dialect
-) -> tuple[list[Token], int]:
-    """Its tokens, and where to go on. A body needs no DELIMITER if its blocks can be told."""
+    runs: Iterator[list[Token]], delimiter: str, dialect: Dialect
+) -> tuple[list[Token], list[Token], Token | None]:
+    """Its tokens, the backslashes among them, and the token that ends it. A body needs no
+    DELIMITER if its blocks can be told."""
     tokens: list[Token] = []
-    end, blocks = len(text), _Blocks()
-    for token in map(_closed, dialect.scan(text, start, delimiter)):
-        if not tokens and token.word == "DELIMITER":
-            return [token], token.end
-        if token.text == ";":
-            opening = (t for t in tokens if t.kind not in (OPEN, CLOSE, COMMAND))
-            has_body = head_of(opening, dialect).kind in HAVE_BODIES
+    backslashes: list[Token] = []
+    ending, has_body, blocks = None, False, _Blocks()
+    for run in runs:
+        first = run[0]
+        if first.text == ";":
+            code = (token for token in tokens if token.kind not in (OPEN, CLOSE))
+            has_body = has_body or head_of(code, dialect).kind in HAVE_BODIES
             if not has_body or (delimiter == ";" and not blocks.are_open(tokens)):
-                return tokens, token.end
-            token = Token(SYNTAX, ";", token.start, ";")
-        elif token.kind == DELIMITER:
-            end = token.end
+                return tokens, backslashes, first
+            tokens.append(Token(SYNTAX, ";", first.start, ";"))
+        elif first.kind == DELIMITER:
+            ending = first
             break
-        tokens.append(token)
-    return tokens[:-1] if tokens and tokens[-1].word == ";" else tokens, end
+        elif first.kind == COMMAND:
+            backslashes.append(first)
+        else:
+            tokens += run
+    return tokens[:-1] if tokens and tokens[-1].word == ";" else tokens, backslashes, ending
 
 
 class _Blocks:
@@ -191,7 +215,7 @@ class _Blocks:
         self._open, self._read = [""], 0
 
     def are_open(self, tokens: list[Token]) -> bool:
-        words = [token.word for token in tokens[self._read :] if token.kind != COMMAND]
+        words = [token.word for token in tokens[self._read :]]
         blocks, self._read = self._open, len(tokens)
         for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
             if before in (".", "END"):

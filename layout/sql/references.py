@@ -4,9 +4,10 @@ Tokens say it, because sqlglot's parser gives up on triggers.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from layout.sql.dialects import SQLITE, Dialect
-from layout.sql.tokens import Token, Tokens, at
+from layout.sql.tokens import NOTHING, Token, Tokens, at
 
 _BEFORE_STATEMENT = (";", "BEGIN", "ROW", "THEN", "ELSE", "DO", "LOOP", "REPEAT")
 _MODIFIERS = ("OR", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED")
@@ -37,8 +38,7 @@ def _places(tokens: Tokens, dialect: Dialect) -> Iterator[tuple[int, bool]]:
     """Where a table's name may stand, and whether a table-valued function's may as well."""
     states = [_OUTSIDE]  # one for each depth of parentheses
     expected = -1  # where the next table of a list stands
-    for index, token in enumerate(tokens):
-        word, before = token.word, at(tokens, index - 1).word
+    for index, (before, word) in enumerate(pairwise(["", *(token.word for token in tokens)])):
         if before == "." or (before, word) in (("DISTINCT", "FROM"), ("FOR", "JOIN")):
             continue
         if word == "(":
@@ -54,7 +54,7 @@ def _places(tokens: Tokens, dialect: Dialect) -> Iterator[tuple[int, bool]]:
             states[-1] = _OUTSIDE if word == ";" else _IN_QUERY
         elif states[-1] == _AMONG_TABLES and _ends_tables(tokens, index):
             states[-1] = _IN_QUERY
-        goes_on = word in _BEFORE_TABLE or _lists_tables(tokens, index)
+        goes_on = word in _BEFORE_TABLE or (word == "USING" and _lists_tables(tokens, index))
         if (word, states[-1]) == ("FROM", _IN_QUERY) or (goes_on and states[-1] == _AMONG_TABLES):
             states[-1], expected = _AMONG_TABLES, index + 1
             yield expected, True
@@ -87,7 +87,7 @@ def _lists_tables(tokens: Tokens, index: int) -> bool:
 def _defined(tokens: Tokens) -> Iterator[Token]:
     """The names of common table expressions, of temporary tables and of a DELETE's aliases."""
     opened, deleted = [], None
-    for index, token in enumerate(tokens):
+    for index, (token, after) in enumerate(pairwise([*tokens, NOTHING])):
         named = index  # what an AS after this token would define
         if token.word == "(":
             opened.append(index)
@@ -99,7 +99,7 @@ def _defined(tokens: Tokens) -> Iterator[Token]:
             deleted = index if token.word == "DELETE" else None
         elif deleted is not None and not opened and _lists_tables(tokens, index):
             yield from tokens[deleted:index]
-        is_listed = at(tokens, named - 1).word in ("WITH", "RECURSIVE", ",")
-        has_body = at(tokens, index + 2).word in ("(", "NOT", "MATERIALIZED")
-        if is_listed and has_body and at(tokens, index + 1).word == "AS":
-            yield tokens[named]
+        if after.word == "AS":
+            is_listed = at(tokens, named - 1).word in ("WITH", "RECURSIVE", ",")
+            if is_listed and at(tokens, index + 2).word in ("(", "NOT", "MATERIALIZED"):
+                yield tokens[named]

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import zip_longest
 
 from layout.model.text import fold
@@ -11,7 +12,7 @@ from layout.sql.tokens import CONSTANT, NAME, QUOTES, STRING, SYNTAX, Token, enc
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED = r"""(?:'[^']*'?)+|(?:"[^"]*"?)+|(?:`[^`]*`?)+|\[[^\]]*\]?"""
 _WORD = r"[^\x00-#%-/:-@\[-^`{-\x7f]+"  # letters, digits, $, _ and all beyond ASCII
-_LEXEME = re.compile(rf"{_COMMENT}|({_QUOTED}|{_WORD}|[^ \t\n\f\r])", re.DOTALL)
+_LEXEME = re.compile(rf"{_COMMENT}|({_WORD}|{_QUOTED}|[^ \t\n\f\r])", re.DOTALL)
 _RUN = rf"""(?:[^\t-\r (),;'"`\[/-]+|{_QUOTED}|-(?!-)|/(?!\*))+"""
 _PIECE = rf"(?s){_COMMENT}|\ufeff|([(),;]|{_RUN})"  # compiled only if something is parsed
 _SEMICOLON = re.compile(rf"""[^;'"`\[/-]*(?:{_COMMENT}|{_QUOTED}|(;)|.|\Z)""", re.DOTALL)
@@ -29,18 +30,24 @@ _SYNONYMS = {"==": "=", "!=": "<>"}
 
 
 def token(text: str, start: int) -> Token:
+    kind, word, key = _read(text)
+    return Token(kind, text, start, word, key)
+
+
+@lru_cache(maxsize=2048)
+def _read(text: str) -> tuple[str, str, str]:
     first, key = text[0], fold(unquote(text))
     if first in QUOTES:
-        return Token(STRING if first == "'" else NAME, text, start, "", key)
+        return STRING if first == "'" else NAME, "", key
     if text[-1] == "'" or (first in "0123456789." and text != "."):
-        return Token(CONSTANT, text, start, "", key)
+        return CONSTANT, "", key
     word = _SYNONYMS.get(text) or upper(text)
-    return Token(SYNTAX if first in MARKS or word in RESERVED else NAME, text, start, word, key)
+    return SYNTAX if first in MARKS or word in RESERVED else NAME, word, key
 
 
 def tokens(sql: str, start: int = 0) -> Iterator[Token]:
     """Enough to tell what a statement names. An operator or a decimal comes in several."""
-    return (token(match[0], match.start()) for match in scan(sql, start))
+    return (token(m[0], m.start()) for m in _LEXEME.finditer(sql, start) if m.lastindex)
 
 
 def scan(sql: str, start: int = 0) -> Iterator[re.Match[str]]:
@@ -69,7 +76,7 @@ def pieces(sql: str) -> list[tuple[int, str]]:
 
 def mentions(sql: str) -> set[str]:
     """The key of everything in the text that could be a name."""
-    return {unquote(lexeme) for lexeme in lexemes(fold(sql))}
+    return set(map(unquote, set(lexemes(fold(sql)))))
 
 
 def quote(name: str) -> str:
@@ -84,8 +91,8 @@ def split(script: str) -> Iterator[tuple[int, str]]:
         if not match.lastindex:
             continue
         # Asking about every semicolon of a trigger that never ends would take quadratic time.
-        piece = script[previous : match.end()]
-        may_end = previous == start or lexemes(piece.replace("\ufeff", " ").upper()) == ["END", ";"]
+        piece = script[previous : match.end()].replace("\ufeff", " ").upper()
+        may_end = previous == start or ("END" in piece and lexemes(piece) == ["END", ";"])
         previous = match.end()
         # The parser skips a byte-order mark, which joined files have, but this check does not.
         if may_end and sqlite3.complete_statement(script[start:previous].replace("\ufeff", " ")):

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -35,13 +35,17 @@ from layout.sql.tokens import (
     UNCLOSED,
     VARIABLE,
     Token,
+    moved,
     unquote,
     upper,
 )
 
 Span = tuple[int, int]
 
+_new = tuple.__new__  # it makes a token in half the time that its class takes
+
 _WINDOW = 1000
+_NOT_BLANK = re.compile(r"[^ \t-\r]")
 _BETWEEN_TOKENS = re.compile(r"[ \t\n,()]")
 # To the engines these are letters, not blanks; and {# opens no comment.
 _MISREAD = re.compile(r"[^\S \t-\r]")
@@ -59,10 +63,13 @@ _PIECES = {
     "postgres": re.compile(_PIECE.format(r"""[^ \t\r\n(),'"$]|(?<![eE])'[^'\\]{0,99}+'""")),
     "mysql": re.compile(_PIECE.format(r"""[^ \t\r\n(),'"`]|'[^'\\]{0,99}+'|`[^`\\]{0,99}+`""")),
 }
+# Most pieces that are new are a name or a text, which sqlglot would take long to confirm.
+_ONE_TOKEN = re.compile(r"[A-Za-z_][A-Za-z_0-9]*|'[^'\\]*'")
 # sqlglot would go through a function's body letter by letter, and again for each wider window.
 _DOLLAR_QUOTED = re.compile(r"(?<=[ \t\r\n(,])(\$(?:[A-Za-z_][A-Za-z_0-9]*)?\$).*?\1", re.DOTALL)
 
 _MYSQL_LETTER = r"[^\x00-#%-/:-@\[-^`{-\x7f]"
+_BEGIN_A_CONVENTION = "-/*#;\\"
 # What the engine's client acts on. Each group is named for the kind of token that it makes.
 _CONVENTIONS = {
     "postgres": r"(?P<comment>--|/\*)|(?P<command>\\)|(?P<syntax>;)",
@@ -143,30 +150,46 @@ class _PerThread(threading.local):
 _this_thread = _PerThread()
 
 
-def scan(text: str, position: int, dialect: str, escapes: bool, delimiter: str) -> Iterator[Token]:
-    """A server's tokens. It is lazy, so that a reader can stop anywhere and go on elsewhere."""
+def runs(
+    text: str, position: int, origin: int, dialect: str, escapes: bool, delimiter: str
+) -> Iterator[list[Token]]:
+    """A server's tokens, with their starts counted from `origin`. What a client acts on comes
+    alone, and the code in between comes together. So a reader need not look at every token, and
+    can stop anywhere and go on elsewhere."""
     conventions = _conventions(dialect, delimiter)
     is_open = False  # inside a comment that MySQL runs
     while position < len(text):
         if not (found := conventions.match(text, position)):
-            position = yield from _code(text, position, conventions, dialect, escapes)
+            code, position = _code(text, position, origin, conventions, dialect, escapes)
+            if code:
+                yield code
             continue
         kind, end = str(found.lastgroup), found.end()
         if kind in ("comment", COMMAND) and not (end := _end_of(found, dialect)):
-            yield Token(UNCLOSED, found[0], position)
+            yield [Token(UNCLOSED, found[0], position - origin)]
             return
         if kind == CLOSE and not is_open:
             kind, end = SYNTAX, position + 1
         if kind != "comment":
             is_open = kind == OPEN or (is_open and kind != CLOSE)
-            yield _token(kind, text[position:end], position, dialect)
+            yield [_token(kind, text[position:end], position - origin, dialect)]
         position = end
+
+
+def past_comments(text: str, position: int, dialect: str, delimiter: str) -> int:
+    """Where the blanks and comments that begin here end."""
+    while found := _NOT_BLANK.search(text, position):
+        opening = _conventions(dialect, delimiter).match(text, found.start())
+        if not (opening and opening["comment"] and (position := _end_of(opening, dialect))):
+            return found.start()
+    return len(text)
 
 
 @lru_cache
 def _conventions(dialect: str, delimiter: str) -> re.Pattern[str]:
     ending = f"(?P<delimiter>{re.escape(delimiter)})|" if delimiter else ""
-    return re.compile(ending + _CONVENTIONS[dialect])
+    first = re.escape(_BEGIN_A_CONVENTION + delimiter[:1])  # which makes a search much faster
+    return re.compile(f"(?=[{first}])(?:{ending}{_CONVENTIONS[dialect]})")
 
 
 def _end_of(opening: re.Match[str], dialect: str) -> int:
@@ -185,44 +208,49 @@ def _end_of(opening: re.Match[str], dialect: str) -> int:
 
 
 def _code(
-    text: str, position: int, conventions: re.Pattern[str], dialect: str, escapes: bool
-) -> Generator[Token, None, int]:
-    """The tokens up to the next convention that is not in quotes. Returns where they end."""
+    text: str, position: int, origin: int, conventions: re.Pattern[str], dialect: str, escapes: bool
+) -> tuple[list[Token], int]:
+    """The tokens up to the next convention that is not in quotes, and where they end."""
     stop = found.start() if (found := conventions.search(text, position + 1)) else len(text)
     limit = stop if found and found.lastgroup == "delimiter" else len(text)  # as in END$$
+    tokens: list[Token] = []
     while position < stop:
         for piece in _PIECES[dialect].finditer(text, position, stop):
             if not (plain := piece[1]):
                 position = piece.end()
                 break
-            start = piece.start(1)
+            start = piece.start(1) - origin
             for kind, written, offset, word, key in _servers_piece(plain, dialect, escapes):
-                yield Token(kind, written, start + offset, word, key)
+                tokens.append(_new(Token, (kind, written, start + offset, word, key)))
         if dialect == "postgres" and (body := _DOLLAR_QUOTED.match(text, position)):
-            yield Token(STRING, body[0], position)
+            tokens.append(Token(STRING, body[0], position - origin))
             position = body.end()
         elif position < stop:
-            position = yield from _window(text, position, stop, limit, dialect, escapes)
-    return position
+            read, position = _window(text, position, stop, limit, dialect, escapes)
+            tokens += moved(read, -origin)
+    return tokens, position
 
 
 @lru_cache(maxsize=4096)
 def _servers_piece(piece: str, dialect: str, escapes: bool) -> list[Token]:
-    return list(_window(piece, 0, len(piece), len(piece), dialect, escapes))
+    if _ONE_TOKEN.fullmatch(piece):
+        return [_token(_kind(piece, dialect), piece, 0, dialect)]
+    return _window(piece, 0, len(piece), len(piece), dialect, escapes)[0]
 
 
 def _window(
     text: str, position: int, stop: int, limit: int, dialect: str, escapes: bool
-) -> Generator[Token, None, int]:
-    """The tokens that begin in the next stretch before `stop`. Returns where they end."""
+) -> tuple[list[Token], int]:
+    """The tokens that begin in the next stretch before `stop`, and where they end."""
     correction = _CORRECTIONS[dialect].match
     gap = _BETWEEN_TOKENS.search(text, position + _WINDOW, stop)
     stop = gap.start() if gap else stop
     signs_end = 0  # each sign of a run such as +-+- would look for an operator in all the rest
+    tokens: list[Token] = []
     while position < stop:
         # This spares sqlglot a window for each token of 1.1.1.1, which it cuts elsewhere.
         if dialect == "mysql" and (corrected := correction(text, position, limit)):
-            yield _token(str(corrected.lastgroup), corrected[0], position, dialect)
+            tokens.append(_token(str(corrected.lastgroup), corrected[0], position, dialect))
             position = corrected.end()
             continue
         spans, read_to = _next_spans(text, position, stop, _this_thread.servers[dialect, escapes])
@@ -234,16 +262,15 @@ def _window(
                 position = corrected.end() if corrected else end
                 written = text[start:position]
                 kind = str(corrected.lastgroup) if corrected else _kind(written, dialect)
-                yield _token(kind, written, start, dialect)
+                tokens.append(_token(kind, written, start, dialect))
             if position < end:  # the rest of sqlglot's token begins another
                 break
         else:
             if read_to is None:
                 quote = next(_OPENING_QUOTE.finditer(text, position))
-                yield Token(UNCLOSED, quote[0], quote.start())
-                return len(text)
+                return [*tokens, Token(UNCLOSED, quote[0], quote.start())], len(text)
             position = max(position, read_to)
-    return position
+    return tokens, position
 
 
 def _next_spans(
@@ -295,7 +322,7 @@ def _token(kind: str, text: str, start: int, dialect: str) -> Token:
 def sqlite_tokens(sql: str) -> list[Token]:
     """The tokens that SQLite's grammar reads. Raises a ValueError for text that has none."""
     return [
-        Token(kind, text, start + offset, word, key)
+        _new(Token, (kind, text, start + offset, word, key))
         for start, piece in skim.pieces(sql)
         for kind, text, offset, word, key in _sqlite_piece(piece)
     ]

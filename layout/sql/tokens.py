@@ -69,6 +69,10 @@ def at(tokens: Tokens, index: int) -> Token:
     return tokens[index] if 0 <= index < len(tokens) else NOTHING
 
 
+def moved(tokens: Tokens, by: int) -> list[Token]:
+    return [Token(kind, text, start + by, word, key) for kind, text, start, word, key in tokens]
+
+
 def outermost(tokens: Tokens) -> Iterator[tuple[int, str]]:
     """The position and word of each token that no parentheses enclose."""
     depth = 0

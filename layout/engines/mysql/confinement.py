@@ -43,8 +43,8 @@ class Confinement:
         self._revoking: set[str] = set()  # the procedures that may revoke, in lower case
 
     def admit(self, statement: Statement) -> Statement:
-        sql = unqualified(statement.sql, statement.tokens, self.own)
-        statement = statement.rewritten(sql)
+        if "." in statement.words:
+            statement = statement.rewritten(unqualified(statement.sql, statement.tokens, self.own))
         self._require_no_revocation(statement)
         _require_local_effect(statement)
         other = _other_database(statement)
@@ -72,6 +72,8 @@ class Confinement:
         return statement
 
     def _require_no_revocation(self, statement: Statement) -> None:
+        if statement.words.isdisjoint(("CALL", "REVOKE")):
+            return
         calls = (b.key.lower() for a, b in pairwise(statement.tokens) if a.word == "CALL")
         if "REVOKE" not in statement.words and self._revoking.isdisjoint(calls):
             return
@@ -108,6 +110,8 @@ def _require_local_effect(statement: Statement) -> None:
 
 def _other_database(statement: Statement) -> str | None:
     """One that it could change. A view and a foreign key only refer to theirs."""
+    if "." not in statement.words:
+        return None
     tokens = statement.tokens
     for index in databases(tokens):
         is_after_name = tokens[index].start > statement.head.name.start
@@ -130,8 +134,10 @@ def reaches_out(statement: Statement) -> bool:
 
 def _is_unbounded(body: Statement) -> bool:
     """Whether it has statements that reach further than the names in it show."""
-    pairs = {(first.word, second.word) for first, second in pairwise(body.tokens)}
-    return bool(body.words & _DYNAMIC or pairs & _SERVER_WIDE)
+    if body.words & _DYNAMIC:
+        return True
+    possible = {pair for pair in _SERVER_WIDE if body.words.issuperset(pair)}
+    return bool(possible) and not possible.isdisjoint(pairwise(t.word for t in body.tokens))
 
 
 def _is_misplaced(statement: Statement) -> bool:

@@ -145,9 +145,11 @@ def _creating(session: MysqlSession, item: Object) -> str:
     elif item.type == "trigger":  # as it was written, since they come in their order of firing
         shown = next(s for s in session.view.shown if (s.type, s.name) == (item.type, item.name))
         sql = inspect.unqualified(session, shown)
+    if sql.rpartition("\n")[2].lstrip().isalpha():  # such as END
+        return sql
     # A comment at the end of a body would swallow the delimiter.
-    tokens = list(mysql_under(known.get(SQL_MODE, "")).scan(sql))
-    return sql[: tokens[-1].end]
+    *_, last = mysql_under(known.get(SQL_MODE, "")).scan(sql)
+    return sql[: last.end]
 
 
 def _rows(session: MysqlSession, table: Object) -> list[str] | None:

@@ -35,7 +35,8 @@ class Scope:
         self._relations = {o.key: o for o in (*fallback, *catalog) if o.type in ("table", "view")}
         self._tables: dict[str, Table] = {}
         self._views: dict[str, Object] = {}  # each flattened, if it compiles
-        self._dependents, self._others = Dependents(catalog), Dependents(fallback)
+        self._dependents, others = Dependents(catalog), Dependents(fallback)
+        self._others = self._dependents if others.is_like(self._dependents) else others
 
     def reversed(self) -> Scope:
         """That of the fallback, which falls back on this catalog."""

@@ -22,6 +22,9 @@ class Dependents:
     def __init__(self, catalog: Catalog) -> None:
         self._programs = [item for item in catalog if item.type in ("trigger", "view")]
 
+    def is_like(self, other: Dependents) -> bool:
+        return [item.sql for item in self._programs] == [item.sql for item in other._programs]
+
     def is_positional(self, table: str) -> bool:
         """Whether the number and order of its columns matter."""
         return table in self._positional
@@ -29,7 +32,12 @@ class Dependents:
     def contested(self, table: str) -> set[str]:
         """Names that a trigger uses beside this table without saying whose they are. A new column
         of such a name would make them ambiguous, or take them over."""
-        return set().union(*self._unqualified.get(table, ()))
+        return {
+            unquote(word)
+            for words in self._users.get(table, ())
+            for before, word in pairwise(words)
+            if before != "." and word[0] != "'"
+        }
 
     @cached_property
     def _statements(self) -> list[list[str]]:
@@ -37,14 +45,13 @@ class Dependents:
         return [words for trigger in triggers for words in _statements(trigger.sql)]
 
     @cached_property
-    def _unqualified(self) -> dict[str, list[set[str]]]:
+    def _users(self) -> dict[str, list[list[str]]]:
+        """The statements that may read or update each table."""
         found = defaultdict(list)
         for words in self._statements:
-            pairs = list(pairwise(words))
-            bare = {unquote(word) for before, word in pairs if before != "." and word[0] != "'"}
-            for first, second in pairs:
-                if first in ("from", "join", "update") or (first == "," and "from" in bare):
-                    found[unquote(second)].append(bare)
+            leading = ("from", "join", "update", ",") if "from" in words else ("join", "update")
+            for table in {second for first, second in pairwise(words) if first in leading}:
+                found[unquote(table)].append(words)
         return found
 
     @cached_property
