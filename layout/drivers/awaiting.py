@@ -146,17 +146,6 @@ class Waited:
         return wait(self._manager.__aexit__, *error)
 
 
-class Cursor:
-    """An asynchronous cursor, as one of the DB-API's."""
-
-    def __init__(self, cursor: Any) -> None:
-        self._cursor = cursor
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._cursor, name)
-        return (lambda *arguments: wait(found, *arguments)) if callable(found) else found
-
-
 def require_way_to_wait() -> None:
     """Anywhere else, waiting for the loop would stop it for good."""
     if _is_on_loop():

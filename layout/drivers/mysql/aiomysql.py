@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
@@ -11,7 +12,8 @@ import aiomysql
 from pymysql.constants import CLIENT
 from pymysql.converters import decoders
 
-from layout.drivers.awaiting import Cursor, aside, wait
+from layout.drivers.awaiting import aside, wait
+from layout.drivers.connection import Parameters, Row
 from layout.drivers.mysql import MysqlConnection
 
 
@@ -21,8 +23,8 @@ class Adapter(MysqlConnection):
     aside = staticmethod(aside)
     Error = aiomysql.Error
 
-    def cursor(self) -> Any:
-        return Cursor(wait(self.raw.cursor, aiomysql.Cursor))
+    def cursor(self) -> _Cursor:
+        return _Cursor(self.raw)
 
     @property
     def takes_batches(self) -> bool:
@@ -55,3 +57,49 @@ class Adapter(MysqlConnection):
         if isinstance(value, bytes):
             return f"_binary X'{value.hex()}'"
         return str(self.raw.escape(value))
+
+
+class _Cursor:
+    """It waits for the loop once for all of a query's results, since each wait takes long. An
+    error after the first result is raised where that result would have been."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._results: deque[tuple[Any, int, Sequence[Row]] | Exception] = deque()
+
+    def execute(self, sql: str, parameters: Parameters | None = None) -> None:
+        wait(self._read_all, sql, parameters)
+        self.nextset()
+
+    async def _read_all(self, sql: str, parameters: Parameters | None) -> None:
+        try:
+            async with self._connection.cursor(aiomysql.Cursor) as cursor:
+                await cursor.execute(sql, parameters)
+                has_more = True
+                while has_more:
+                    rows = await cursor.fetchall()
+                    self._results.append((cursor.description, cursor.rowcount, rows))
+                    has_more = await cursor.nextset()
+        except aiomysql.Error as error:
+            self._results.append(error)
+
+    def nextset(self) -> bool:
+        if not self._results:
+            return False
+        if isinstance(result := self._results.popleft(), Exception):
+            raise result
+        self.description, self.rowcount, self._rows = result
+        return True
+
+    def fetchall(self) -> Sequence[Row]:
+        return self._rows
+
+    def executemany(self, sql: str, rows: Sequence[Parameters]) -> Any:
+        async def run() -> Any:
+            async with self._connection.cursor(aiomysql.Cursor) as cursor:
+                return await cursor.executemany(sql, rows)
+
+        return wait(run)
+
+    def close(self) -> None:
+        """Nothing is left open."""
