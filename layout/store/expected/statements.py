@@ -127,6 +127,7 @@ class Statements:
         """Read the statements now, and not when a step's locks are holding others up."""
         if self._engine.is_server:
             self._entry(layout)
+            _summary_of(self.program(layout), self._session.home)
 
     def to_keep_in_header(self, layout: Layout, admitted: range) -> dict[str, Any]:
         """The details for this layout, and for the earlier versions that it admits."""
