@@ -138,6 +138,17 @@ async def test_a_pool_is_a_store(site, pool):
         await lives_its_life(site, opened)
 
 
+@pytest.mark.parametrize("flavour", ["mariadb"])
+@on_a_loop
+async def test_an_error_after_a_procedures_first_result_is_not_lost(site):
+    body = "BEGIN SELECT 1; SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'too late'; END"
+    failing = Layout(f"CREATE TABLE t (a INT); CREATE PROCEDURE p() {body}; CALL p();")
+    async with connected(site, "aiomysql") as connection:
+        with pytest.raises(InvalidLayoutError, match="too late"):
+            await aio.ensure_layout(connection, failing)
+        assert (await aio.check_layout(connection, V1)).verdict == "fresh"
+
+
 @on_a_loop
 async def test_replicas_that_start_together_by_url_initialise_once(site):
     starts = (aio.ensure_layout(site.url, V1, timeout=LONG) for _ in range(8))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from layout.sql import tokenizer
+from layout.source.files import Script
+from layout.sql import reader, tokenizer
 from layout.sql.dialects import MYSQL, POSTGRES, mysql_under
 
 CASES = [
@@ -27,3 +28,10 @@ CASES = [
 def test_tokens_end_where_the_engine_ends_them(monkeypatch, window, dialect, text, tokens):
     monkeypatch.setattr(tokenizer, "_WINDOW", window)
     assert [token.text for token in dialect.tokens(text)] == tokens.split("|")
+
+
+@pytest.mark.parametrize("before", ["", "\n\t", "-- a\n/* b */ ", "SELECT 1;\f;"])
+@pytest.mark.parametrize(("dialect", "text", "tokens"), CASES[:-1])
+def test_a_statements_tokens_are_placed_in_its_own_text(before, dialect, text, tokens):
+    *_, statement = reader.read(Script("file", f"{before}{text};"), dialect)
+    assert [statement.sql[each.start : each.end] for each in statement.tokens] == tokens.split("|")

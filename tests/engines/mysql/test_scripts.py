@@ -27,6 +27,7 @@ def texts(script):
         ("DO 'a\\';'; # b;\n-- c;\n/* d; */ DO 1--1;;", ["DO 'a\\';'", "DO 1--1"]),
         ("/*!40101 SET @a = 2*/ ; /*M!999999\\- sandbox */", ["/*!40101 SET @a = 2*/"]),
         (f"delimiter $$\n{BODY}$$\nDO 1;$$ DO 2$$\nDELIMITER ;\n", [BODY, "DO 1", "DO 2"]),
+        ("/* a */ DELIMITER // that's all\nDO 1// -- b\n\\\nDO 2//", ["DO 1", "DO 2"]),
         (f"{BODY}; {BARE_IF}; DO 1", [BODY, BARE_IF, "DO 1"]),
         (
             "SET sql_mode = 'NO_BACKSLASH_ESCAPES'; DO '\\'; DO 2",

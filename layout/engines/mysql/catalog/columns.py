@@ -19,9 +19,10 @@ def of_view(tokens: Tokens) -> list[str]:
 def of_procedure(tokens: Tokens) -> list[str]:
     names: list[str] = []
     for statement in split(tokens[1:], ";"):
-        select = find(statement, "SELECT")
+        if (select := find(statement, "SELECT")) == len(statement):
+            continue
         is_idle = find(statement[:select], *_RETURN_NOTHING) < select
-        if select < len(statement) and not is_idle and find(statement, "INTO") == len(statement):
+        if not is_idle and find(statement, "INTO") == len(statement):
             names += _aliases(statement)
     return names
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from layout.sql.tokens import NAME, STRING, Token, at
+from layout.sql.tokens import NAME, NOTHING, STRING, Token
 
 # Not all of the reserved words: those that statements are commonly written with. None of them can
 # be a name without quotes, so their case never matters.
@@ -38,8 +38,8 @@ _BEFORE_A_TABLE = {"FROM", "JOIN", "INTO", "UPDATE", "TABLE"}
 def meaning(tokens: Sequence[Token], tables: Collection[str] = (), modes: str = "") -> str:
     """`tables` has, in lower case, the names of the tables whose case matters."""
     spelled = []
-    for index, token in enumerate(tokens):
-        before, after = at(tokens, index - 1), at(tokens, index + 1)
+    padded = [NOTHING, *tokens, NOTHING]
+    for before, token, after in zip(padded, tokens, padded[2:], strict=False):
         is_quoted = token.is_quoted_name or (token.text[0] == '"' and "ANSI_QUOTES" in modes)
         if is_quoted or token.kind == NAME:
             word = token.key.upper()

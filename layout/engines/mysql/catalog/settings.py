@@ -62,7 +62,7 @@ def clauses(item: Object) -> list[Clause]:
     words = " ".join(t.key.upper() if t.kind == NAME else t.word for t in tokens)
     modes = set(known[SQL_MODE].split(",")) - {"", *_IDLE_MODES}
     if not re.search(_DYNAMIC, words):
-        modes -= {mode for mode, sign in _MODE_SIGNS.items() if not re.search(sign, words)}
+        modes -= {m for m, sign in _MODE_SIGNS.items() if m in modes and not re.search(sign, words)}
     if "STRICT_ALL_TABLES" in modes:
         modes.add("STRICT_TRANS_TABLES")
     said = {SQL_MODE: ",".join(sorted(modes))}

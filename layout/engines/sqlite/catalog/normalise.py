@@ -58,13 +58,15 @@ def _suspects(expected: Catalog, actual: Catalog, with_extras: bool) -> set[tupl
     changed = {key for kind, key in suspects if kind in ("table", "view") and (kind, key) in ours}
     if not changed:
         return suspects
+    settled = {o.identity for o in alike if o.sql == ours[o.identity].sql and _stands_alone(o)}
     dependents: dict[str, list[Object]] = {}
     for item in alike:
-        for name in skim.mentions(item.sql):
-            dependents.setdefault(name, []).append(item)
+        if item.type == "view" or item.identity not in settled:
+            for name in skim.mentions(item.sql):
+                dependents.setdefault(name, []).append(item)
     while changed:
         for item in dependents.pop(changed.pop(), ()):
-            if not (item.sql == ours[item.identity].sql and _stands_alone(item)):
+            if item.identity not in settled:
                 suspects.add(item.identity)
             if item.type == "view":
                 changed.add(item.key)
@@ -73,8 +75,10 @@ def _suspects(expected: Catalog, actual: Catalog, with_extras: bool) -> set[tupl
 
 def _stands_alone(item: Object) -> bool:
     """Whether it has no word that is a name only for as long as a column has that name."""
+    if item.type not in _PROGRAMS:
+        return False
     text = item.sql.lower()
-    return item.type in _PROGRAMS and not any(sign in text for sign in (*'"`[', "true", "false"))
+    return not any(sign in text for sign in (*'"`[', "true", "false"))
 
 
 def _read_alike(ours: Object, theirs: Object) -> bool:

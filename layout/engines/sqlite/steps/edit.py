@@ -179,7 +179,8 @@ def _writes(statement: Statement) -> bool:
 
 def _firing(db: SqliteSession, table: str, sql: str) -> str:
     """A statement that would fire this trigger, and so cannot be compiled unless it can."""
-    event = next(w for w in map(fold, skim.lexemes(sql)) if w in ("insert", "update", "delete"))
+    words = (fold(match[0]) for match in skim.scan(sql))
+    event = next(word for word in words if word in ("insert", "update", "delete"))
     columns = db.run(f"PRAGMA main.table_info({quote(table)})") if event == "update" else ()
     return {
         "insert": "INSERT INTO main.{} DEFAULT VALUES",
