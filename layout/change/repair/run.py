@@ -248,12 +248,10 @@ class Repair:
 
     def _spare_other_tools(self, found: Sequence[Difference]) -> None:
         """Without its table, a migration tool would run everything again."""
-        if not (tables := [each for each in found if each.type == "table"]):
-            return
         with readable(self._db):
             ours = less_tools_tables(found, self._db.inventory().objects)
-        for each in tables:
-            if each not in ours and not self._consent.covers(each.name):
+        for each in (d for d in found if d.type == "table" and d not in ours):
+            if not self._consent.covers(each.name):
                 self._refuse(
                     f"A migration tool keeps its history in {each.name}. To keep that, put "
                     f'ignore = ["{each.name}"] in layout.toml. If the tool is no longer used, '
