@@ -3,7 +3,6 @@
 import re
 import sqlite3
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import zip_longest
 
 from layout.model.text import fold
@@ -30,24 +29,18 @@ _SYNONYMS = {"==": "=", "!=": "<>"}
 
 
 def token(text: str, start: int) -> Token:
-    kind, word, key = _read(text)
-    return Token(kind, text, start, word, key)
-
-
-@lru_cache(maxsize=2048)
-def _read(text: str) -> tuple[str, str, str]:
     first, key = text[0], fold(unquote(text))
     if first in QUOTES:
-        return STRING if first == "'" else NAME, "", key
+        return Token(STRING if first == "'" else NAME, text, start, "", key)
     if text[-1] == "'" or (first in "0123456789." and text != "."):
-        return CONSTANT, "", key
+        return Token(CONSTANT, text, start, "", key)
     word = _SYNONYMS.get(text) or upper(text)
-    return SYNTAX if first in MARKS or word in RESERVED else NAME, word, key
+    return Token(SYNTAX if first in MARKS or word in RESERVED else NAME, text, start, word, key)
 
 
 def tokens(sql: str, start: int = 0) -> Iterator[Token]:
     """Enough to tell what a statement names. An operator or a decimal comes in several."""
-    return (token(m[0], m.start()) for m in _LEXEME.finditer(sql, start) if m.lastindex)
+    return (token(match[0], match.start()) for match in scan(sql, start))
 
 
 def scan(sql: str, start: int = 0) -> Iterator[re.Match[str]]:
