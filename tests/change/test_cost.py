@@ -292,6 +292,66 @@ def test_a_dry_run_copies_only_what_bears_on_its_steps(site, monkeypatch, step, 
         assert not [name for name in copied if name.startswith("far")]
 
 
+PARTITIONED = """CREATE TABLE p (z int) PARTITION BY LIST (z);
+    CREATE TABLE p1 PARTITION OF p DEFAULT; CREATE INDEX ON p (z);"""
+SEEN = "CREATE TABLE t (id int); CREATE VIEW v AS SELECT id FROM t;"
+FUNCTION = "CREATE FUNCTION f() RETURNS {} LANGUAGE plpgsql AS $$ BEGIN {}; END $$;"
+
+
+def dry_run_of(site, old, step, new, **keys):
+    ensure_layout(site.url, Layout(old, **keys))
+    layout = Layout(new, version=2, upgrades={2: f"-- transaction: none\n{step}"}, **keys)
+    return upgrade_layout(site.url, layout, dry_run=True, scratch=site.scratch)
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("old", "step"),
+    [
+        (
+            "CREATE TYPE e AS ENUM (); CREATE TABLE t (m e); CREATE VIEW v AS SELECT m FROM t;",
+            "ALTER TYPE e RENAME TO f",
+        ),
+        (
+            "CREATE TABLE r (); CREATE TABLE t (m r); CREATE VIEW v AS SELECT m FROM t;",
+            "ALTER TABLE r RENAME TO s",
+        ),
+        ("CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY);", "ALTER SEQUENCE t_id_seq CYCLE"),
+        (
+            'CREATE SCHEMA o; CREATE TABLE o."T t" (id int GENERATED ALWAYS AS IDENTITY);',
+            'ALTER SEQUENCE o."T t_id_seq" CYCLE',
+        ),
+        (PARTITIONED, "REINDEX INDEX p1_z_idx"),
+        (SEEN + FUNCTION.format("void", "ALTER TABLE t RENAME id TO k"), "SELECT f()"),
+        (
+            SEEN
+            + FUNCTION.format("trigger", "EXECUTE 'DELETE FROM ' || chr(116); RETURN NULL")
+            + "CREATE TABLE u (); CREATE TRIGGER g AFTER INSERT ON u EXECUTE FUNCTION f();",
+            "INSERT INTO u DEFAULT VALUES",
+        ),
+        (SEEN, 'ALTER TABLE U&"\\0074" ADD z int'),
+        (f"CREATE TABLE {'é' * 32} ();", f"ALTER TABLE {'é' * 32} ADD z int"),
+    ],
+)
+def test_a_dry_run_copies_what_a_step_reaches_without_naming_it(site, old, step):
+    assert dry_run_of(site, old, step, old + step).unchecked == ()
+
+
+@on_postgres
+def test_a_dry_run_finds_that_a_partitions_index_has_the_name(site):
+    step = "CREATE INDEX p1_z_idx ON t (id);"
+    with pytest.raises(UpgradeError, match="already exists"):
+        dry_run_of(site, SEEN + PARTITIONED, step, SEEN + step + PARTITIONED)
+
+
+@on_postgres
+@pytest.mark.parametrize("also", [[], ["owners"], ["grants"], ["owners", "grants"]])
+@pytest.mark.parametrize("right", ["GRANT SELECT ON t, u TO", "REVOKE ALL ON t, u FROM"])
+def test_a_dry_run_compares_the_privileges_of_its_copy(site, also, right):
+    old, step = f"{SEEN} CREATE TABLE u (); {right} PUBLIC;", "CREATE INDEX i ON t (id)"
+    assert dry_run_of(site, old, step, old + step, also_compare=also).unchecked == ()
+
+
 def test_a_step_takes_apart_only_the_definition_that_it_asks_for(site, monkeypatch):
     ensure_layout(site.url, Layout(V1))
     more = "CREATE TABLE more (a text); CREATE INDEX more_a ON more (a);"

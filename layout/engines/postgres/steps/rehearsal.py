@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from layout.engines.postgres import errors, schemas
+from layout.engines.postgres.catalog.definitions import PRIVILEGES
 from layout.engines.postgres.ddl import dump
 from layout.engines.postgres.scratch import build, script
 from layout.engines.postgres.scratch.side_schema import SideSchema
@@ -28,9 +29,11 @@ def copy(
     """Without rows and without the header."""
     try:
         with store.reading():
-            contents = schemas.contents(store, Claim(None), store.extra_schemas)
-            chosen = contents if statements is None else bearing.on(statements, names, contents)
+            chosen = contents = schemas.contents(store, Claim(None), store.extra_schemas)
+            if statements is not None:
+                chosen = bearing.on(store, statements, names, contents)
             text = dump.dump(store, chosen, ()) if chosen else ""
+        area.widen(store.extra_schemas & {PRIVILEGES})
         if text:
             build.run(area, script.program(Layout(text, engine="postgres"), ""))
     except InvalidLayoutError as error:
