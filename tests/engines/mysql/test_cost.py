@@ -177,6 +177,18 @@ def test_verification_compiles_again_only_the_views_that_a_step_can_reach(site, 
     assert counts == [4, 4, 1]  # before and after, on the copy and on the store
 
 
+@pytest.mark.parametrize("change", ["ALTER TABLE {}.x CHANGE a b INT", "DROP DATABASE {}"])
+def test_verification_compiles_again_a_view_of_another_database(server, site, change):
+    other = server.new_site()
+    other.run("CREATE TABLE x (a INT)")
+    ((name,),) = other.run("SELECT DATABASE()")
+    site.run(f"CREATE PROCEDURE migrate() {change.format(name)}")
+    site.run(f"CREATE VIEW v AS SELECT a FROM {name}.x")
+    ensure_layout(site.url, library())
+    with pytest.raises(UpgradeError, match="view v does not compile"):
+        upgrade_layout(site.url, library("", "CALL migrate()"))
+
+
 def test_a_repair_takes_apart_only_what_is_near_the_drift(site, monkeypatch):
     layout = Layout([OWN.format(""), "CREATE INDEX by_n ON lib_a (n)", *chain(OTHERS)])
     ensure_layout(site.url, layout)

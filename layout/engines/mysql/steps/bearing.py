@@ -52,15 +52,15 @@ def on(statements: Sequence[Statement], names: Iterable[str], objects: Catalog) 
     ]
 
 
-def code_affected(before: Catalog, now: Catalog) -> Catalog:
+def code_affected(before: Catalog, now: Catalog, other_databases: Iterable[str]) -> Catalog:
     """The views and triggers that may compile otherwise than they did among the earlier objects.
-    What is hidden may rest on anything."""
+    What is hidden, or is in another database, may have changed and may rest on anything."""
     code = [item for item in now if item.type in ("view", "trigger")]
     if not (before and code):
         return code
     changed = [*set(before).symmetric_difference(now), *(o for o in now if o.sql == HIDDEN)]
     words = {word_of(name) for item in changed for name in (item.name, item.table) if name}
-    affected = _Graph(now).code_that_uses(words)
+    affected = _Graph(now).code_that_uses(words.union(map(word_of, other_databases)))
     return [item for item in code if word_of(item.name) in affected]
 
 

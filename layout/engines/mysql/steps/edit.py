@@ -43,6 +43,9 @@ _ISOLATION = ("@@session.transaction_isolation", "@@session.tx_isolation")  # th
 # The server looks at the user's privileges before it looks for the table.
 _PROBE = "CREATE TRIGGER _layout_probe BEFORE INSERT ON _layout_absent FOR EACH ROW DO 0"
 _SAVEPOINT = "SAVEPOINT _layout_many"
+_OTHER_DATABASES = """
+SELECT schema_name FROM information_schema.schemata WHERE CAST(schema_name AS BINARY) <> DATABASE()
+"""
 _T = TypeVar("_T")
 
 
@@ -55,6 +58,7 @@ class Edits(edits.Edits):
         self._placed: dict[str, str] = {}  # a trigger's statement, with its place among the others
         self._definers = Definers(session)
         self._compiled: Catalog = ()  # the store as it was when its faults were last found
+        self._other_databases: set[str] = set()  # and those that have been dropped since
         self._faults: dict[tuple[str, str], list[str]] = {}  # of each view and trigger
 
     def ends_transaction(self, statement: Statement) -> bool:
@@ -269,7 +273,8 @@ class Edits(edits.Edits):
             inspect.look(session)
             objects = inspect.objects(session)
             plain = triggers.filled_plainly(objects)
-            for item in bearing.code_affected(self._compiled, objects):
+            self._other_databases.update(name for (name,) in session.run(_OTHER_DATABASES))
+            for item in bearing.code_affected(self._compiled, objects, self._other_databases):
                 if item.type == "trigger":
                     self._faults[item.identity] = triggers.faults(session, item, plain)
                 elif inspect.fails_to_compile(session, item):
