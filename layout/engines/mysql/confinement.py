@@ -1,5 +1,6 @@
 """Keeps a script inside the database in which it runs, which may be a scratch one."""
 
+import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise, product
 
@@ -17,6 +18,7 @@ _CATALOGS = {"information_schema", "performance_schema"}
 # A dump sets these, but they are for whoever runs the transaction and the replication.
 _NOT_THE_SCRIPTS = {"@@autocommit", "@@sql_log_bin", "@@global.gtid_purged"}
 
+_DOT_AND_DIGIT = re.compile(r"\.[0-9]")
 _BEFORE_AN_OBJECT = frozenset(
     """CALL EVENT EXISTS FROM FUNCTION IGNORE INSERT INTO JOIN PROCEDURE REFERENCES SEQUENCE TABLE
     TO TRIGGER TRUNCATE VIEW""".split()
@@ -45,6 +47,10 @@ class Confinement:
     def admit(self, statement: Statement) -> Statement:
         if "." in statement.words:
             statement = statement.rewritten(unqualified(statement.sql, statement.tokens, self.own))
+        self._require_confined(_with_plain_dots(statement))
+        return statement
+
+    def _require_confined(self, statement: Statement) -> None:
         self._require_no_revocation(statement)
         _require_local_effect(statement)
         other = _other_database(statement)
@@ -69,7 +75,6 @@ class Confinement:
                 f"it may run {body.kind} {body.head.key} ({body.location}), which can change other "
                 f"databases. Move it above that {body.kind}."
             )
-        return statement
 
     def _require_no_revocation(self, statement: Statement) -> None:
         if statement.words.isdisjoint(("CALL", "REVOKE")):
@@ -84,6 +89,17 @@ class Confinement:
             )
         if statement.kind == "procedure":
             self._revoking.add(statement.head.key.lower())
+
+
+def _with_plain_dots(statement: Statement) -> Statement:
+    """To the server `shop.1e1` is a table in a database. Our tokens, which headers digest, are a
+    name and a number, until a blank follows the dot."""
+    sql = statement.sql
+    if not _DOT_AND_DIGIT.search(sql):
+        return statement
+    pairs = pairwise(statement.tokens)
+    ends = [b.start + 1 for a, b in pairs if a.key and a.end == b.start and b.text[0] == "."]
+    return statement.rewritten(" ".join(sql[a:b] for a, b in pairwise([0, *ends, len(sql)])))
 
 
 def _require_local_effect(statement: Statement) -> None:
@@ -127,7 +143,7 @@ def _other_database(statement: Statement) -> str | None:
 
 def reaches_out(statement: Statement) -> bool:
     """Whether it names another database's objects at all, or has a body that could."""
-    tokens = statement.tokens
+    tokens = _with_plain_dots(statement).tokens
     is_named = any(tokens[index].key.lower() not in _CATALOGS for index in databases(tokens))
     return is_named or (has_body(statement) and _is_unbounded(statement))
 

@@ -73,6 +73,9 @@ def test_reading_a_layout_leaves_the_store_and_the_server_as_they_were(server, s
     ("statement", "complaint"),
     [
         ("DROP TABLE t, OTHER.t", "names the database"),
+        ("DROP TABLE IF EXISTS OTHER.1e1", "names the database"),
+        ("CREATE TABLE OTHER.2 (a FLOAT DEFAULT .5)", "names the database"),
+        ("CREATE PROCEDURE r() DELETE FROM OTHER.1e1; CALL r()", "may run procedure r"),
         ("CREATE VIEW OTHER.v AS SELECT 1", "names the database"),
         ("UPDATE t, OTHER.t o SET o.a = 2", "names the database"),
         ("CREATE TRIGGER g BEFORE INSERT ON OTHER.t FOR EACH ROW DO 1", "names the database"),
