@@ -97,8 +97,8 @@ def _with_plain_dots(statement: Statement) -> Statement:
     sql = statement.sql
     if not _DOT_AND_DIGIT.search(sql):
         return statement
-    pairs = pairwise(statement.tokens)
-    ends = [b.start + 1 for a, b in pairs if a.key and a.end == b.start and b.text[0] == "."]
+    after_names = (b for a, b in pairwise(statement.tokens) if a.key and a.end == b.start)
+    ends = [token.start + 1 for token in after_names if _DOT_AND_DIGIT.match(token.text)]
     return statement.rewritten(" ".join(sql[a:b] for a, b in pairwise([0, *ends, len(sql)])))
 
 
