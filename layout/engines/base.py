@@ -325,6 +325,9 @@ if TYPE_CHECKING:
 
         def commit(self) -> None: ...
 
+        def rewrite_record(self, header: Header) -> bool:
+            """Write an unfinished header, if only its record need be sent. Returns whether so."""
+
         def roll_back(self) -> bool:
             """Returns whether some of what was written stays all the same."""
 

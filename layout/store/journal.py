@@ -91,7 +91,8 @@ class Journal:
         """Commit a step's work, together with the header that records it."""
         if header:
             self.begin(header)
-            headers.write(self._session, header)
+            if not self._commits.rewrite_record(header):
+                headers.write(self._session, header)
         self._commit(has_rows)
 
     def roll_back(self) -> None:

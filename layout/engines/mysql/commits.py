@@ -9,10 +9,12 @@ from typing import Any
 from layout.drivers.servers import Result
 from layout.engines.mysql import errors, repairs
 from layout.engines.mysql.execution import execute
+from layout.engines.mysql.record import Recorder
 from layout.engines.mysql.secrecy.unfinished import Secrets
 from layout.engines.mysql.session import COMMIT, ROLLBACK, MysqlSession
 from layout.engines.mysql.statement import variables
 from layout.model.errors import LostCommitError, unavailable
+from layout.model.header import Header
 from layout.sql.dialects import MYSQL
 from layout.sql.statement import Statement
 from layout.sql.tokens import VARIABLE
@@ -29,6 +31,7 @@ class Commits:
         self._before_step: dict[str, object] = {}  # the system variables that it may have changed
         self._overdue: dict[str, object] = {}  # those that cannot change during a transaction
         self._secrets = Secrets(session)
+        self._recorder = Recorder(session)
         self.is_void = False
         self._note_commit()
 
@@ -45,6 +48,9 @@ class Commits:
         # On Galera, it is enough that another node tried to create the lease just then.
         self.is_void = True
         raise LostCommitError.repeating(unavailable(self._session.label, _CONFLICT))
+
+    def rewrite_record(self, header: Header) -> bool:
+        return self._recorder.rewrite(header)
 
     def void(self) -> None:
         """The server has rolled back rows that a step believes written."""

@@ -133,8 +133,8 @@ def lasting_in(header: Header | None) -> list[Lasting]:
 def as_json(value: Any) -> Any:
     if isinstance(value, str | int):  # most are, in a record that is written for each statement
         return value
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
+    if hasattr(value, "_fields"):
+        return dict(zip(value._fields, map(as_json, value), strict=True))
     if isinstance(value, Mapping):
         return {key: as_json(each) for key, each in value.items()}
     return [as_json(each) for each in value] if isinstance(value, list | tuple) else value
