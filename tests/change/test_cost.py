@@ -131,17 +131,30 @@ def test_what_a_build_ignored_is_drift_from_a_snapshot_that_does_not(site, relea
         upgrade_layout(site.url, released, scratch=site.scratch)
 
 
-@on_postgres
-def test_verification_describes_only_what_a_step_has_touched(site, released, monkeypatch):
-    described, read = [], inspect.read_facts
+@pytest.fixture
+def described(monkeypatch):
+    """The names in each description that PostgreSQL gives."""
+    names, read = [], inspect.fact_rows
 
     def counted(*arguments):
-        described.append({fact.name for fact in read(*arguments)})
-        return read(*arguments)
+        rows = read(*arguments)
+        names.append({row[1] for row in rows})
+        return rows
 
-    monkeypatch.setattr(inspect, "read_facts", counted)
+    monkeypatch.setattr(inspect, "fact_rows", counted)
+    return names
+
+
+@on_postgres
+def test_verification_describes_only_what_a_step_has_touched(site, released, described):
     upgrade_layout(site.url, released)
     assert described[1:] == [{"parent", "parent_a"}]
+
+
+@on_postgres
+def test_an_initialisation_describes_each_table_once(site, described):
+    ensure_layout(site.url, Layout(V1))
+    assert sum("far2" in names for names in described) == 1
 
 
 @on_postgres

@@ -112,10 +112,13 @@ def schemas_of_children(session: PostgresSession) -> set[str]:
 
 
 def objects(session: PostgresSession) -> Catalog:
-    """A store with a header may be read again after a change. Only what that has touched is then
-    described, since the change's locks hold up the application meanwhile."""
-    if not session.had_header:
-        return objects_beyond(session, ())
+    """A store with a header may be read again after a change."""
+    return described(session) if session.had_header else objects_beyond(session, ())
+
+
+def described(session: PostgresSession) -> Catalog:
+    """The next time, only what has been touched since is described, for a change's locks hold up
+    the application meanwhile."""
     last, now = session.description, revisions.read(session, session.extra_schemas)
     if last is None or last.extra_schemas != session.extra_schemas:
         last = Description((), {}, session.extra_schemas)

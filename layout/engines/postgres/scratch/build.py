@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 
@@ -16,7 +16,12 @@ from layout.engines.postgres.catalog.definitions import (
     is_constraint,
     objects_of,
 )
-from layout.engines.postgres.catalog.inspect import query_in, read_facts, schemas_of_children
+from layout.engines.postgres.catalog.inspect import (
+    described,
+    query_in,
+    read_facts,
+    schemas_of_children,
+)
 from layout.engines.postgres.scratch.declarations import IF_MISSING
 from layout.engines.postgres.scratch.execution import run_all
 from layout.engines.postgres.scratch.found import require_declared_columns
@@ -63,7 +68,7 @@ def build(session: PostgresSession, program: PostgresProgram) -> Rendering:
     _wait_for_others(session, program)
     relations = set(session.run(_RELATIONS))
     session.widen({schema for schema, _ in _subjects(session, program, "ALTER", "DROP")})
-    before, after = run(session, program)
+    before, after = run(session, program, _read_for_seal)
     now = {item.identity: item for item in after}
     harmed = [label(item) for item in before if _is_harmed(item, now.get(item.identity))]
     if not harmed and (changed := relations - set(session.run(_RELATIONS))):
@@ -77,7 +82,21 @@ def build(session: PostgresSession, program: PostgresProgram) -> Rendering:
     return rendering(session, program, before, after)
 
 
-def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Catalog]:
+def _read(session: PostgresSession) -> Catalog:
+    return objects_of(read_facts(session), session.made)
+
+
+def _read_for_seal(session: PostgresSession) -> Catalog:
+    """So that the tables need not be described again for the header."""
+    with session.reading():
+        return described(session)
+
+
+def run(
+    session: PostgresSession,
+    program: PostgresProgram,
+    read_result: Callable[[PostgresSession], Catalog] = _read,
+) -> tuple[Catalog, Catalog]:
     """Returns the objects before and after. If code among the statements turns out to reach a
     schema that they do not name, they are run again with that one in sight."""
     _require_home(session, program)
@@ -86,7 +105,7 @@ def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Ca
         # As the store's host would.
         provide(session, program.extra_schemas(session.home) - program.schemas)
     while True:
-        before, earlier = objects_of(read_facts(session)), set(session.run(query_in("written")))
+        before, earlier = _read(session), set(session.run(query_in("written")))
         with suppress(_TakeBackError), session.transaction(keep=True):
             with session.settings.keeping():
                 needed = _less_needless(program, before) if session.is_store else program
@@ -96,7 +115,9 @@ def run(session: PostgresSession, program: PostgresProgram) -> tuple[Catalog, Ca
             unseen = {s for s, id in written if s not in seen and session.value(_IS_OURS, [id])}
             unseen |= schemas_of_children(session) - seen
             if not unseen:
-                return before, objects_of([*read_facts(session), *traceless])
+                return before, objects_of(
+                    [*facts_of(read_result(session)), *traceless], session.made
+                )
             session.widen(unseen)
             raise _TakeBackError
 
@@ -154,7 +175,7 @@ def rendering(
         or (item.type == "schema" and item.name in used and item.identity not in old)
         or (item.type == "default privileges" and item != old.get(item.identity))
     )
-    objects = objects_of(f for o in privileges.as_rendered(session, program, made) for f in o.facts)
+    objects = objects_of(facts_of(privileges.as_rendered(session, program, made)), session.made)
     assumed = tuple(label(o) for o in found.values() if names.get(_place(o)) == IF_MISSING)
     altered, ours = _subjects(session, program, "ALTER"), {item.identity for item in made}
     theirs = [
@@ -263,7 +284,7 @@ def _wait_for_others(session: PostgresSession, program: PostgresProgram) -> None
     with suppress(_TakeBackError), session.transaction(keep=True):
         for schema in shared:
             session.take_lock("pg_advisory_xact_lock", schema)
-        there = set(map(_place, objects_of(read_facts(session))))
+        there = set(map(_place, _read(session)))
         if all(
             (each.schema, each.name) in there
             and (each.condition == IF_MISSING or each.kind in _MADE_ONCE)
