@@ -119,13 +119,8 @@ class Program(ABC):
 
     def origins(self, name: str) -> Iterator[Origin]:
         """Of the objects that are given this folded name, the last one first."""
-        from layout.sql.effects import by_tokens  # imports sqlglot
-
         for each in reversed(self._by_name.get(name, ())):
-            is_plain = each.verb == "CREATE"  # its first words tell, so it need not be parsed
-            for effect in (
-                by_tokens(each.tokens, each.head, each.dialect) if is_plain else each.effects
-            ):
+            for effect in each.quick_effects:
                 if fold(effect.key if effect.action == "CREATE" else effect.new_key) == name:
                     table = fold(effect.table)
                     yield Origin(effect.kind, table, each.head.schema, each.source, each.line)

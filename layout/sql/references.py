@@ -14,6 +14,11 @@ _MODIFIERS = ("OR", "IGNORE", "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED")
 _BEFORE_TABLE = ("JOIN", "STRAIGHT_JOIN", ",", "(")
 _AFTER_TABLES = "WHERE GROUP HAVING ORDER LIMIT SET INTO UPDATE VALUES WITH RETURNING".split()
 _NOT_TABLES = ("SELECT", "VALUES", "WITH", "DUAL", "LATERAL", "SET", "END")
+_TELLING = {  # no other word says anything of where a table stands
+    *") ; REFERENCES IN INSERT REPLACE SELECT DELETE WINDOW USING FROM".split(),
+    *_BEFORE_TABLE,
+    *_AFTER_TABLES,
+}
 # Outside a query, a FROM belongs to something like TRIM(a FROM b).
 _OUTSIDE, _IN_QUERY, _AMONG_TABLES = range(3)
 
@@ -21,7 +26,8 @@ _OUTSIDE, _IN_QUERY, _AMONG_TABLES = range(3)
 def tables_used(sql: str, dialect: Dialect, own_schema: str) -> list[Token]:
     """Without those that the statement defines for itself, and those of other schemas."""
     tokens = dialect.tokens(sql)
-    found, local = [], {token.key for token in _defined(tokens)}
+    may_define = not {"AS", "TEMPORARY", "USING"}.isdisjoint(token.word for token in tokens)
+    found, local = [], {token.key for token in _defined(tokens)} if may_define else ()
     for index, may_be_call in _places(tokens, dialect):
         is_qualified = at(tokens, index + 1).word == "."
         if is_qualified and tokens[index].key != own_schema:
@@ -39,6 +45,8 @@ def _places(tokens: Tokens, dialect: Dialect) -> Iterator[tuple[int, bool]]:
     states = [_OUTSIDE]  # one for each depth of parentheses
     expected = -1  # where the next table of a list stands
     for index, (before, word) in enumerate(pairwise(["", *(token.word for token in tokens)])):
+        if word not in _TELLING:
+            continue
         if before == "." or (before, word) in (("DISTINCT", "FROM"), ("FOR", "JOIN")):
             continue
         if word == "(":

@@ -40,7 +40,12 @@ def token(text: str, start: int) -> Token:
 
 def tokens(sql: str, start: int = 0) -> Iterator[Token]:
     """Enough to tell what a statement names. An operator or a decimal comes in several."""
-    return (token(match[0], match.start()) for match in scan(sql, start))
+    first: dict[str, Token] = {}  # a long body has the same few words throughout
+    for match in scan(sql, start):
+        if like := first.get(text := match[0]):
+            yield tuple.__new__(Token, (like.kind, text, match.start(), like.word, like.key))
+        else:
+            yield first.setdefault(text, token(text, match.start()))
 
 
 def scan(sql: str, start: int = 0) -> Iterator[re.Match[str]]:

@@ -53,6 +53,15 @@ class Statement:
 
         return effects_of(self.sql, self.tokens, self.head, self.dialect)
 
+    @property
+    def quick_effects(self) -> list[Effect]:
+        """For work on all of a layout's statements. A CREATE's first words spare parsing it."""
+        from layout.sql.effects import by_tokens
+
+        if self.verb != "CREATE":
+            return self.effects
+        return list(by_tokens(self.tokens, self.head, self.dialect))
+
     @cached_property
     def actions(self) -> list[Action]:
         """Those of an ALTER TABLE."""

@@ -39,6 +39,7 @@ def test_the_parser_and_the_tokens_say_the_same(dialects, sql, effects):
     for each in (statement(sql, dialect) for dialect in dialects):
         assert said(by_parser(sql, each.tokens, each.head, each.dialect)) == effects
         assert said(by_tokens(each.tokens, each.head, each.dialect)) == effects
+        assert said(each.quick_effects) == effects
 
 
 @pytest.mark.parametrize(

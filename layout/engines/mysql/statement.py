@@ -38,7 +38,7 @@ def targets(statement: Statement) -> list[tuple[str, str]]:
         return [("package body", statement.head.key)]
     found = (
         ("table", effect.table) if effect.kind == "index" else (effect.kind, name)
-        for effect in statement.effects
+        for effect in statement.quick_effects
         for name in (effect.key, effect.new_key)
         if name and effect.kind in KINDS
     )

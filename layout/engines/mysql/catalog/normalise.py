@@ -166,7 +166,11 @@ def _with_definition(item: Object, names: Collection[str]) -> Object:
     if item.type in ("view", "procedure"):
         said += repr((columns.of_view if item.type == "view" else columns.of_procedure)(tokens))
     clauses = [Clause("definition", said, " ".join(sql.split()))]
-    clauses += settings.clauses(item) if SQL_MODE in facts.of(item) else item.clauses
+    clauses += (
+        settings.clauses(item, () if event else tokens)
+        if SQL_MODE in facts.of(item)
+        else item.clauses
+    )
     if event:
         clauses += (
             Clause("schedule", meaning(MYSQL.tokens(event.schedule)), event.schedule),

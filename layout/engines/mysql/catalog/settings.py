@@ -16,7 +16,7 @@ from layout.engines.mysql.statement import has_body, variable_set_by
 from layout.model.catalog import Catalog, Clause, Object
 from layout.sql.dialects import mysql_under
 from layout.sql.statement import Statement
-from layout.sql.tokens import NAME, VARIABLE, find, split
+from layout.sql.tokens import NAME, VARIABLE, Tokens, find, split
 
 # These stand for other modes, or change only what SHOW, GRANT and the parser accept.
 _IDLE_MODES = set(
@@ -55,10 +55,10 @@ def defaults(session: MysqlSession) -> dict[str, str]:
     return {SQL_MODE: mode, COLLATION: collation_of(session), TIME_ZONE: zone}
 
 
-def clauses(item: Object) -> list[Clause]:
-    """Those of its settings that can change what it does."""
+def clauses(item: Object, tokens: Tokens = ()) -> list[Clause]:
+    """Those of its settings that can change what it does. The caller may have its tokens."""
     known = facts.of(item)
-    tokens = mysql_under(known[SQL_MODE]).tokens(item.sql)
+    tokens = tokens or mysql_under(known[SQL_MODE]).tokens(item.sql)
     words = " ".join(t.key.upper() if t.kind == NAME else t.word for t in tokens)
     modes = set(known[SQL_MODE].split(",")) - {"", *_IDLE_MODES}
     if not re.search(_DYNAMIC, words):
