@@ -115,12 +115,8 @@ def unaccepted_hazards(
 ) -> list[Hazard]:
     """Of the steps between two versions, which are run to see what they do. A loss that a step
     declares is no hazard."""
-    with scratch(goal, options) as db:
-        db.expected.rendering(goal)  # while the area is still empty
+    with store_of(start, goal, options) as db:
         steps = [load(source, Editor(db.session)) for source in sources]
-        with db.reading():
-            db.cover(goal)
-        ensure(db, start)
         old = db.expected.rendering(start).objects  # which has just been built
         risks, costs = db.exclusively(lambda: _observed(db, goal, steps))
         if costs is None:
