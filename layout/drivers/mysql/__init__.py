@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import Any, Self
 
 from layout.drivers.connection import Parameters, Row
@@ -73,28 +73,28 @@ class MysqlConnection(ServerConnection):
         """Each query's first row, with its text as bytes, in as few round trips as it allows."""
         with self.undecoded():
             for cursor in self._results(queries):
-                yield cursor.fetchall()[0]
+                yield next(iter(cursor.fetchall()), ())
 
     def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
         """Each query's rows, in as few round trips as it allows."""
         return list(map(self._rows_of, self._results(queries)))
 
     def _results(self, queries: Sequence[str]) -> Iterator[Any]:
-        size = _AT_ONCE if self.takes_batches else 1
-        for start in range(0, len(queries), size):
-            with closing(self.cursor()) as cursor:
-                cursor.execute(";".join(queries[start : start + size]))
-                yield cursor
-                while cursor.nextset():
+        with self.batching(len(queries)) as takes_batches:
+            size = _AT_ONCE if takes_batches else 1
+            for start in range(0, len(queries), size):
+                with closing(self.cursor()) as cursor:
+                    cursor.execute(";".join(queries[start : start + size]))
                     yield cursor
+                    while cursor.nextset():
+                        yield cursor
 
     def abandon_result(self) -> None:
         """Make way for a ROLLBACK, if the application has left a result half read."""
 
-    @property
-    def takes_batches(self) -> bool:
-        """Whether one query may hold several statements."""
-        return False
+    def batching(self, statements: int) -> AbstractContextManager[bool]:
+        """Around this many of our own. It gives whether one query may hold several of them."""
+        return nullcontext(False)
 
     @abstractmethod
     def undecoded(self) -> AbstractContextManager[object]: ...

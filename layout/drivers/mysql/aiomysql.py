@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -26,9 +26,8 @@ class Adapter(MysqlConnection):
     def cursor(self) -> _Cursor:
         return _Cursor(self.raw)
 
-    @property
-    def takes_batches(self) -> bool:
-        return bool(self.raw.client_flag & CLIENT.MULTI_STATEMENTS)
+    def batching(self, statements: int) -> AbstractContextManager[bool]:
+        return nullcontext(bool(self.raw.client_flag & CLIENT.MULTI_STATEMENTS))
 
     def undecoded(self) -> AbstractContextManager[object]:
         return self._with(use_unicode=False)

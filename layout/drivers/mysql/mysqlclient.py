@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import MySQLdb
@@ -35,9 +35,8 @@ class Adapter(MysqlConnection):
     def cursor(self) -> Any:
         return self.raw.cursor(MySQLdb.cursors.Cursor)
 
-    @property
-    def takes_batches(self) -> bool:
-        return bool(self.raw.client_flag & CLIENT.MULTI_STATEMENTS)
+    def batching(self, statements: int) -> AbstractContextManager[bool]:
+        return nullcontext(bool(self.raw.client_flag & CLIENT.MULTI_STATEMENTS))
 
     def undecoded(self) -> AbstractContextManager[object]:
         return self._with(converter={})

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from ssl import SSLContext
 from threading import Thread
 from typing import Any, Self
 
 import pymysql
-from pymysql.constants import CLIENT, CR, SERVER_STATUS
+from pymysql.constants import CLIENT, COMMAND, CR, SERVER_STATUS
 
 from layout.drivers.mysql import MysqlConnection
 from layout.drivers.mysql.tls import Mode
+
+_BATCHES_ON, _BATCHES_OFF = b"\0\0", b"\1\0"
+_WORTH_A_BATCH = 8  # switching takes two round trips
 
 
 class _Negotiating(pymysql.Connection):
@@ -86,9 +90,32 @@ class Adapter(MysqlConnection):
     def cursor(self) -> Any:
         return self.raw.cursor(pymysql.cursors.Cursor)
 
-    @property
-    def takes_batches(self) -> bool:
-        return bool(self.raw.client_flag & CLIENT.MULTI_STATEMENTS)
+    @contextmanager
+    def batching(self, statements: int) -> Iterator[bool]:
+        """A connection that refuses batches is guarded against injected SQL, and against a script
+        that was cut wrongly. So it takes them only meanwhile, and is closed if it would go on."""
+        takes_batches = bool(self.raw.client_flag & CLIENT.MULTI_STATEMENTS)
+        if takes_batches or statements < _WORTH_A_BATCH:
+            yield takes_batches
+            return
+        is_switched = True  # for all that is known, until the server has answered
+        try:
+            yield (is_switched := self._set_option(_BATCHES_ON))
+        finally:
+            try:
+                is_switched = is_switched and not self._set_option(_BATCHES_OFF)
+            finally:
+                if is_switched:
+                    self.close()
+
+    def _set_option(self, option: bytes) -> bool:
+        """The driver has no method for this command, and a proxy may not know it."""
+        try:
+            self.raw._execute_command(COMMAND.COM_SET_OPTION, option)
+            self.raw._read_packet()
+        except self.Error:
+            return False
+        return True
 
     def undecoded(self) -> AbstractContextManager[object]:
         return self._with(use_unicode=False)

@@ -167,6 +167,7 @@ class MysqlSession(SessionWithVariables):
     journal: Journal
     view: View  # what `inspect` last read
     is_view_current = False
+    is_private = False  # no other connection changes its objects
     claim = Claim(None)  # what the fingerprint covers
     reads_only_claim = False
     _headers: Mapping[str, Header] | None = None  # as they were before the view was read
@@ -235,7 +236,11 @@ class MysqlSession(SessionWithVariables):
         """It stays current under the lock, and in a store while the headers stay as they are.
         Whatever is decided without the lock is decided again with it, on a new view."""
         self.view = view
-        self.is_view_current = self.commits is not None or self.layout is not None
+        self.is_view_current = self._is_alone or self.layout is not None
+
+    @property
+    def _is_alone(self) -> bool:
+        return self.is_private or self.commits is not None
 
     def outdate_view(self) -> None:
         """Before anything that may change an object."""
@@ -243,7 +248,7 @@ class MysqlSession(SessionWithVariables):
 
     def aim(self, headers: Mapping[str, Header], claim: Claim, only_claim: bool) -> None:
         """Under the lock, nobody else changes a header."""
-        if self.commits is None and headers != self._headers:
+        if not self._is_alone and headers != self._headers:
             self.outdate_view()
         self._headers, self.claim, self.reads_only_claim = headers, claim, only_claim
 
@@ -251,12 +256,12 @@ class MysqlSession(SessionWithVariables):
     def committing_through(self, commits: Commits) -> Iterator[None]:
         """For as long as the lock is held."""
         self.commits = commits
-        self.outdate_view()
+        self.is_view_current &= self.is_private
         try:
             yield
         finally:
             self.commits = None
-            self.outdate_view()
+            self.is_view_current &= self.is_private
 
     def has_uncommitted_rows(self) -> bool:
         """Of an upgrade's or of the header."""

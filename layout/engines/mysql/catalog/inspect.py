@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from layout.drivers.connection import Row
 from layout.engines.mysql import confinement, errors
@@ -106,6 +106,13 @@ def objects(session: MysqlSession) -> Catalog:
     return [_portable(session, each) for each in session.view.shown]
 
 
+def current(session: MysqlSession) -> Catalog:
+    """All the objects, by the last view if that still serves."""
+    with session.reading():
+        look(session)
+        return objects(session)
+
+
 def read(session: MysqlSession) -> list[Object]:
     """Everything that this user can list now."""
     with session.reading():
@@ -158,6 +165,10 @@ def definition(session: MysqlSession, kind: str, name: str) -> tuple[str, dict[s
         if kind == "view" and not session.is_outage(error):
             return f"-- {session.driver.words_of(error)}".replace(f"{session.database}.", ""), {}
         raise
+    return _of_row(kind, row)
+
+
+def _of_row(kind: str, row: list[Any]) -> tuple[str, dict[str, str]]:
     if kind in ("table", "view", "sequence"):
         return row[1], {}
     if kind == "event":
@@ -185,55 +196,57 @@ def _everything(
     lists[1] += f" AND {claimed.hosts_of_triggers(claim, 'EVENT_OBJECT_TABLE')} {_AS_THEY_FIRE}"
     relations, triggers, routines, timed, *others = session.run_each(lists)
     found = [*_relations(session, claim, relations), *_triggers(session, claim, triggers)]
-    for kind, name in sorted((kind.lower(), name) for kind, name, _ in routines if kind):
-        if claimed.has(session, claim, kind, name):
-            found.append(_defined(session, kind, name))
-    for name, known in events.listed(session, timed):
-        if claimed.has(session, claim, "event", name):
-            event = _defined(session, "event", name)
-            found.append(event and event._replace(facts=facts.frozen(dict(event.facts) | known)))
-    defaults = "".join(text for kind, _, text in routines if not kind)
-    return [each for each in found if each is not None], defaults, others
+    stored = sorted((kind.lower(), name) for kind, name, _ in routines if kind)
+    found += _defined(session, [each for each in stored if claimed.has(session, claim, *each)])
+    schedules = dict(events.listed(session, timed))
+    owned = [("event", name) for name in schedules if claimed.has(session, claim, "event", name)]
+    for event in _defined(session, owned):
+        found.append(event._replace(facts=facts.frozen(dict(event.facts) | schedules[event.name])))
+    return found, "".join(text for kind, _, text in routines if not kind), others
 
 
-def _relations(session: MysqlSession, claim: Claim, listed: list[Row]) -> Iterator[Shown | None]:
-    kinds = {
-        name: _RELATIONS.get(kind, "table")
+def _relations(session: MysqlSession, claim: Claim, listed: list[Row]) -> Iterator[Shown]:
+    relations = (
+        (_RELATIONS.get(kind, "table"), name)
         for kind, name in sorted(listed, key=lambda row: row[1])
         if name not in (TABLE, LEASE_TABLE) and kind != "TEMPORARY"
-    }
-    kinds = {name: kind for name, kind in kinds.items() if claimed.has(session, claim, kind, name)}
-    tables = showing.show_tables(session, [name for name, kind in kinds.items() if kind == "table"])
-    found = [
-        _shown(session, kind, name, tables[name], {})
-        if name in tables
-        else _defined(session, kind, name)
-        for name, kind in kinds.items()
-    ]
-    texts = {each.name: each.sql for each in found if each and each.type == "table"}
+    )
+    found = _defined(session, [each for each in relations if claimed.has(session, claim, *each)])
+    texts = {each.name: each.sql for each in found if each.type == "table"}
     blobs = showing.blobs_without_default(session, texts)
     for each in found:
-        if each and each.name in blobs:
+        if each.name in blobs:
             each = each._replace(facts=facts.frozen({NO_DEFAULT + c: "" for c in blobs[each.name]}))
         yield each
 
 
-def _triggers(session: MysqlSession, claim: Claim, listed: list[Row]) -> Iterator[Shown | None]:
+def _triggers(session: MysqlSession, claim: Claim, listed: list[Row]) -> Iterator[Shown]:
     """Triggers for one event fire in a defined order, so each names the one that it follows."""
     latest: dict[tuple[str, str, str], str] = {}
+    places = {}
     for name, table, timing, event in listed:
         follows = latest.get((table, timing, event), "")
         firing = f"{timing} {event.replace(',', ' OR ')} ON {quote(table)} FOR EACH ROW{follows}"
         if claimed.has(session, claim, "trigger", name, table):
-            trigger = _defined(session, "trigger", name)
-            yield trigger and trigger._replace(table=table, firing=firing)
+            places[name] = table, firing
         latest[table, timing, event] = f" FOLLOWS {quote(name)}"
+    for trigger in _defined(session, [("trigger", name) for name in places]):
+        table, firing = places[trigger.name]
+        yield trigger._replace(table=table, firing=firing)
 
 
-def _defined(session: MysqlSession, kind: str, name: str) -> Shown | None:
-    """None if it has been dropped since it was listed."""
-    found = definition(session, kind, name)
-    return _shown(session, kind, name, *found) if found else None
+def _defined(session: MysqlSession, listed: list[tuple[str, str]]) -> list[Shown]:
+    """By type and name. Those that have been dropped since they were listed are left out."""
+    rows = {
+        kind: showing.show_each(session, kind, [name for its, name in listed if its == kind])
+        for kind in dict.fromkeys(kind for kind, _ in listed)
+    }
+    shown = []
+    for kind, name in listed:
+        row = rows[kind].get(name)
+        if found := _of_row(kind, row) if row else definition(session, kind, name):
+            shown.append(_shown(session, kind, name, *found))
+    return shown
 
 
 def _shown(
@@ -290,9 +303,18 @@ def damage(session: MysqlSession) -> list[str]:
     return problems or [f"{words} ({plural(n, 'row')})" for words, n in orphans(session, found)]
 
 
-def fails_to_compile(session: MysqlSession, view: Object) -> bool:
+def not_compiling(session: MysqlSession, views: Catalog) -> list[Object]:
+    """It asks for their columns, since a SELECT could run a function."""
+    queries = [f"SHOW COLUMNS FROM {quote(view.name)}" for view in views]
+    doubtful = list(zip(views, queries, strict=True))[
+        len(showing.until_failure(session, queries)) :
+    ]
+    return [view for view, query in doubtful if _fails(session, query)]
+
+
+def _fails(session: MysqlSession, query: str) -> bool:
     try:
-        session.run(f"SHOW COLUMNS FROM {quote(view.name)}")  # a SELECT could run a function
+        session.run(query)
     except session.Error as error:
         if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
             raise

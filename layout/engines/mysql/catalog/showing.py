@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from layout.drivers.connection import Row
 from layout.engines.mysql import errors
 from layout.engines.mysql.catalog.meaning import value_of
 from layout.engines.mysql.session import MysqlSession, quote
@@ -17,21 +18,30 @@ _NULLABLE_BLOB = re.compile(
 
 
 def show(session: MysqlSession, kind: str, name: str) -> list[Any]:
-    (row,) = session.connection.first_rows([f"SHOW CREATE {kind.upper()} {quote(name)}"])
+    (row,) = session.connection.first_rows([_showing(kind, name)])
     return list(map(_decoded, row))
 
 
-def show_tables(session: MysqlSession, names: Sequence[str]) -> dict[str, str]:
-    """Their statements, up to the first that fails. The caller asks for the rest one by one."""
-    shown: dict[str, str] = {}
-    rows = session.connection.first_rows([f"SHOW CREATE TABLE {quote(name)}" for name in names])
+def show_each(session: MysqlSession, kind: str, names: Sequence[str]) -> dict[str, list[Any]]:
+    """Up to the first that fails. The caller asks for the rest one by one."""
+    rows = until_failure(session, [_showing(kind, name) for name in names])
+    return {name: list(map(_decoded, row)) for name, row in zip(names, rows, strict=False)}
+
+
+def until_failure(session: MysqlSession, queries: Sequence[str]) -> list[Row]:
+    """Each one's first row."""
+    rows = []
     try:
-        for name, row in zip(names, rows, strict=True):
-            shown[name] = _decoded(row[1])
+        for row in session.connection.first_rows(queries):
+            rows.append(row)
     except session.Error as error:
         if session.code_of(error) == errors.LOCK_TIMEOUT or not session.connection.is_open:
             raise
-    return shown
+    return rows
+
+
+def _showing(kind: str, name: str) -> str:
+    return f"SHOW CREATE {kind.upper()} {quote(name)}"
 
 
 def _decoded(value: Any) -> Any:

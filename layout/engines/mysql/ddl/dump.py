@@ -63,19 +63,20 @@ def _obstacles(session: MysqlSession, objects: Catalog) -> Iterator[str]:
     for name in session.view.libraries:
         if not (ignore and matches(ignore, name)):
             yield f"library {name}, since a layout cannot create one."
+    views = [item for item in objects if item.type == "view" and item.sql != HIDDEN]
+    suspects = set(inspect.not_compiling(session, views))
     for item in objects:
         if item.sql == HIDDEN:
             way_out = "Grant it SHOW VIEW" if item.type == "view" else "Dump as a user who sees it"
             yield f"{item.type} {item.name}, whose definition is hidden from this user. {way_out}."
-        elif item.type == "view" and _is_broken(session, item):
+        elif item.sql.startswith("--") or (item in suspects and _is_broken(session, item)):
             yield f"view {item.name}, which refers to something that is gone. Mend it or drop it."
 
 
 def _is_broken(session: MysqlSession, view: Object) -> bool:
     """The server still shows such a view, with a warning."""
     inspect.definition(session, "view", view.name)
-    warnings = session.run("SHOW WARNINGS")
-    return view.sql.startswith("--") or any(row[1] == errors.BROKEN_VIEW for row in warnings)
+    return any(row[1] == errors.BROKEN_VIEW for row in session.run("SHOW WARNINGS"))
 
 
 def _try_out(session: MysqlSession, text: str, objects: Catalog | None) -> None:

@@ -62,8 +62,7 @@ def is_area(session: MysqlSession) -> bool:
 
 def for_other_connections(options: Options) -> MysqlSession:
     made = area(options, None)
-    assert isinstance(made, _Area)
-    made.is_for_other_connections = True
+    made.is_private = False
     return made
 
 
@@ -115,7 +114,7 @@ class _Area(Dialled):
     """An empty database. Beside a store, it has that store's defaults."""
 
     is_only_database = False  # the user may not create another
-    is_for_other_connections = False
+    is_private = True
     is_logged = True
     past = history.Past()  # the store's
 
@@ -169,7 +168,7 @@ class _Area(Dialled):
     def _stay_out_of_the_log(self) -> None:
         """If the user may. What other connections write is logged, and a replica then needs the
         database too. Galera replicates whatever this setting says."""
-        if self.is_for_other_connections or self.is_galera or "TiDB" in self.version:
+        if not self.is_private or self.is_galera or "TiDB" in self.version:
             return
         with self.unless([errors.NEEDS_SUPER]):
             self.closing.enter_context(self.scope({"@@sql_log_bin": "0"}))

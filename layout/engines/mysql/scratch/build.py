@@ -49,7 +49,7 @@ class _Build:
             if journal.progress.get("announced"):
                 journal.note(pending=announced_by_release_1(journal.progress), announced=None)
         else:
-            found = inspect.read(self._session)
+            found = inspect.current(self._session)
             journal.progress["found"] = [_marked(item.identity) for item in found]
             self._require_untouched(found)
             journal.save(done=0)
@@ -103,7 +103,7 @@ class _Build:
         marks = {each if isinstance(each, str) else _marked(tuple(each)) for each in found}
         return [
             item
-            for item in inspect.read(self._session)
+            for item in inspect.current(self._session)
             if _marked(item.identity) not in marks and self._program.mentions(item.name)
         ]
 
@@ -135,7 +135,7 @@ class _Build:
         for statement in self._program.statements:
             if statement.kind == "database":
                 raise statement.invalid("it sets the defaults of a database that is shared")
-            hosts = [("table", effect.table) for effect in statement.effects]
+            hosts = [("table", effect.table) for effect in statement.quick_effects]
             for kind, name in *targets(statement), *hosts:
                 if other := theirs.get((kind in RELATIONS or kind, name.lower())):
                     raise statement.invalid(

@@ -111,7 +111,7 @@ def clone(
             for sql in _table(area, item, implicit) if item.type == "table" else [item.sql]:
                 execute(area, _statement(item, sql))
         area.run(f"ALTER DATABASE COLLATE {quote(usual)}")
-    made = {item.identity: item for item in inspect.read(area)}
+    made = {item.identity: item for item in inspect.current(area)}
     for item in (item for item in objects if item.type == "table"):
         copy = made[item.identity]
         if copy.sql != item.sql and _parts(area, copy) != _parts(area, item):

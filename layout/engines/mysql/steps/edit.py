@@ -260,8 +260,7 @@ class Edits(edits.Edits):
         found: Faults = Counter()
         if tables is None or tables:
             with self.session.reading():
-                inspect.look(self.session)
-                objects = inspect.objects(self.session)
+                objects = inspect.current(self.session)
                 for words, count in inspect.orphans(self.session, objects, tables, known):
                     found[words, None] += count
         return found
@@ -270,17 +269,17 @@ class Edits(edits.Edits):
         """Only what the changes since the last time can bear on is compiled again."""
         session = self.session
         with session.reading():
-            inspect.look(session)
-            objects = inspect.objects(session)
+            objects = inspect.current(session)
             plain = triggers.filled_plainly(objects)
             self._other_databases.update(name for (name,) in session.run(_OTHER_DATABASES))
-            for item in bearing.code_affected(self._compiled, objects, self._other_databases):
-                if item.type == "trigger":
-                    self._faults[item.identity] = triggers.faults(session, item, plain)
-                elif inspect.fails_to_compile(session, item):
-                    self._faults[item.identity] = [f"view {item.name} does not compile"]
-                else:
-                    self._faults[item.identity] = []
+            code = bearing.code_affected(self._compiled, objects, self._other_databases)
+            for item in code:
+                is_trigger = item.type == "trigger"
+                self._faults[item.identity] = (
+                    triggers.faults(session, item, plain) if is_trigger else []
+                )
+            for view in inspect.not_compiling(session, [o for o in code if o.type == "view"]):
+                self._faults[view.identity] = [f"view {view.name} does not compile"]
         self._compiled = objects
         return Counter((each, None) for o in objects for each in self._faults.get(o.identity, ()))
 
