@@ -149,6 +149,15 @@ async def test_an_error_after_a_procedures_first_result_is_not_lost(site):
         assert (await aio.check_layout(connection, V1)).verdict == "fresh"
 
 
+@pytest.mark.parametrize("flavour", ["mariadb"])
+@on_a_loop
+async def test_a_servers_note_is_no_python_warning(site, recwarn):
+    noted = Layout("DROP TABLE IF EXISTS t; CREATE TABLE t (a INT)")
+    async with connected(site, "aiomysql") as connection:
+        assert (await aio.ensure_layout(connection, noted)).created
+    assert not [each for each in recwarn if "Unknown table" in str(each.message)]
+
+
 @on_a_loop
 async def test_replicas_that_start_together_by_url_initialise_once(site):
     starts = (aio.ensure_layout(site.url, V1, timeout=LONG) for _ in range(8))

@@ -58,6 +58,11 @@ class Adapter(MysqlConnection):
         return str(self.raw.escape(value))
 
 
+class _Quiet(aiomysql.Cursor):  # type: ignore[misc]
+    async def _show_warnings(self, connection: Any) -> None:
+        """The driver would fetch each of the server's notes, and issue it as a Python warning."""
+
+
 class _Cursor:
     """It waits for the loop once for all of a query's results, since each wait takes long. An
     error after the first result is raised where that result would have been."""
@@ -72,7 +77,7 @@ class _Cursor:
 
     async def _read_all(self, sql: str, parameters: Parameters | None) -> None:
         try:
-            async with self._connection.cursor(aiomysql.Cursor) as cursor:
+            async with self._connection.cursor(_Quiet) as cursor:
                 await cursor.execute(sql, parameters)
                 has_more = True
                 while has_more:
@@ -95,7 +100,7 @@ class _Cursor:
 
     def executemany(self, sql: str, rows: Sequence[Parameters]) -> Any:
         async def run() -> Any:
-            async with self._connection.cursor(aiomysql.Cursor) as cursor:
+            async with self._connection.cursor(_Quiet) as cursor:
                 return await cursor.executemany(sql, rows)
 
         return wait(run)
