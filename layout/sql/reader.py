@@ -18,6 +18,7 @@ _END_OF_ROWS = r"(?m)^\\\.$"
 _COMMENT = r"(?m)(^[ \t]*)?(?:--|#)[^\n]*|/\*"
 _DELIMITER = r"""(?ai:DELIMITER)[ \t]+(?:(['"`])(.+?)\1|(\S+))[^\n]*"""
 _BEFORE_A_STATEMENT = {"ROW", ";", "BEGIN", "THEN", "ELSE", "DO", "LOOP", "REPEAT"}
+_OF_BLOCKS = {"BEGIN", "CASE", "IF", "END"}
 _LOOPS = {"LOOP", "WHILE", "REPEAT", "FOR"}
 
 # Where a statement starts, its text and dialect, its tokens if they were read, and COPY's data.
@@ -217,6 +218,8 @@ class _Blocks:
     def are_open(self, tokens: list[Token]) -> bool:
         words = [token.word for token in tokens[self._read :]]
         blocks, self._read = self._open, len(tokens)
+        if _OF_BLOCKS.isdisjoint(words):
+            return len(blocks) > 1
         for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
             if before in (".", "END"):
                 continue

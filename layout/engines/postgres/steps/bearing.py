@@ -41,17 +41,23 @@ def on(
 ) -> Catalog:
     """Among these objects alone, the statements do what they would among all. Those that have
     these `names` are included, as is all that is no table or view and goes with none."""
-    graph = _Graph(objects, session.run(_TABLES_OF_PARTS))
     text = " ".join([*names, *(statement.sql for statement in statements)])
+    if _is_unbounded(text):
+        return objects
+    graph = _Graph(objects, session.run(_TABLES_OF_PARTS))
     always_run = [item for item in objects if item.type == "event trigger"]
     may_run = graph.with_needs([*graph.named_in(text), *always_run])
     text = " ".join([text, *(o.sql for o in may_run if o.type in ("function", "procedure"))])
-    if words_in(text) & _UNBOUNDED or _OTHER_NAMES.search(text.encode()):
+    if _is_unbounded(text):
         return objects
     borne = graph.with_users(graph.named_in(text))
     others = (item for item in objects if item.type not in _OF_RELATIONS)
     chosen = set(map(id, graph.with_needs([*borne, *others])))
     return [item for item in objects if id(item) in chosen]
+
+
+def _is_unbounded(text: str) -> bool:
+    return bool(words_in(text) & _UNBOUNDED or _OTHER_NAMES.search(text.encode()))
 
 
 class _Graph:
