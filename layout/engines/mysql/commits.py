@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Any
+from zlib import crc32
 
 from layout.drivers.servers import Result
 from layout.engines.mysql import errors, repairs
 from layout.engines.mysql.execution import execute
-from layout.engines.mysql.record import Recorder
 from layout.engines.mysql.secrecy.unfinished import Secrets
 from layout.engines.mysql.session import COMMIT, ROLLBACK, MysqlSession
 from layout.engines.mysql.statement import variables
+from layout.model.change.progress import KEY
 from layout.model.errors import LostCommitError, unavailable
-from layout.model.header import Header
+from layout.model.header import TABLE, Header, to_row
 from layout.sql.dialects import MYSQL
 from layout.sql.statement import Statement
 from layout.sql.tokens import VARIABLE
@@ -22,6 +24,9 @@ from layout.sql.tokens import VARIABLE
 Send = Callable[[Statement], Result | None]
 
 _CONFLICT = "a commit conflicted with another node's, and was rolled back. Try again."
+_REWRITE = f"""UPDATE {TABLE} SET {", ".join(f"{column} = %s" for column in Header._fields[:-1])},
+    details = CONCAT(LEFT(details, %s), %s)
+WHERE name = %s AND CRC32(LEFT(details, %s)) = %s"""
 
 
 class Commits:
@@ -31,7 +36,7 @@ class Commits:
         self._before_step: dict[str, object] = {}  # the system variables that it may have changed
         self._overdue: dict[str, object] = {}  # those that cannot change during a transaction
         self._secrets = Secrets(session)
-        self._recorder = Recorder(session)
+        self._recorder = _Recorder(session)
         self.is_void = False
         self._note_commit()
 
@@ -116,6 +121,30 @@ class Commits:
         """Run a statement that the next commit will keep."""
         self._track(variables(statement))
         return send(statement) if send else execute(self._session, statement)
+
+
+class _Recorder:
+    """Writes an upgrade's record without the rest of its header. That is done twice for each
+    statement, and the rest is as large as the schema. The record's key sorts last, so the server
+    can keep all of the text that comes before it."""
+
+    def __init__(self, session: MysqlSession) -> None:
+        self._session = session
+        self._rest: dict[str, Any] = {}
+        self._length = self._checksum = 0  # of the text before the record
+
+    def rewrite(self, header: Header) -> bool:
+        """False if nothing was written, as when the stored header differs in more than that."""
+        rest = {key: value for key, value in header.details.items() if key != KEY}
+        if not rest or KEY not in header.details:
+            return False
+        if rest != self._rest:
+            text = json.dumps(rest, sort_keys=True).removesuffix("}") + ", "
+            self._rest, self._length, self._checksum = rest, len(text), crc32(text.encode())
+        *columns, record = to_row(header._replace(details={KEY: header.details[KEY]}))
+        values = *columns, self._length, str(record)[1:], header.name, self._length, self._checksum
+        self._session.impose({})
+        return self._session.connection.execute(_REWRITE, values).rowcount == 1
 
 
 def _to_json(value: object) -> object:

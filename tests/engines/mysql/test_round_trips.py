@@ -7,7 +7,7 @@ import pymysql
 import pytest
 
 from layout import Layout, check_layout, ensure_layout, upgrade_layout
-from layout.engines.mysql.record import Recorder
+from layout.engines.mysql.commits import Commits
 from layout.model.errors import StoreUnavailableError
 from tests.support.stores import write_files
 
@@ -132,15 +132,15 @@ def test_an_upgrade_sends_a_rendering_twice_however_many_statements_it_has(site,
 
 def test_a_record_that_is_written_alone_leaves_the_header_as_a_whole_write_would(site, monkeypatch):
     ensure_layout(site.url, Layout(statements(10)))
-    pairs, rewrite = [], Recorder.rewrite
+    pairs, rewrite = [], Commits.rewrite_record
 
-    def comparing(recorder, header):
-        if is_written := rewrite(recorder, header):
-            stored = recorder._session.value("SELECT details FROM _layout_header")
+    def comparing(commits, header):
+        if is_written := rewrite(commits, header):
+            stored = commits._session.value("SELECT details FROM _layout_header")
             pairs.append((stored, json.dumps(header.details, sort_keys=True)))
         return is_written
 
-    monkeypatch.setattr(Recorder, "rewrite", comparing)
+    monkeypatch.setattr(Commits, "rewrite_record", comparing)
     upgrade_layout(site.url, many_steps(3, "SET @a = '%s ''é😀'; DO @a"))
     assert len(pairs) > 5
     assert all(stored == whole for stored, whole in pairs)

@@ -273,11 +273,9 @@ class Edits(edits.Edits):
             plain = triggers.filled_plainly(objects)
             self._other_databases.update(name for (name,) in session.run(_OTHER_DATABASES))
             code = bearing.code_affected(self._compiled, objects, self._other_databases)
-            for item in code:
-                is_trigger = item.type == "trigger"
-                self._faults[item.identity] = (
-                    triggers.faults(session, item, plain) if is_trigger else []
-                )
+            self._faults |= {item.identity: [] for item in code}
+            for trigger in (item for item in code if item.type == "trigger"):
+                self._faults[trigger.identity] = triggers.faults(session, trigger, plain)
             for view in inspect.not_compiling(session, [o for o in code if o.type == "view"]):
                 self._faults[view.identity] = [f"view {view.name} does not compile"]
         self._compiled = objects

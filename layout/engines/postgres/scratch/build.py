@@ -115,9 +115,8 @@ def run(
             unseen = {s for s, id in written if s not in seen and session.value(_IS_OURS, [id])}
             unseen |= schemas_of_children(session) - seen
             if not unseen:
-                return before, objects_of(
-                    [*facts_of(read_result(session)), *traceless], session.made
-                )
+                facts = facts_of(read_result(session))
+                return before, objects_of([*facts, *traceless], session.made)
             session.widen(unseen)
             raise _TakeBackError
 
