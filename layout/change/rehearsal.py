@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from layout.change.executor import Executor
 from layout.change.observer import Observer
@@ -12,7 +13,7 @@ from layout.change.observers.audit import Audit
 from layout.change.observers.transcript import Transcript
 from layout.change.policies import OneTransaction
 from layout.change.steps.loading import Loaded
-from layout.engines.base import Rows
+from layout.engines.base import Inventory, Rows
 from layout.gate.verbs import readable
 from layout.gate.verdicts import judge
 from layout.model.catalog import Catalog
@@ -31,6 +32,15 @@ _WHERE = "This was found on an empty copy of the store's schema, before any step
 
 class _RetiredError(UpgradeError):
     """The steps leave what the layout has retired, and it has its own advice for that."""
+
+
+class _Outcome(NamedTuple):
+    """What the steps have made of the copy."""
+
+    inventory: Inventory  # with the objects that were not copied
+    has_retired: bool
+    has_looked: bool  # at rows, of which the copy has none
+    flaw: UpgradeError | None = None  # that the audit found
 
 
 class Rehearsal:
@@ -59,7 +69,8 @@ class Rehearsal:
         try:
             with Store(db.engine.scratch.area(session.options, session)) as copy:
                 untouched = self._fill(copy)
-                copy.exclusively(lambda: self._try(copy, untouched))
+                outcome = copy.exclusively(lambda: self._try(copy, untouched))
+            self._weigh(outcome)  # a comparison may need the area, and there may be only one
         except (NoScratchError, InconclusiveError) as error:
             self.doubt = str(error).partition("\n")[0]
             tell("%s: the steps could not be rehearsed: %s", db.label, self.doubt)
@@ -78,7 +89,7 @@ class Rehearsal:
         known = statements if all(step.is_sql for step in steps) else None
         return db.engine.rehearsal.copy(copy.session, db.session, known, self._layout.retired)
 
-    def _try(self, copy: Store, untouched: Catalog) -> None:
+    def _try(self, copy: Store, untouched: Catalog) -> _Outcome:
         db, layout = self._db, self._layout
         additions = self._additions.within(copy)
         audit = Audit(copy, layout.name, self._extra_columns, has_rows=False, additions=additions)
@@ -97,27 +108,30 @@ class Rehearsal:
             ):
                 raise InconclusiveError.repeating(error) from None
             raise
-        try:
-            self._compare(copy, untouched)
-            audit.verify()
-        except UpgradeError:
-            if rows.has_looked:
-                raise InconclusiveError(
-                    "a step's DDL may depend on the rows that it reads"
-                ) from None
-            raise
-        if not rows.has_looked:
-            self.whole = self.transcript.statements
-
-    def _compare(self, copy: Store, untouched: Catalog) -> None:
-        db, layout = self._db, self._layout
         with readable(copy):
             inventory = copy.inventory()._replace(extra_schemas=db.session.extra_schemas)
-            failure = _RetiredError if any(map(copy.holds, layout.retired)) else UpgradeError
+            has_retired = any(map(copy.holds, layout.retired))
         inventory = inventory._replace(objects=[*inventory.objects, *untouched])
-        claim = db.expected.claim(layout)
-        if found := blocking(db.expected.differences(layout, inventory, claim, layout.tolerate)):
-            raise failure(f"the steps do not lead to {layout}\n\n{describe(found)}")
+        try:
+            audit.verify()
+        except UpgradeError as error:
+            return _Outcome(inventory, has_retired, rows.has_looked, error)
+        return _Outcome(inventory, has_retired, rows.has_looked)
+
+    def _weigh(self, outcome: _Outcome) -> None:
+        expected, layout, error = self._db.expected, self._layout, outcome.flaw
+        claim = expected.claim(layout)
+        if found := blocking(
+            expected.differences(layout, outcome.inventory, claim, layout.tolerate)
+        ):
+            failure = _RetiredError if outcome.has_retired else UpgradeError
+            error = failure(f"the steps do not lead to {layout}\n\n{describe(found)}")
+        if error and outcome.has_looked:
+            raise InconclusiveError("a step's DDL may depend on the rows that it reads")
+        if error:
+            raise error
+        if not outcome.has_looked:
+            self.whole = self.transcript.statements
 
 
 class _WithoutRows(Observer):

@@ -6,12 +6,14 @@ from layout import (
     InvalidLayoutError,
     Layout,
     StoreUnavailableError,
+    UpgradeError,
     check_layout,
     diff_layout,
     ensure_layout,
     upgrade_layout,
 )
 from tests.engines.mysql.shop import SHOP, database, shop, tables, title
+from tests.support.stores import write_files
 
 T = "CREATE TABLE t (a INT)"
 ADD = "ALTER TABLE t ADD b INT"
@@ -138,6 +140,19 @@ def test_an_empty_database_serves_as_scratch_and_is_left_empty(server, site, url
         diff_layout(site.url, Layout(f"{T};\n{T}"), scratch=scratch)
     routines = f"SHOW PROCEDURE STATUS WHERE Db = '{database(spare)}'"
     assert (tables(spare), spare.run(routines)) == (set(), [])
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_wrong_step_is_named_though_there_is_only_one_scratch_database(
+    server, site, url_with, cli, tmp_path, dry_run
+):
+    scratch = url_with("ALL", server.new_site())
+    ensure_layout(site.url, Layout(T))
+    files = {"a.sql": f"{T}; {ADD}", "upgrades/2.sql": "ALTER TABLE t ADD b BIGINT"}
+    folder = write_files(tmp_path / "statements", {**files, "layout.toml": "version = 2"})
+    assert cli("snapshot", "--scratch", scratch).exit_code == 0
+    with pytest.raises(UpgradeError, match=r"(?s)do not lead to.*bigint.*empty copy"):
+        upgrade_layout(site.url, Layout.load(folder), scratch=scratch, dry_run=dry_run, timeout=1)
 
 
 def test_a_database_in_use_never_serves_as_scratch(server, site, url_with):
