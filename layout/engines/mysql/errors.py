@@ -21,6 +21,7 @@ PREVENTED_BY_OPTION = 1290  # such as --read-only or --skip-grant-tables
 BROKEN_VIEW = 1356
 NO_DEFAULT = 1364
 NEEDS_TRUST = 1419  # with the binary log on, a trigger or a function takes SUPER
+SKIPPED = 1684  # a warning: information_schema has left a table out
 
 NO_SUCH_OBJECT = {NO_SUCH_TABLE, 1305, 1347, 1360, 1539, 4089, 4091}
 NO_SUCH_PARTITION = {1735, 1747}
@@ -62,6 +63,12 @@ def depends_on_rows(session: Session[MysqlConnection], error: BaseException | No
 
 def is_denial(session: Session[MysqlConnection], error: BaseException) -> bool:
     return isinstance(error, session.Error) and session.code_of(error) in DENIED
+
+
+def is_trouble(session: Session[MysqlConnection], error: BaseException) -> bool:
+    """Whether it says nothing of the object that was asked about. Such an error must never be
+    passed over, for it may have rolled the caller's transaction back."""
+    return session.is_outage(error) and not is_denial(session, error)
 
 
 def explain(session: Session[MysqlConnection], error: BaseException) -> str:

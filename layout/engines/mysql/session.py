@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from layout import drivers
-from layout.drivers.connection import Parameters, Row
+from layout.drivers.connection import Deadline, Parameters, Row, pause
 from layout.drivers.mysql import MysqlConnection
 from layout.drivers.mysql.tls import Mode, Tls
 from layout.engines.base import Options, Session
@@ -55,6 +56,7 @@ _COUNTS = """SHOW SESSION STATUS WHERE Variable_name IN (
     'Com_begin', 'Com_savepoint', 'Com_xa_start', 'Com_insert', 'Com_insert_select', 'Com_replace',
     'Com_replace_select', 'Com_update', 'Com_update_multi', 'Com_delete', 'Com_delete_multi',
     'Com_load')"""
+_ABOUT_TABLES = re.compile(r"information_schema\.(?!SCHEMATA|ROUTINES|EVENTS)", re.IGNORECASE)
 _OLD_SNAPSHOT = (
     "the connection has a transaction open, in which MySQL shows the objects as they were when it "
     "first read. Commit or roll back first, or use READ COMMITTED, or pass a URL."
@@ -159,7 +161,36 @@ class SessionWithVariables(Session[MysqlConnection]):
         self.set({name: self.connection.literal(value) for name, value in values.items()})
 
 
-class MysqlSession(SessionWithVariables):
+class SessionWithCatalog(SessionWithVariables):
+    """The part that gets whole answers from information_schema. For a session that holds any lock,
+    MariaDB does not wait for a table that another's DDL has locked. It leaves it out, and warns."""
+
+    is_mariadb = False
+    # A connection of our own that will be closed before any write, and so need restore nothing.
+    _only_reads = False
+
+    def run(self, sql: str, parameters: Parameters = ()) -> list[Row]:
+        if not self._may_skip(sql):
+            return super().run(sql, parameters)
+        deadline = Deadline(self.options.timeout)
+        while True:
+            rows, warnings = super().run(sql, parameters), super().run("SHOW WARNINGS")
+            if not (skipped := [words for _, code, words in warnings if code == errors.SKIPPED]):
+                return rows
+            if deadline.has_passed:
+                raise unavailable(self.label, f"{skipped[0]}. Try again.")
+            pause(0.02)
+
+    def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
+        if any(map(self._may_skip, queries)):
+            return list(map(self.run, queries))
+        return super().run_each(queries)
+
+    def _may_skip(self, sql: str) -> bool:
+        return not self._only_reads and bool(_ABOUT_TABLES.search(sql)) and self.is_mariadb
+
+
+class MysqlSession(SessionWithCatalog):
     """A session on a store or a scratch area, with what it has learnt of the server."""
 
     create_header = ("CREATE TABLE IF NOT EXISTS {}" + _HEADER,)
@@ -175,8 +206,6 @@ class MysqlSession(SessionWithVariables):
     # Only in a scratch area, where events are made disabled: what their statements said.
     held_events: dict[str, Any] | None = None
     original: Any = None  # only in a scratch area that holds a copy of a store: see `cloning`
-    # A connection of our own that will be closed before any write, and so need restore nothing.
-    _only_reads = False
 
     def __init__(self, driver: type[MysqlConnection], label: str, options: Options) -> None:
         super().__init__(driver, label, options)
@@ -221,16 +250,12 @@ class MysqlSession(SessionWithVariables):
             self.closing.enter_context(self.scope(settings, also=["@@collation_connection"]))
         query = "SELECT VERSION(), DATABASE(), @@lower_case_table_names"
         self._version, database, folds_names = self.run(query)[0]
-        self.database = database or ""
+        self.database, self.is_mariadb = database or "", "MariaDB" in self.version
         self.folds_names = bool(folds_names)
 
     @property
     def version(self) -> str:
         return str(self._version)
-
-    @property
-    def is_mariadb(self) -> bool:
-        return "MariaDB" in self.version
 
     def keep_view(self, view: View) -> None:
         """It stays current under the lock, and in a store while the headers stay as they are.

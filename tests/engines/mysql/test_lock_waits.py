@@ -1,6 +1,7 @@
 """A step that is queued behind a lock lets the application through, and names who is in its way."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pymysql
 import pytest
@@ -83,3 +84,39 @@ def test_a_steps_own_timeout_holds(site, blocker):
         assert run("SELECT @@lock_wait_timeout") == [(2,)]
         with pytest.raises(pymysql.OperationalError, match="Lock wait timeout"):
             run(ADD)
+
+
+@contextmanager
+def renaming_behind(site, connection):
+    """Another session holds `a`, and waits for a table that this connection has written. Gives
+    a way to make that session give up."""
+    swap = "RENAME TABLE a TO b, b TO a, t TO u, u TO t"
+    waiting = f"""SELECT ID FROM information_schema.PROCESSLIST
+        WHERE INFO = '{swap}' AND DB = DATABASE() AND STATE LIKE 'Waiting%'"""
+    connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    connection.query("INSERT INTO t VALUES (3, 0)")
+    with ThreadPoolExecutor() as pool:
+        renaming = pool.submit(site.run, swap)
+        try:
+            while not (site.run(waiting) or renaming.done()):
+                pass
+            yield lambda: [site.run(f"KILL QUERY {id}") for (id,) in site.run(waiting)]
+        finally:
+            connection.rollback()
+
+
+@pytest.mark.parametrize("other", ["TABLE a (x INT)", "VIEW a AS SELECT 1 AS x"])
+def test_a_check_that_meets_anothers_ddl_in_a_transaction_gives_no_verdict(site, other):
+    """MySQL ends the deadlock by rolling the transaction back. MariaDB leaves `a` unlisted."""
+    ensure_layout(site.url, layout := Layout([*T, f"CREATE {other}"]))
+    refused = pytest.raises(StoreUnavailableError, match=r"Deadlock|concurrent DDL")
+    with site.connect() as connection, renaming_behind(site, connection), refused:
+        ensure_layout(connection, layout, timeout=0.1)
+
+
+@pytest.mark.parametrize("server", ["mariadb"], indirect=True)
+def test_a_check_in_a_transaction_waits_for_a_table_that_is_locked_briefly(site, monkeypatch):
+    ensure_layout(site.url, layout := Layout([*T, "CREATE TABLE a (x INT)"]))
+    with site.connect() as connection, renaming_behind(site, connection) as give_up:
+        monkeypatch.setattr("layout.engines.mysql.session.pause", lambda _: give_up())
+        check_layout(connection, layout).require_compatible()

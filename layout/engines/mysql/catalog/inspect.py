@@ -316,7 +316,7 @@ def _fails(session: MysqlSession, query: str) -> bool:
     try:
         session.run(query)
     except session.Error as error:
-        if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
+        if errors.is_trouble(session, error):
             raise
         return True
     return False

@@ -35,7 +35,7 @@ def until_failure(session: MysqlSession, queries: Sequence[str]) -> list[Row]:
         for row in session.connection.first_rows(queries):
             rows.append(row)
     except session.Error as error:
-        if session.code_of(error) == errors.LOCK_TIMEOUT or not session.connection.is_open:
+        if errors.is_trouble(session, error) or not session.connection.is_open:
             raise
     return rows
 
@@ -126,7 +126,7 @@ def _refusal(session: MysqlSession, blobs: Mapping[str, Sequence[str]]) -> int |
     try:
         session.run("PREPARE _layout_defaults FROM %s", [f"SELECT {', '.join(queries)}"])
     except session.Error as error:
-        if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
+        if errors.is_trouble(session, error):
             raise
         return int(session.code_of(error))
     session.run("DEALLOCATE PREPARE _layout_defaults")

@@ -146,7 +146,7 @@ def _prepared(session: MysqlSession, sql: str, modes: str) -> tuple[int, str]:
         with session.scope({"@@sql_mode": f"'{modes}'"}):
             session.run("PREPARE _layout_trigger FROM %s", [sql])
     except session.Error as error:
-        if session.is_outage(error) and session.code_of(error) not in errors.DENIED:
+        if errors.is_trouble(session, error):
             raise
         return session.code_of(error), session.driver.words_of(error)
     session.run("DEALLOCATE PREPARE _layout_trigger")
