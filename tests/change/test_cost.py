@@ -1,5 +1,6 @@
 """The work follows the change, and not the size of the schema or of its history."""
 
+import secrets
 from contextlib import closing
 from functools import partial
 
@@ -289,13 +290,13 @@ def test_a_dry_run_copies_only_what_bears_on_its_steps(site, monkeypatch, step, 
     ensure_layout(site.url, Layout(V1))
     goal = V1 if complaint else V1 + step
     layout = Layout(goal, version=2, upgrades={2: f"-- transaction: none\n{step}"})
-    copied, write = [], dump.dump
+    copied, write = [], dump.written
 
     def noting(session, objects, filled):
         copied.extend(item.name for item in objects)
         return write(session, objects, filled)
 
-    monkeypatch.setattr(dump, "dump", noting)
+    monkeypatch.setattr(dump, "written", noting)
     dry_run = partial(upgrade_layout, site.url, layout, dry_run=True, scratch=site.scratch)
     if complaint:
         with pytest.raises(UpgradeError, match=f"(?s){complaint}.*empty copy"):
@@ -303,6 +304,24 @@ def test_a_dry_run_copies_only_what_bears_on_its_steps(site, monkeypatch, step, 
     else:
         assert dry_run().unchecked == ()
         assert not [name for name in copied if name.startswith("far")]
+
+
+@on_postgres
+@pytest.mark.parametrize("column", ["id", "a"])
+def test_a_dry_run_needs_only_one_scratch_database(site, servers, column):
+    ensure_layout(site.url, Layout(V1))
+    spare, role = servers("postgres").new_site(), f"only_{secrets.token_hex(4)}"
+    ((database,),) = spare.run("SELECT current_database()")
+    spare.run(f"CREATE ROLE {role} LOGIN", f"ALTER DATABASE {database} OWNER TO {role}")
+    step = f"-- transaction: none\nCREATE INDEX CONCURRENTLY i ON parent ({column})"
+    layout = Layout(V1 + "CREATE INDEX i ON parent (id)", version=2, upgrades={2: step})
+    scratch = spare.url.replace("postgres@", f"{role}@")
+    dry_run = partial(upgrade_layout, site.url, layout, dry_run=True, scratch=scratch, timeout=1)
+    if column == "id":
+        assert dry_run().unchecked == ()
+    else:
+        with pytest.raises(UpgradeError, match="do not lead to"):
+            dry_run()
 
 
 PARTITIONED = """CREATE TABLE p (z int) PARTITION BY LIST (z);

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from layout.engines.postgres import errors
 from layout.engines.postgres.catalog import definitions, normalise, privileges
@@ -60,7 +61,19 @@ END
 _PORTABLE_VALUES = {"DateStyle": "ISO", "TimeZone": "UTC", "bytea_output": "hex"}
 
 
+class Written(NamedTuple):
+    text: str
+    to_confirm: Catalog  # what a scratch server must make of it, if there is one to ask
+
+
 def dump(session: PostgresSession, objects: Catalog, filled: Catalog) -> str:
+    text, to_confirm = written(session, objects, filled)
+    if to_confirm:
+        _try_out(session, text, to_confirm)
+    return text
+
+
+def written(session: PostgresSession, objects: Catalog, filled: Catalog) -> Written:
     also = session.layout.also_compare if session.layout else ()
     objects = privileges.kept(objects, also) or objects
     writer, omitted = _Writer(session, objects), _mappings(session, objects)
@@ -85,9 +98,7 @@ def dump(session: PostgresSession, objects: Catalog, filled: Catalog) -> str:
         statements += _closed_to_everyone(session, objects)
     notes = [f"-- Left out: {' '.join(item.split())}" for item in omitted]
     text = "\n\n".join([*notes, *(f"{sql};" for sql in statements)]) + "\n"
-    if session.options.scratch and writer.is_whole:
-        _try_out(session, text, objects)
-    return text
+    return Written(text, objects if session.options.scratch and writer.is_whole else ())
 
 
 def _closed_to_everyone(session: PostgresSession, objects: Catalog) -> list[str]:
@@ -121,6 +132,10 @@ def _try_out(session: PostgresSession, text: str, objects: Catalog) -> None:
         problem = str(error) if opening is None else f"{opening:.120}: {error.problem}"
         problem = problem.partition("\n")[0]
         raise _cannot(session, f"a script that loads ({problem})") from None
+    require_alike(session, objects, made)
+
+
+def require_alike(session: PostgresSession, objects: Catalog, made: Catalog) -> None:
     claim = Claim(None).including([*made, *objects])
     if found := compare(*normalise.comparable(session, objects, made, claim, False)):
         names = ", ".join(dict.fromkeys(f"{each.type} {each.name}" for each in found))

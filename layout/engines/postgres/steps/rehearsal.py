@@ -32,10 +32,15 @@ def copy(
             chosen = contents = schemas.contents(store, Claim(None), store.extra_schemas)
             if statements is not None:
                 chosen = bearing.on(store, statements, names, contents)
-            text = dump.dump(store, chosen, ()) if chosen else ""
+            text, to_confirm = dump.written(store, chosen, ()) if chosen else ("", ())
         area.widen(store.extra_schemas & {PRIVILEGES})
         if text:
-            build.run(area, script.program(Layout(text, engine="postgres"), ""))
+            program = script.program(Layout(text, engine="postgres"), "")
+            before, after = build.run(area, program)
+            if to_confirm:
+                made = build.rendering(area, program, before, after).objects
+                with store.reading():
+                    dump.require_alike(store, to_confirm, made)
     except InvalidLayoutError as error:
         raise NoScratchError.about(
             store.label, f"it cannot be copied to a scratch area: {error}"
