@@ -17,8 +17,8 @@ from layout.engines.base import Options, Session
 from layout.engines.mysql import ENGINE, address, errors
 from layout.model.catalog import Object
 from layout.model.errors import InvalidLayoutError, WrongStoreError, unavailable
-from layout.model.header import TABLE, Header
-from layout.model.ownership import Claim
+from layout.model.header import TABLE, Header, names_in
+from layout.model.ownership import Claim, matches
 from layout.model.urls import redacted, without_secrets
 from layout.sql.tokens import enclose
 
@@ -57,6 +57,7 @@ _COUNTS = """SHOW SESSION STATUS WHERE Variable_name IN (
     'Com_replace_select', 'Com_update', 'Com_update_multi', 'Com_delete', 'Com_delete_multi',
     'Com_load')"""
 _ABOUT_TABLES = re.compile(r"information_schema\.(?!SCHEMATA|ROUTINES|EVENTS)", re.IGNORECASE)
+_SKIPPED_TABLE = re.compile(r"'\.'(.*)'")
 _OLD_SNAPSHOT = (
     "the connection has a transaction open, in which MySQL shows the objects as they were when it "
     "first read. Commit or roll back first, or use READ COMMITTED, or pass a URL."
@@ -166,6 +167,7 @@ class SessionWithCatalog(SessionWithVariables):
     MariaDB does not wait for a table that another's DDL has locked. It leaves it out, and warns."""
 
     is_mariadb = False
+    _headers: Mapping[str, Header] | None = None  # as they were before the view was read
     # A connection of our own that will be closed before any write, and so need restore nothing.
     _only_reads = False
 
@@ -175,10 +177,11 @@ class SessionWithCatalog(SessionWithVariables):
         deadline = Deadline(self.options.timeout)
         while True:
             rows, warnings = super().run(sql, parameters), super().run("SHOW WARNINGS")
-            if not (skipped := [words for _, code, words in warnings if code == errors.SKIPPED]):
+            skipped = (words for _, code, words in warnings if code == errors.SKIPPED)
+            if not (ours := next(filter(self._may_be_about_ours, skipped), None)):
                 return rows
             if deadline.has_passed:
-                raise unavailable(self.label, f"{skipped[0]}. Try again.")
+                raise unavailable(self.label, f"{ours}. Try again.")
             pause(0.02)
 
     def run_each(self, queries: Sequence[str]) -> list[list[Row]]:
@@ -188,6 +191,16 @@ class SessionWithCatalog(SessionWithVariables):
 
     def _may_skip(self, sql: str) -> bool:
         return not self._only_reads and bool(_ABOUT_TABLES.search(sql)) and self.is_mariadb
+
+    def _may_be_about_ours(self, warning: str) -> bool:
+        """A host's DDL on a table of its own must not stop a library."""
+        layout, named = self.layout, _SKIPPED_TABLE.search(warning)
+        if layout is None or named is None:
+            return True
+        name, header = named[1], (self._headers or {}).get(layout.name)
+        declared = (label.partition(" ")[2].lower() for label in names_in(header, "declared"))
+        is_owned = layout.owns is None or matches(layout.owns, name) or name.lower() in declared
+        return is_owned and not (layout.ignore and matches(layout.ignore, name))
 
 
 class MysqlSession(SessionWithCatalog):
@@ -201,7 +214,6 @@ class MysqlSession(SessionWithCatalog):
     is_private = False  # no other connection changes its objects
     claim = Claim(None)  # what the fingerprint covers
     reads_only_claim = False
-    _headers: Mapping[str, Header] | None = None  # as they were before the view was read
     commits: Any = None  # while the lock is held: see `lock`
     # Only in a scratch area, where events are made disabled: what their statements said.
     held_events: dict[str, Any] | None = None
@@ -238,6 +250,8 @@ class MysqlSession(SessionWithCatalog):
             "@@lock_wait_timeout": seconds,
             "@@innodb_lock_wait_timeout": seconds,
         }
+        if "MariaDB" in self.connection.greeting:  # only a warning tells of a skipped table
+            settings["@@max_error_count"] = "1024"
         if not self.in_callers_transaction:
             settings["@@autocommit"] = "1"
         wsrep = self.rows_unless([errors.NO_SUCH_VARIABLE], "SELECT @@wsrep_on LIMIT 1")

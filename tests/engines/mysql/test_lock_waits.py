@@ -1,7 +1,7 @@
 """A step that is queued behind a lock lets the application through, and names who is in its way."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pymysql
 import pytest
@@ -94,6 +94,8 @@ def renaming_behind(site, connection):
     waiting = f"""SELECT ID FROM information_schema.PROCESSLIST
         WHERE INFO = '{swap}' AND DB = DATABASE() AND STATE LIKE 'Waiting%'"""
     connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    if "MariaDB" in connection.get_server_info():
+        connection.query("SET max_error_count = 0")
     connection.query("INSERT INTO t VALUES (3, 0)")
     with ThreadPoolExecutor() as pool:
         renaming = pool.submit(site.run, swap)
@@ -106,9 +108,10 @@ def renaming_behind(site, connection):
 
 
 @pytest.mark.parametrize("other", ["TABLE a (x INT)", "VIEW a AS SELECT 1 AS x"])
-def test_a_check_that_meets_anothers_ddl_in_a_transaction_gives_no_verdict(site, other):
+@pytest.mark.parametrize("owns", [None, ["a*"], ["t*"]])
+def test_a_check_that_meets_anothers_ddl_in_a_transaction_gives_no_verdict(site, other, owns):
     """MySQL ends the deadlock by rolling the transaction back. MariaDB leaves `a` unlisted."""
-    ensure_layout(site.url, layout := Layout([*T, f"CREATE {other}"]))
+    ensure_layout(site.url, layout := Layout([*T, f"CREATE {other}"], owns=owns))
     refused = pytest.raises(StoreUnavailableError, match=r"Deadlock|concurrent DDL")
     with site.connect() as connection, renaming_behind(site, connection), refused:
         ensure_layout(connection, layout, timeout=0.1)
@@ -120,3 +123,23 @@ def test_a_check_in_a_transaction_waits_for_a_table_that_is_locked_briefly(site,
     with site.connect() as connection, renaming_behind(site, connection) as give_up:
         monkeypatch.setattr("layout.engines.mysql.session.pause", lambda _: give_up())
         check_layout(connection, layout).require_compatible()
+
+
+@pytest.mark.parametrize("server", ["mariadb"], indirect=True)
+@pytest.mark.parametrize("keys", [{"owns": ["q_*"]}, {"ignore": ["a", "t"]}])
+def test_a_hosts_ddl_does_not_stop_an_upgrade_that_has_begun(site, keys):
+    site.run(*T, "CREATE TABLE a (x INT)")
+    own, add = "CREATE TABLE q_jobs (id INT, a INT)", "ALTER TABLE q_jobs ADD p INT"
+    ensure_layout(site.url, Layout(own, **keys))
+    site.run("INSERT INTO q_jobs VALUES (1, 1)")
+    with site.connect() as connection, ExitStack() as stack:
+
+        def step(step):
+            step.execute(add)
+            if step.execute("SELECT 1 FROM q_jobs").fetchall():  # it is not the rehearsal
+                stack.enter_context(renaming_behind(site, connection))
+            step.execute("UPDATE q_jobs SET p = id")
+
+        layout = Layout([own, add], version=2, upgrades={2: step}, **keys)
+        assert upgrade_layout(site.url, layout, timeout=1).action == "upgraded"
+    assert site.run("SELECT p FROM q_jobs") == [(1,)]
