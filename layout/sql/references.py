@@ -26,8 +26,7 @@ _OUTSIDE, _IN_QUERY, _AMONG_TABLES = range(3)
 def tables_used(sql: str, dialect: Dialect, own_schema: str) -> list[Token]:
     """Without those that the statement defines for itself, and those of other schemas."""
     tokens = dialect.tokens(sql)
-    may_define = not {"AS", "TEMPORARY", "USING"}.isdisjoint(token.word for token in tokens)
-    found, local = [], {token.key for token in _defined(tokens)} if may_define else ()
+    found, local = [], {token.key for token in _defined(tokens)}
     for index, may_be_call in _places(tokens, dialect):
         is_qualified = at(tokens, index + 1).word == "."
         if is_qualified and tokens[index].key != own_schema:

@@ -305,11 +305,9 @@ def damage(session: MysqlSession) -> list[str]:
 
 def not_compiling(session: MysqlSession, views: Catalog) -> list[Object]:
     """It asks for their columns, since a SELECT could run a function."""
-    queries = [f"SHOW COLUMNS FROM {quote(view.name)}" for view in views]
-    doubtful = list(zip(views, queries, strict=True))[
-        len(showing.until_failure(session, queries)) :
-    ]
-    return [view for view, query in doubtful if _fails(session, query)]
+    queries = {view: f"SHOW COLUMNS FROM {quote(view.name)}" for view in views}
+    passed = len(showing.until_failure(session, list(queries.values())))
+    return [view for view in views[passed:] if _fails(session, queries[view])]
 
 
 def _fails(session: MysqlSession, query: str) -> bool:

@@ -166,11 +166,8 @@ def _with_definition(item: Object, names: Collection[str]) -> Object:
     if item.type in ("view", "procedure"):
         said += repr((columns.of_view if item.type == "view" else columns.of_procedure)(tokens))
     clauses = [Clause("definition", said, " ".join(sql.split()))]
-    clauses += (
-        settings.clauses(item, () if event else tokens)
-        if SQL_MODE in facts.of(item)
-        else item.clauses
-    )
+    whole = () if event else tokens  # an event's are only those of its body
+    clauses += settings.clauses(item, whole) if SQL_MODE in facts.of(item) else item.clauses
     if event:
         clauses += (
             Clause("schedule", meaning(MYSQL.tokens(event.schedule)), event.schedule),

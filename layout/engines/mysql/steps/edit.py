@@ -260,7 +260,8 @@ class Edits(edits.Edits):
         found: Faults = Counter()
         if tables is None or tables:
             with self.session.reading():
-                objects = inspect.current(self.session)
+                inspect.look(self.session)
+                objects = inspect.objects(self.session)
                 for words, count in inspect.orphans(self.session, objects, tables, known):
                     found[words, None] += count
         return found
@@ -269,7 +270,8 @@ class Edits(edits.Edits):
         """Only what the changes since the last time can bear on is compiled again."""
         session = self.session
         with session.reading():
-            objects = inspect.current(session)
+            inspect.look(session)
+            objects = inspect.objects(session)
             plain = triggers.filled_plainly(objects)
             self._other_databases.update(name for (name,) in session.run(_OTHER_DATABASES))
             code = bearing.code_affected(self._compiled, objects, self._other_databases)
